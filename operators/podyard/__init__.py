@@ -1,0 +1,25 @@
+"""Podyard's API for DAG authors.
+
+Names load on first use, so that the `podyard` command and the loader image never pay for Airflow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from podyard.authoring.pipeline import PipelineContext, make_pipeline
+    from podyard.authoring.variables import vars_from
+
+__all__ = ["PipelineContext", "make_pipeline", "vars_from"]
+
+_HOMES = {
+    "PipelineContext": "podyard.authoring.pipeline",
+    "make_pipeline": "podyard.authoring.pipeline",
+    "vars_from": "podyard.authoring.variables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'podyard' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,11 @@
+"""What Airflow learns of Podyard through the `apache_airflow_provider` entry point."""
+
+from typing import Any
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "podyard",
+        "name": "Podyard",
+        "description": "Apache Airflow 3 on Kubernetes for several data teams",
+    }

@@ -1,0 +1,76 @@
+"""The part of the chart's values that running code reads.
+
+The chart hands it to every Airflow and hub process as JSON in `PODYARD_SETTINGS`. It holds no secret.
+On a laptop it is the defaults, or comes from a values file.
+"""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import Field
+
+from podyard.settings.base import Section
+from podyard.settings.dags import Dags
+from podyard.settings.images import Images
+from podyard.settings.pipelines import Pipelines
+from podyard.settings.secrets import Secrets
+from podyard.settings.teams import Team
+
+SETTINGS_VARIABLE = "PODYARD_SETTINGS"
+TEAM_VARIABLE = "PODYARD_TEAM"
+
+
+class SharedValues(Section):
+    environment: str = Field(default="dev", pattern=r"^[a-z][a-z0-9-]*$")
+    """Selects each project's settings in its `config.yml`."""
+    images: Images = Field(default_factory=Images)
+    teams: list[Team] = Field(default_factory=lambda: [Team(name="data_engineering")], min_length=1)
+    """Each team gets a folder in `dags/`, an executor, a namespace and an identity."""
+    dags: Dags = Field(default_factory=Dags)
+    pipelines: Pipelines = Field(default_factory=Pipelines)
+    secrets: Secrets = Field(default_factory=Secrets)
+
+
+class Settings(SharedValues):
+    release: str = "podyard"
+    namespace: str = "podyard"
+
+    @classmethod
+    def from_values(cls, files: Iterable[Path], **release: str) -> Self:
+        """Read Helm values files, later ones winning, as `helm -f` does."""
+        values: dict[str, Any] = {}
+        for file in files:
+            values = _merged(values, yaml.safe_load(file.read_bytes()) or {})
+        return cls.model_validate({key: values[key] for key in SharedValues.model_fields if key in values} | release)
+
+    def team(self, name: str) -> Team:
+        for team in self.teams:
+            if team.name == name:
+                return team
+        raise LookupError(f"unknown team {name!r}: the chart's `teams` are {', '.join(t.name for t in self.teams)}")
+
+    def team_namespace(self, name: str) -> str:
+        return self.team(name).namespace or f"{self.release}-{name.replace('_', '-')}"
+
+    @property
+    def hub_url(self) -> str:
+        return f"http://{self.release}-hub.{self.namespace}.svc:8080"
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    nested = {key for key in base.keys() & over.keys() if isinstance(base[key], dict) and isinstance(over[key], dict)}
+    return base | over | {key: _merged(base[key], over[key]) for key in nested}
+
+
+@cache
+def current() -> Settings:
+    return Settings.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+
+
+def own_team() -> str | None:
+    """The team whose pod this is; None in the control plane and on a laptop."""
+    return os.environ.get(TEAM_VARIABLE)

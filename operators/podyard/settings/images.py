@@ -1,0 +1,18 @@
+from typing import Literal
+
+from pydantic import Field
+
+from podyard.settings.base import Section
+
+
+class Images(Section):
+    registry: str = "localhost"
+    """What you gave `make images` as REGISTRY. Every image of the install is `<registry>/podyard-<name>:<tag>`."""
+    tag: str = "0.1.0"
+    """What you gave it as TAG."""
+    pull_policy: Literal["IfNotPresent", "Always", "Never"] = "IfNotPresent"
+    pull_secrets: list[str] = Field(default_factory=list)
+    """Secrets that exist in the release's namespace and in each team's."""
+
+    def reference(self, name: str) -> str:
+        return f"{self.registry}/podyard-{name}:{self.tag}"

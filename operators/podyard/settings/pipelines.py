@@ -1,0 +1,9 @@
+from podyard.settings.base import Section
+
+
+class Pipelines(Section):
+    pass
+
+
+class TeamAlerts(Section):
+    pass

@@ -1,0 +1,9 @@
+from podyard.settings.base import Section
+
+
+class Secrets(Section):
+    pass
+
+
+class TeamSecrets(Section):
+    pass
