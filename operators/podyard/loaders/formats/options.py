@@ -1,0 +1,124 @@
+"""How to read. DAG files import this module, so it must not import pyarrow."""
+
+import codecs
+import re
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+
+Format = Literal["csv", "excel", "json", "jsonl", "xml", "parquet"]
+TYPE_NAME = re.compile(
+    r"text|integer|float|boolean|date|time|timestamp|timestamptz|decimal(?:\((\d{1,2}), ?(\d{1,2})\))?"
+)
+MAX_DIGITS = 38
+
+
+def _type_name(name: str) -> str:
+    match = TYPE_NAME.fullmatch(name)
+    if not match:
+        raise ValueError(
+            f"{name!r} is not a type: use text, integer, decimal, decimal(18,2), float, boolean, date, time, "
+            "timestamp or timestamptz"
+        )
+    if match[1] and not max(int(match[2]), 1) <= int(match[1]) <= MAX_DIGITS:
+        raise ValueError(f"{name}: the precision must be from the scale up to {MAX_DIGITS}")
+    return name
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"x\0\0\0".decode(name, "ignore")
+    except LookupError:
+        raise ValueError(f"{name!r} is not a text encoding: try cp1251, cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _delimiter(text: str) -> str:
+    text = {"tab": "\t", "\\t": "\t"}.get(text, text)
+    if len(text) != 1 or not text.isascii() or text in '"\r\n\0':
+        raise ValueError("the delimiter must be one ASCII character, or `tab`")
+    return text
+
+
+def _date_format(text: str) -> str:
+    used = re.findall(r"%(.?)", text)
+    if unknown := set(used) - set("YymdbBHIMSfpz"):
+        raise ValueError(f"%{min(unknown)} is not supported: use %Y %y %m %b %B %d %H %I %M %S %f %p %z")
+    if any(sum(used.count(letter) for letter in part) != 1 for part in ("Yy", "mbB", "d")):
+        raise ValueError("a date format needs one year, one month and one day, such as %d/%m/%Y")
+    return text
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone: use a name such as Europe/Oslo") from None
+    return name
+
+
+DateFormat = Annotated[str, AfterValidator(_date_format)]
+DecimalMark = Literal[".", ","]
+_CONFIG = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+
+class Limits(BaseModel):
+    """Sizes past which an input is refused."""
+
+    model_config = _CONFIG
+
+    unpacked_bytes: int = Field(default=20 * 2**30, gt=0)
+    """What one archive or workbook may unpack to, nested archives included."""
+    archive_depth: int = Field(default=4, ge=0)
+    """Archives inside archives; a `.tar.gz` counts as two."""
+    archive_members: int = Field(default=100_000, gt=0)
+    """Files in one archive, nested archives included."""
+    field_bytes: int = Field(default=4 * 2**20, gt=0)
+    """The length of one value."""
+    columns: int = Field(default=1600, gt=0)
+    """Columns in a load."""
+    sheet_cells: int = Field(default=50_000_000, gt=0)
+    """Rows times columns of one sheet, which is held in memory."""
+
+
+class ReadOptions(BaseModel):
+    """What the input itself cannot say. Ordinary files need none of it."""
+
+    model_config = _CONFIG
+
+    format: Format | None = None
+    """By default told from the file's first bytes and its name."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """Of CSV and JSON, and of XML that declares none. By default UTF-8."""
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    """By default a comma, semicolon, tab or bar, whichever the file uses."""
+    quoting: bool = True
+    """False for a CSV in which `"` is a character like any other."""
+    header_line: int | None = Field(default=None, ge=1)
+    """The line, or the sheet's row, that holds the names. By default the first after any titles."""
+    column_names: list[str] | None = Field(default=None, min_length=1)
+    """Names for a CSV or sheet that has no header, or in place of those on `header_line`."""
+    footer_rows: int | None = Field(default=None, ge=0)
+    """Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a total is an error."""
+    columns: dict[str, Annotated[str, AfterValidator(_type_name)]] = {}
+    """Declared types by column name, such as `{"amount": "decimal(18,2)"}`."""
+    date_format: DateFormat | dict[str, DateFormat] | None = None
+    """Such as `%d/%m/%Y`, for all columns or by name."""
+    decimal_mark: DecimalMark | dict[str, DecimalMark] | None = None
+    """Settles whether `1,234` is a fraction, for all columns or by name."""
+    timezone: Annotated[str, AfterValidator(_timezone)] | None = None
+    """The zone of timestamps that state none."""
+    null_values: list[str] = []
+    """Texts, such as `NULL`, that count as an empty cell."""
+    sheet: str | None = None
+    """A sheet's name, or a pattern such as `*`. Needed when several sheets hold data."""
+    records: str | None = None
+    """The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row."""
+    members: str | None = None
+    """A pattern for the files to read from an archive, such as `*.csv`. By default all of them."""
+    archive_password: SecretStr | None = None
+    """For zip and 7z."""
+    max_rejects: int = Field(default=0, ge=0)
+    """Bad rows to set aside before the load fails."""
+    limits: Limits = Field(default_factory=Limits)
