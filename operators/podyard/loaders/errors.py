@@ -1,0 +1,33 @@
+"""Why a load stopped, in the three kinds that a scheduler treats differently."""
+
+from typing import ClassVar, Literal
+
+ErrorKind = Literal["terminal", "transient", "no_input"]
+
+
+class LoadError(Exception):
+    """A failure whose message is meant for the user."""
+
+    kind: ClassVar[ErrorKind]
+    exit_code: ClassVar[int]
+
+
+class TerminalError(LoadError):
+    """Trying again cannot help: bad data, a wrong option or a refused password."""
+
+    kind = "terminal"
+    exit_code = 65  # EX_DATAERR
+
+
+class TransientError(LoadError):
+    """Trying again may help: a server is down, or a file is still being written."""
+
+    kind = "transient"
+    exit_code = 75  # EX_TEMPFAIL
+
+
+class NoInputError(LoadError):
+    """The source matched nothing."""
+
+    kind = "no_input"
+    exit_code = 66  # EX_NOINPUT

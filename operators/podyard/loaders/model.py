@@ -1,0 +1,8 @@
+"""The base of every part of a load's spec."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class SpecModel(BaseModel):
+    # Pydantic's errors would quote the input, and that may be a password.
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)

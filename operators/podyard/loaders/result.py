@@ -1,0 +1,53 @@
+"""What a load reports, and the short form of it that fits a pod's termination message."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from podyard.loaders.errors import ErrorKind
+
+MESSAGE_LIMIT = 3900
+"""Kubernetes keeps 4,096 bytes of a termination message."""
+
+
+@dataclass
+class LoadResult:
+    status: Literal["loaded", "already_loaded"]
+    destination: str
+    load_id: str | None = None
+    rows: int = 0
+    bytes: int = 0
+    files: int = 0
+    skipped_files: int = 0
+    replaced_files: int = 0
+    rejected_rows: int = 0
+    rejects: str | None = None
+    schema: dict[str, str] = field(default_factory=dict)
+    added_columns: list[str] = field(default_factory=list)
+    widened_columns: list[str] = field(default_factory=list)
+    seconds: float = 0
+    peak_memory_mib: int = 0
+
+
+@dataclass
+class LoadFailure:
+    kind: ErrorKind
+    message: str
+    status: Literal["failed"] = "failed"
+
+
+def termination_message(outcome: LoadResult | LoadFailure) -> bytes:
+    """The outcome as JSON. Its longest fields are cut until it fits, and `truncated` names them."""
+    fields = asdict(outcome)
+    cut: list[str] = []
+    while len(message := _encode(fields)) > MESSAGE_LIMIT:
+        name = max(fields, key=lambda name: len(_encode(fields[name])))
+        value = fields[name]
+        keep = len(value) * 3 // 4
+        fields[name] = dict(list(value.items())[:keep]) if isinstance(value, dict) else value[:keep]
+        fields["truncated"] = cut = sorted({*cut, name})
+    return message
+
+
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")

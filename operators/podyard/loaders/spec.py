@@ -1,0 +1,62 @@
+"""The one description of a load, shared by the operators, the command and the pod.
+
+DAG files import this while they are parsed, so it imports nothing heavy.
+"""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from podyard.loaders.destinations.spec import DestinationSpec
+from podyard.loaders.formats.options import ReadOptions
+from podyard.loaders.model import SpecModel
+from podyard.loaders.sources.spec import SourceSpec
+
+Mode = Literal["append", "replace", "merge"]
+
+
+class Owner(SpecModel):
+    """Whose output this is. The same task and run again is a retry."""
+
+    task: str = Field(min_length=1)
+    run: str = Field(min_length=1)
+    interval: str | None = None
+    """The period that a REST call asks for. The run stands in where there is none."""
+
+
+class Shard(SpecModel):
+    """One share of an append that is split over several processes."""
+
+    index: int = Field(ge=0)
+    count: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _index_is_below_count(self) -> Self:
+        if self.index >= self.count:
+            raise ValueError("a shard's index must be below its count")
+        return self
+
+
+class LoadSpec(SpecModel):
+    source: SourceSpec
+    destination: DestinationSpec
+    read: ReadOptions = Field(default_factory=ReadOptions)
+    mode: Mode = "append"
+    key: list[str] = Field(default_factory=list)
+    """The columns that identify a row, for `merge`."""
+    on_change: Literal["fail", "append", "replace"] = "fail"
+    """What an append does with a known path that has new content."""
+    owner: Owner | None = None
+    shard: Shard | None = None
+
+    @model_validator(mode="after")
+    def _options_fit_the_mode(self) -> Self:
+        if self.mode == "merge" and self.destination.kind != "postgres":
+            raise ValueError("mode=merge needs a PostgreSQL destination")
+        if self.mode == "merge" and not self.key:
+            raise ValueError("mode=merge needs `key`, the columns that identify a row")
+        if self.mode != "merge" and self.key:
+            raise ValueError("`key` is only for mode=merge")
+        if self.mode != "append" and self.shard:
+            raise ValueError("only mode=append can be split into shards")
+        return self
