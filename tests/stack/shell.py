@@ -1,0 +1,80 @@
+"""Paths, subprocesses, deadlines and progress lines: the plumbing that every step shares."""
+
+import fcntl
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools"
+STATE = ROOT / ".stack"
+
+
+class StackError(Exception):
+    """A step failed; the message says which and why, so the command line prints it with no traceback."""
+
+
+def run(*command: object, timeout: float = 600, check: bool = True, **options: Any) -> str:
+    """Run a command and return its stdout. A failure carries the end of all that it printed."""
+    words = [str(word) for word in command]
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    try:
+        done = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
+    except subprocess.TimeoutExpired as error:
+        output = ((error.stdout or b"") + (error.stderr or b"")).decode(errors="replace")
+        raise StackError(f"`{shlex.join(words)}` took over {timeout:.0f} s\n{tail(output)}") from None
+    if check and done.returncode:
+        raise StackError(f"`{shlex.join(words)}` ended with {done.returncode}\n{tail(done.stdout + done.stderr)}")
+    return done.stdout
+
+
+def tail(text: str, lines: int = 40) -> str:
+    return "\n".join(text.splitlines()[-lines:])
+
+
+def wait_for(what: str, probe: Callable[[], Any], timeout: float = 120, interval: float = 0.5) -> Any:
+    """Return the first true result of `probe`."""
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise StackError(f"waited {timeout:.0f} s for {what}")
+        time.sleep(interval)
+    return result
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def step(title: str) -> Iterator[None]:
+    say(f"... {title}")
+    started = time.monotonic()
+    try:
+        yield
+    except StackError as error:
+        raise StackError(f"{title}: {error}") from None
+    say(f"ok  {title} ({time.monotonic() - started:.0f} s)")
+
+
+@contextmanager
+def locked(file: Path, *, shared: bool = False, timeout: float = 1800) -> Iterator[None]:
+    """Keep two `make` or pytest processes from doing the same work at once."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("a") as handle:
+
+        def acquire() -> bool:
+            try:
+                fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            return True
+
+        wait_for(f"another process to release {file}", acquire, timeout, interval=0.2)
+        yield
