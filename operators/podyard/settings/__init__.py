@@ -18,6 +18,7 @@ from podyard.settings.dags import Dags
 from podyard.settings.images import Images
 from podyard.settings.pipelines import Pipelines
 from podyard.settings.secrets import Secrets
+from podyard.settings.tasks import Tasks
 from podyard.settings.teams import Team
 
 SETTINGS_VARIABLE = "PODYARD_SETTINGS"
@@ -30,6 +31,7 @@ class SharedValues(Section):
     images: Images = Field(default_factory=Images)
     teams: list[Team] = Field(default_factory=lambda: [Team(name="data_engineering")], min_length=1)
     """Each team gets a folder in `dags/`, an executor, a namespace and an identity."""
+    tasks: Tasks = Field(default_factory=Tasks)
     dags: Dags = Field(default_factory=Dags)
     pipelines: Pipelines = Field(default_factory=Pipelines)
     secrets: Secrets = Field(default_factory=Secrets)
@@ -56,6 +58,9 @@ class Settings(SharedValues):
     def team_namespace(self, name: str) -> str:
         return self.team(name).namespace or f"{self.release}-{name.replace('_', '-')}"
 
+    def team_in(self, namespace: str) -> str | None:
+        return next((team.name for team in self.teams if self.team_namespace(team.name) == namespace), None)
+
     @property
     def hub_url(self) -> str:
         return f"http://{self.release}-hub.{self.namespace}.svc:8080"
@@ -72,5 +77,5 @@ def current() -> Settings:
 
 
 def own_team() -> str | None:
-    """The team whose pod this is; None in the control plane and on a laptop."""
+    """The team whose task pod or triggerer this is; None elsewhere."""
     return os.environ.get(TEAM_VARIABLE)

@@ -10,9 +10,13 @@ class Images(Section):
     """What you gave `make images` as REGISTRY. Every image of the install is `<registry>/podyard-<name>:<tag>`."""
     tag: str = "0.1.0"
     """What you gave it as TAG."""
+    overrides: dict[Literal["airflow", "loader", "postgres"], str] = Field(default_factory=dict)
+    """A whole reference in place of one image's, such as a digest or your own build of `airflow`."""
     pull_policy: Literal["IfNotPresent", "Always", "Never"] = "IfNotPresent"
     pull_secrets: list[str] = Field(default_factory=list)
     """Secrets that exist in the release's namespace and in each team's."""
 
     def reference(self, name: str) -> str:
-        return f"{self.registry}/podyard-{name}:{self.tag}"
+        return {str(key): image for key, image in self.overrides.items()}.get(
+            name, f"{self.registry}/podyard-{name}:{self.tag}"
+        )

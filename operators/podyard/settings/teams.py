@@ -14,5 +14,7 @@ class Team(Section):
     """An existing namespace that this team has to itself. Empty: the chart makes `<release>-<name>`."""
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
     """The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`."""
+    triggerer: bool = False
+    """Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database."""
     secrets: TeamSecrets = Field(default_factory=TeamSecrets)
     alerts: TeamAlerts = Field(default_factory=TeamAlerts)

@@ -1,0 +1,1 @@
+"""How a task gets from the scheduler into a process, and how its log gets back."""

@@ -1,0 +1,52 @@
+"""Airflow's `logging_config_class`: task logs stream to the hub as they are written, and are read from there.
+
+Stock remote logging uploads when the task ends, so a killed task would leave nothing.
+"""
+
+import os
+from copy import deepcopy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow.config_templates.airflow_local_settings import BASE_LOG_FOLDER, DEFAULT_LOGGING_CONFIG
+
+from podyard import settings
+
+if TYPE_CHECKING:
+    from structlog.typing import EventDict, Processor
+
+    from podyard.hub.log_shipper import LogShipper
+
+
+class HubLogs:
+    """Airflow's `RemoteLogIO`, for writing. `HubTaskHandler` reads."""
+
+    def __init__(self) -> None:
+        self._shippers: dict[str, LogShipper] = {}
+
+    @property
+    def processors(self) -> tuple["Processor", ...]:
+        return (self._follow_file,) if settings.own_team() else ()
+
+    def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
+        # Only the logger that writes the task's file has a path; the others write to a pipe or a socket.
+        file = getattr(getattr(logger, "_file", None), "name", None)
+        if isinstance(file, str) and file not in self._shippers and file.startswith(BASE_LOG_FOLDER):
+            from podyard.hub.log_shipper import LogShipper
+
+            # A trigger's lines belong to the log of the task that deferred.
+            log_path = os.path.relpath(file, BASE_LOG_FOLDER).rpartition(".log.trigger.")
+            whole_path = f"{log_path[0]}.log" if log_path[1] else log_path[2]
+            self._shippers[file] = LogShipper(str(settings.own_team()), whole_path, Path(file))
+        return event
+
+    def upload(self, path: os.PathLike[str] | str, ti: object = None) -> None:
+        if shipper := self._shippers.pop(str(Path(BASE_LOG_FOLDER, path)), None):
+            shipper.finish()
+
+
+REMOTE_TASK_LOG = HubLogs()
+
+LOGGING = deepcopy(DEFAULT_LOGGING_CONFIG)
+if not settings.own_team():
+    LOGGING["handlers"]["task"]["class"] = "podyard.execution.log_reader.HubTaskHandler"

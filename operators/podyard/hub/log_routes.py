@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+
+from podyard.hub import log_store
+from podyard.hub.auth import Caller
+
+router = APIRouter(prefix="/logs")
+
+
+def _log(team: str, path: str, caller: Caller) -> Path:
+    caller.require(team)
+    try:
+        return log_store.folder(team, path)
+    except ValueError as error:
+        raise HTTPException(400, str(error)) from error
+
+
+Log = Annotated[Path, Depends(_log)]
+
+
+@router.put("/{team}")
+async def write(
+    log: Log,
+    part: Annotated[str, Query(pattern=r"^[0-9a-f-]{1,64}$")],
+    offset: Annotated[int, Query(ge=0)],
+    request: Request,
+) -> None:
+    try:
+        async for chunk in request.stream():
+            if offset + len(chunk) > log_store.MAX_PART_BYTES:
+                raise HTTPException(413, f"a task's log is limited to {log_store.MAX_PART_BYTES >> 20} MiB")
+            if chunk:
+                await run_in_threadpool(log_store.write, log / part, offset, chunk)
+                offset += len(chunk)
+    except log_store.Gap as gap:
+        raise HTTPException(409, {"stored": gap.stored}) from gap
+    except OSError as error:
+        raise HTTPException(507, f"the hub cannot store the log: {error.strerror}") from error
+
+
+@router.get("/{team}")
+def read(log: Log) -> StreamingResponse:
+    if not log.is_dir():
+        raise HTTPException(404, "no such log")
+    return StreamingResponse(log_store.read(log), media_type="application/x-ndjson")

@@ -1,0 +1,6 @@
+import os
+from pathlib import Path
+
+
+def root() -> Path:
+    return Path(os.environ.get("PODYARD_HUB_DATA", "/data"))

@@ -1,0 +1,48 @@
+"""The metadata database without Airflow, whose import costs seconds: too much for a probe or an init container."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+import psycopg
+
+Connection = psycopg.Connection[tuple[object, ...]]
+
+WAIT_SECONDS = 900
+
+
+def connect() -> Connection:
+    url = re.sub(r"^postgres[\w+]*:", "postgresql:", os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"])
+    return psycopg.connect(url, autocommit=True, connect_timeout=5)
+
+
+def schema_stamp() -> str:
+    """The packages that own tables. The Job stores this when it is done, and pods of the same image then start."""
+    return " ".join(f"{name}=={version(name)}" for name in ("apache-airflow-core", "apache-airflow-providers-fab"))
+
+
+def has_table(database: Connection, name: str) -> bool:
+    return database.execute("SELECT to_regclass(%s) IS NOT NULL", [name]).fetchone() == (True,)
+
+
+def wait_until(obstacle: Callable[[Connection], str | None]) -> None:
+    """Wait for a database in which `obstacle` finds none, saying what is in the way."""
+    deadline, said = time.monotonic() + WAIT_SECONDS, None
+    while time.monotonic() < deadline:
+        try:
+            with connect() as database:
+                problem = obstacle(database)
+        except psycopg.OperationalError as error:
+            problem = f"the database cannot be reached: {error}"
+            if "password authentication failed" in problem:
+                sys.exit(f"{problem}\nIf the release's Secret was lost while its database stayed, restore the Secret.")
+        if problem is None:
+            return
+        if problem != said:
+            print(f"Waiting: {problem}", flush=True)
+        said = problem
+        time.sleep(1)
+    sys.exit(f"Gave up after {WAIT_SECONDS} s: {said}")

@@ -1,0 +1,64 @@
+"""All of the chart's values: those that running code reads, and those that only templates do."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from podyard.settings import SharedValues
+from podyard.settings.base import Section
+from podyard.settings.tasks import Resources
+
+Component = Literal["api", "scheduler", "dag-processor", "triggerer", "hub", "postgres", "setup"]
+
+
+class Volume(Section):
+    size: str = "10Gi"
+    storage_class: str = ""
+    """Empty: the cluster's default."""
+
+
+class Database(Section):
+    existing_secret: str = ""
+    """A Secret with your own PostgreSQL's URL. Empty: the chart runs one."""
+    existing_secret_key: str = "uri"
+    volume: Volume = Field(default_factory=Volume)
+    """For the bundled PostgreSQL. It outlives the release."""
+
+
+class Hub(Section):
+    volume: Volume = Field(default_factory=Volume)
+    """For task logs and DAG versions. It outlives the release."""
+
+
+class Airflow(Section):
+    config: dict[str, dict[str, str | int | float | bool]] = Field(default_factory=dict)
+    """Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here."""
+
+
+def _asks(cpu: str, memory: str, limit: str) -> Resources:
+    return Resources(requests={"cpu": cpu, "memory": memory}, limits={"memory": limit})
+
+
+class Values(SharedValues):
+    database: Database = Field(default_factory=Database)
+    keys_secret: str = ""
+    """The Secret with the Fernet key, signing keys and passwords. Missing ones are made. Empty: `<release>-keys`."""
+    hub: Hub = Field(default_factory=Hub)
+    airflow: Airflow = Field(default_factory=Airflow)
+    replicas: dict[Literal["api", "scheduler"], int] = {"api": 1, "scheduler": 1}
+    resources: dict[Component, Resources] = {
+        "api": _asks("100m", "512Mi", "2Gi"),
+        "scheduler": _asks("100m", "512Mi", "2Gi"),
+        "dag-processor": _asks("100m", "512Mi", "2Gi"),
+        "triggerer": _asks("50m", "384Mi", "1Gi"),
+        "hub": _asks("50m", "128Mi", "1Gi"),
+        "postgres": _asks("50m", "256Mi", "1Gi"),
+        "setup": _asks("50m", "256Mi", "2Gi"),
+    }
+    """No CPU limits: throttling a scheduler only delays everyone's tasks."""
+    patches: dict[Literal["all", "task"] | Component, dict[str, Any]] = Field(default_factory=dict)
+    """The one escape hatch: part of a pod template, merged into the pods of `all`, `task` or one component.
+
+    Maps merge, list items with one name merge, and other items are added. The main container is `base`:
+    `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`
+    """

@@ -1,0 +1,32 @@
+"""A pod's own access to the Kubernetes API, for the few calls that do not repay importing the official client."""
+
+import os
+import ssl
+from collections.abc import Generator
+from pathlib import Path
+
+import httpx
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+
+
+class TokenFile(httpx.Auth):
+    """A bearer token, read for each request because the kubelet rotates the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        request.headers["Authorization"] = f"Bearer {self.path.read_text()}"
+        yield request
+
+
+def connect() -> httpx.Client:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
+    return httpx.Client(
+        base_url=httpx.URL(scheme="https", host=host, port=port),
+        auth=TokenFile(SERVICE_ACCOUNT / "token"),
+        verify=ssl.create_default_context(cafile=SERVICE_ACCOUNT / "ca.crt"),
+        trust_env=False,
+        timeout=30,
+    )

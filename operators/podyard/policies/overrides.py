@@ -1,0 +1,34 @@
+"""What `executor_config` may not change. The scheduler can create pods for every team, so it must not be misled."""
+
+from operator import attrgetter
+from typing import Any
+
+_FIXED_IN_POD = ("metadata.namespace", "spec.service_account_name", "spec.service_account")
+_FIXED_IN_MAIN_CONTAINER = ("command", "args")
+
+
+class OverrideRefused(ValueError):
+    pass
+
+
+def check_executor_config(executor_config: Any) -> None:
+    config = executor_config or {}
+    pod = config.get("pod_override")
+    containers = _field(pod, "spec.containers") or [None]
+    overridden = [
+        *(["pod_template_file"] if config.get("pod_template_file") else []),
+        *(path for path in _FIXED_IN_POD if _field(pod, path)),
+        *(f"the first container's {name}" for name in _FIXED_IN_MAIN_CONTAINER if _field(containers[0], name)),
+    ]
+    if overridden:
+        raise OverrideRefused(
+            f"executor_config sets {', '.join(overridden)}, which the task's team decides. "
+            "Remove it; to run another command, use PodOperator."
+        )
+
+
+def _field(model: Any, path: str) -> Any:
+    try:
+        return attrgetter(path)(model)
+    except AttributeError:
+        return None

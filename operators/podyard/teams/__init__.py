@@ -1,0 +1,1 @@
+"""What keeps teams apart inside Airflow's API server."""
