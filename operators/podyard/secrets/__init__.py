@@ -1,0 +1,27 @@
+"""Connections and Variables from Vault or Google Secret Manager, masked wherever they might show.
+
+Importing this package loads neither Airflow nor a store's client.
+"""
+
+from typing import Any
+
+from podyard.secrets.errors import SecretAbsent, SecretError
+
+__all__ = ["SecretAbsent", "SecretError", "pipeline_settings", "secret"]
+
+
+def secret(name: str) -> str:
+    """The Variable `name`, masked whole. `name@3` pins a version and `name#key` picks a key of a JSON object.
+
+    `vault:PATH` and `projects/PROJECT/secrets/ID` reach a secret outside Airflow's layout.
+    """
+    from podyard.secrets.backend import read_secret
+
+    return read_secret(name)
+
+
+def pipeline_settings(name: str) -> dict[str, Any] | None:
+    """The JSON object in the Variable `name`, or None if no source has it. Only its sensitive keys are masked."""
+    from podyard.secrets.backend import read_settings
+
+    return read_settings(name)

@@ -1,0 +1,37 @@
+"""Why a look-up gave no value. No message holds a secret."""
+
+
+class SecretError(Exception):
+    verdict = "failed"
+
+
+class SecretAbsent(SecretError, LookupError):
+    """Every source answered, and none has it. The only case in which a default is safe."""
+
+    verdict = "absent"
+
+
+class SecretDenied(SecretError):
+    verdict = "denied"
+
+
+class SecretUnusable(SecretError):
+    """The name, the stored value or the store's settings are wrong."""
+
+    verdict = "unusable"
+
+
+class TransientError(SecretError):
+    """Worth another try."""
+
+
+class StoreSealed(TransientError):
+    verdict = "sealed"
+
+
+class StoreUnreachable(TransientError):
+    verdict = "unreachable"
+
+
+class StoreRateLimited(TransientError):
+    verdict = "rate-limited"

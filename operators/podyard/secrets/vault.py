@@ -1,0 +1,160 @@
+"""Vault's KV engine, read with one login for each process."""
+
+import atexit
+import json
+import os
+import ssl
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import hvac
+import requests
+from requests.adapters import HTTPAdapter
+
+from podyard.secrets import layout
+from podyard.secrets.errors import (
+    SecretDenied,
+    SecretError,
+    SecretUnusable,
+    StoreRateLimited,
+    StoreSealed,
+    StoreUnreachable,
+)
+from podyard.secrets.layout import Kind
+from podyard.secrets.store import MOUNTED_CREDENTIALS, REQUEST_SECONDS
+from podyard.settings import Settings
+
+PROJECTED_TOKEN = Path("/var/run/secrets/podyard/vault")
+
+
+class VaultStore:
+    title = "Vault"
+
+    def __init__(self, settings: Settings, team: str | None) -> None:
+        self._vault = settings.secrets.vault
+        self._team = team
+        self._role = layout.vault_role(settings.release, team or "")
+        session = requests.Session()
+        if self._vault.ca_cert:
+            session.mount("https://", _PrivateAuthority(self._vault.ca_cert))
+        # Raw replies, since hvac's exceptions drop what tells an absent secret from a wrong mount.
+        self._http = hvac.adapters.RawAdapter(
+            base_uri=self._vault.url,
+            namespace=self._vault.namespace or None,
+            session=session,
+            timeout=REQUEST_SECONDS,
+            ignore_exceptions=True,
+        )
+
+    def paths(self, kind: Kind, name: str) -> list[str]:
+        return layout.vault_paths(self._vault, self._team, kind, name)
+
+    def read(self, kind: Kind, path: str, version: int | None) -> str | None:
+        if {"", ".", ".."} & set(path.split("/")):
+            raise SecretUnusable("a path may have no empty, `.` or `..` part")
+        if version and self._vault.kv_version == 1:
+            raise SecretUnusable("KV 1 keeps no versions")
+        status, body = self._get(layout.vault_api_path(self._vault, path), version=version)
+        if status == 404 and not body.get("errors") and not body.get("warnings"):
+            return None
+        if status != 200:
+            raise _failure(status, body)
+        fields = body["data"]["data"] if self._vault.kv_version == 2 else body["data"]
+        value = fields.get("conn_uri" if kind == "connection" else "value", fields)
+        return value if isinstance(value, str) else json.dumps(value)
+
+    def _get(self, path: str, **query: object) -> tuple[int, dict[str, Any]]:
+        fresh = not self._http.token
+        if fresh:
+            self._log_in()
+        status, body = self._send("GET", path, params=query)
+        # An expired token and a forbidden path both give 403.
+        if status == 403 and not fresh and self._send("GET", "auth/token/lookup-self")[0] == 403:
+            self._http.token = None
+            return self._get(path, **query)
+        return status, body
+
+    def _log_in(self) -> None:
+        method = self._vault.auth
+        if method == "token" or (method == "kubernetes" and not PROJECTED_TOKEN.exists()):
+            self._http.token = _personal_token()
+            return
+        if method == "kubernetes":
+            proof = {"role": self._role, "jwt": PROJECTED_TOKEN.read_text().strip()}
+        else:
+            proof = {"role_id": _credential("role-id"), "secret_id": _credential("secret-id")}
+        path = f"auth/{self._vault.auth_mount or method}/login"
+        status, body = self._send("POST", path, json=proof)
+        if status != 200:
+            raise _failure(403 if status == 400 else status, body, f"the login for {self._role} at {path}: ")
+        self._http.token = body["auth"]["client_token"]
+        # Vault stores nothing for a batch token, which is what `podyard secrets policy` asks for.
+        if body["auth"].get("token_type") != "batch":
+            atexit.register(self._revoke, os.getpid())
+
+    def _revoke(self, owner: int) -> None:
+        if os.getpid() == owner and self._http.token:
+            with suppress(SecretError):
+                self._send("POST", "auth/token/revoke-self")
+            self._http.token = None
+
+    def _send(self, method: str, path: str, **options: Any) -> tuple[int, dict[str, Any]]:
+        try:
+            reply = self._http.request(method, f"v1/{quote(path)}", **options)
+        except requests.exceptions.SSLError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise SecretUnusable(f"{self._vault.url} is not trusted; see `secrets.vault.caCert`: {error}") from None
+            raise StoreUnreachable(f"{self._vault.url}: {error}") from None
+        except requests.RequestException as error:
+            raise StoreUnreachable(f"{self._vault.url} gave no answer ({type(error).__name__})") from None
+        with suppress(ValueError):
+            if isinstance(body := reply.json(), dict) and body.keys() & {"errors", "data", "auth"}:
+                return reply.status_code, body
+        # A proxy's own 404 must not pass for an absent secret.
+        return reply.status_code, {"errors": [f"the reply from {self._vault.url} is not Vault's"]}
+
+
+class _PrivateAuthority(HTTPAdapter):
+    def __init__(self, pem: str) -> None:
+        try:
+            self._context = ssl.create_default_context(cadata=pem)
+        except ssl.SSLError:
+            raise SecretUnusable("`secrets.vault.caCert` is not a PEM certificate") from None
+        super().__init__()
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, ssl_context=self._context)
+
+
+def _failure(status: int, body: dict[str, Any], during: str = "") -> SecretError:
+    said = " ".join(" ".join(body.get("errors") or body.get("warnings") or []).split())
+    message = f"{during}{said} (HTTP {status})"
+    if status in (401, 403):
+        return SecretDenied(message)
+    if status == 429:
+        return StoreRateLimited(message)
+    if status == 503 and "sealed" in said:
+        return StoreSealed(message)
+    # 412: a replica has not caught up yet.
+    if status >= 500 or status == 412:
+        return StoreUnreachable(message)
+    return SecretUnusable(message)
+
+
+def _credential(key: str) -> str:
+    variable = "VAULT_" + key.upper().replace("-", "_")
+    file = MOUNTED_CREDENTIALS / key
+    if value := (file.read_text() if file.exists() else os.environ.get(variable, "")).strip():
+        return value
+    raise SecretDenied(f"nothing to log in with: no `{key}` in the team's `credentialsSecret`, and no {variable}")
+
+
+def _personal_token() -> str:
+    try:
+        return _credential("token")
+    except SecretDenied:
+        if token := hvac.utils.get_token_from_env():
+            return str(token)
+        raise
