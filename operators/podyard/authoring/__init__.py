@@ -1,0 +1,1 @@
+"""What a DAG author uses: `make_pipeline`, `vars_from`, and the commands that try a `dags/` folder."""

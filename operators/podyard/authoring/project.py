@@ -1,0 +1,151 @@
+"""A project is the folder `dags/<team>/<project>/` and its optional `config.yml`. Imports no Airflow."""
+
+import os
+import sys
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+CONFIG_FILE = "config.yml"
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class ProjectError(ValueError):
+    """A fault in a project's place or settings."""
+
+    def __init__(self, file: Path, reason: str, line: int = 1) -> None:
+        super().__init__(file, reason, line)
+        self.file, self.reason, self.line = file, reason, line
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.reason}"
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Oslo") from None
+    return name
+
+
+class ProjectConfig(BaseModel):
+    """The keys of `config.yml`. Each may be given again under `environments.<name>`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    owner: Text | None = None
+    tags: list[Text] = Field(default_factory=list)
+    timezone: Annotated[Text, AfterValidator(_known_zone)] | None = None
+    retries: int | None = Field(default=None, ge=0)
+    project_id: Text | None = None
+    impersonation_chain: Text | list[Text] | None = None
+    image: Text | None = None
+
+
+class _ConfigFile(ProjectConfig):
+    environments: dict[str, ProjectConfig | None] | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    team: str
+    name: str
+
+    @classmethod
+    def of(cls, file: Path | str, root: Path | None = None) -> "Project":
+        """The project that holds `file`."""
+        file = Path(os.path.normpath(Path(file).absolute()))
+        root = root.absolute() if root else _root_of(file)
+        parts = file.relative_to(root).parts if root else ()
+        if root is None or len(parts) < 3 or parts[0] == "dags":
+            raise ProjectError(file, "this file is in no project: move it to dags/<team>/<project>/")
+        return cls(root, parts[0], parts[1])
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.team / self.name
+
+    @property
+    def has_dockerfile(self) -> bool:
+        return (self.folder / "Dockerfile").is_file()
+
+    def dag_id(self, file: Path | str, name: str | None = None) -> str:
+        """`<team>__<project>__<path of the file in the project, or name>`: a valid name in every secret store."""
+        path = Path(os.path.normpath(Path(file).absolute())).relative_to(self.folder)
+        return "__".join([self.team, self.name, *([name] if name else path.with_suffix("").parts)])
+
+    def config(self, environment: str) -> ProjectConfig:
+        if (misnamed := self.folder / "config.yaml").is_file() and not (self.folder / CONFIG_FILE).is_file():
+            raise ProjectError(misnamed, f"name this file {CONFIG_FILE}, or add an empty {CONFIG_FILE} beside it")
+        return read_config(self.folder / CONFIG_FILE, environment)
+
+
+def _root_of(file: Path) -> Path | None:
+    # Airflow puts a bundle's root on the import path; elsewhere the folder goes by its name.
+    import_roots = {Path(entry) for entry in sys.path}
+    return next((above for above in file.parents[2:] if above in import_roots or above.name == "dags"), None)
+
+
+def read_config(file: Path, environment: str) -> ProjectConfig:
+    """The settings that hold in one environment. A missing file has the defaults."""
+    if not file.is_file():
+        return ProjectConfig()
+    document, lines = _read_yaml(file)
+    try:
+        whole = _ConfigFile.model_validate({} if document is None else document)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        path = next(error["loc"][:n] for n in range(len(error["loc"]), -1, -1) if error["loc"][:n] in lines)
+        raise ProjectError(file, _explained(path, error["type"], error["msg"]), lines[path]) from None
+
+    variants = {
+        name: config.model_dump(exclude_unset=True) if config else {}
+        for name, config in (whole.environments or {}).items()
+    }
+    values = whole.model_dump(exclude_unset=True, exclude={"environments"}) | variants.get(environment, {})
+    if "project_id" not in values and (others := [name for name in variants if "project_id" in variants[name]]):
+        reason = f"project_id has no value for the environment {environment!r}, only for {', '.join(others)}"
+        raise ProjectError(file, reason, lines["environments",])
+    return ProjectConfig.model_construct(**values)
+
+
+def _explained(path: tuple[Any, ...], kind: str, message: str) -> str:
+    where = ".".join(map(str, path)) or "the file"
+    if kind == "extra_forbidden":
+        keys = list((_ConfigFile if len(path) == 1 else ProjectConfig).model_fields)
+        close = get_close_matches(str(path[-1]).lower(), keys, 1)
+        return f"unknown key {where!r}: " + (f"did you mean {close[0]!r}?" if close else f"use {', '.join(keys)}")
+    if kind in ("model_type", "dict_type"):
+        return f"{where} must hold lines of `key: value`"
+    return f"{where}: {message.removeprefix('Value error, ')}"
+
+
+def _read_yaml(file: Path) -> tuple[Any, dict[tuple[Any, ...], int]]:
+    """The document, and the line of each key. YAML itself lets a repeated key win in silence."""
+    lines: dict[tuple[Any, ...], int] = {(): 1}
+
+    def visit(node: yaml.Node | None, path: tuple[Any, ...]) -> None:
+        # The model is three levels deep, and an anchor can nest without end.
+        for key, value in node.value if isinstance(node, yaml.MappingNode) and len(path) < 3 else []:
+            here = (*path, str(key.value))
+            if here in lines:
+                raise ProjectError(file, f"{key.value!r} is set twice", key.start_mark.line + 1)
+            lines[here] = key.start_mark.line + 1
+            visit(value, here)
+
+    content = file.read_bytes()
+    try:
+        visit(yaml.compose(content, yaml.SafeLoader), ())
+        return yaml.safe_load(content), lines
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ProjectError(file, f"not valid YAML: {error.problem}", line) from None
+    except yaml.reader.ReaderError:
+        raise ProjectError(file, "not UTF-8 text: save it as UTF-8") from None

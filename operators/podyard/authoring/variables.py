@@ -1,0 +1,134 @@
+"""Values that one run may change: from the run's conf, else the DAG's JSON Variable, else the code's default."""
+
+import ast
+import json
+import logging
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Self
+
+from podyard.authoring.intervals import run_interval
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+    from pendulum import DateTime
+
+log = logging.getLogger(__name__)
+
+_UNITS = {"min": "minutes", "h": "hours", "d": "days", "w": "weeks", "mo": "months", "y": "years"}
+_SPAN = re.compile(rf"\s*([0-9]{{1,6}})\s*({'|'.join(_UNITS)})\s*", re.IGNORECASE)
+
+
+class VarsError(RuntimeError):
+    """`vars_from` was misused, or cannot tell what is stored."""
+
+
+@dataclass(frozen=True)
+class RunValues:
+    """One run's conf and its DAG's Variable. JSON's `null` is no value; `0`, `false` and `""` are values."""
+
+    dag_id: str
+    conf: Mapping[str, Any]
+    stored: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, context: "Context") -> Self:
+        dag_id = context["dag"].dag_id
+        return cls(dag_id, context["dag_run"].conf or {}, _stored(dag_id))
+
+    def get(self, key: str, default: Any = None, local: Any = None) -> Any:
+        """The first value for `key`. The log names its source, and never the value, which may be a secret."""
+        spellings = dict.fromkeys([key, camel_case(key)])
+        sources = [
+            (f"{place} key {spelling!r}", values.get(spelling))
+            for spelling in spellings
+            for place, values in (("run conf", self.conf), (f"Variable {self.dag_id}", self.stored))
+        ]
+        sources += [("the default", default), ("the existing local", local)]
+        found = [source for source in sources if source[1] is not None] or [("nowhere, and is None", None)]
+        (winner, value), *losers = found
+        log.info("%s comes from %s", key, winner)
+        for loser, _ in losers:
+            if loser.startswith("run conf"):
+                log.warning("%s: %s is ignored, because %s comes first", key, loser, winner)
+        return value
+
+    def has(self, key: str) -> bool:
+        return any(values.get(k) is not None for k in (key, camel_case(key)) for values in (self.conf, self.stored))
+
+
+def camel_case(key: str) -> str:
+    return re.sub(r"(?<=[^_])_+([^_])", lambda match: match[1].upper(), key)
+
+
+def look_back(value: Any, context: "Context") -> "DateTime | None":
+    """The moment that a span such as `7d` lies before the end of the run's interval; None if `value` is no span.
+
+    Days and longer spans follow the calendar in the DAG's time zone, so a rerun asks for the same rows.
+    """
+    span = _SPAN.fullmatch(value) if isinstance(value, str) else None
+    return run_interval(context).end.subtract(**{_UNITS[span[2].lower()]: int(span[1])}) if span else None
+
+
+def vars_from(*defaults: Any, **aliases: str) -> Any:
+    """Fill the names on the left of the assignment. Defaults go by position; `name="key"` looks up another key."""
+    from airflow.sdk import get_current_context
+
+    try:
+        context = get_current_context()
+    except RuntimeError:
+        raise VarsError(
+            "vars_from() needs a running task, and was called while the file was parsed: move it into a task's function"
+        ) from None
+    caller = sys._getframe(1)
+    names, unpacked = _assigned_names(caller)
+    if len(defaults) > len(names):
+        raise VarsError(f"vars_from() got {len(defaults)} defaults for {', '.join(names)}")
+    for name, key in aliases.items():
+        if name not in names:
+            raise VarsError(f"vars_from() got an alias for {name!r}, but assigns to {', '.join(names)}")
+        if not isinstance(key, str):
+            raise VarsError(f"vars_from({name}=...) takes the name of a key; give a default by position")
+
+    run = RunValues.of(context)
+    by_name = dict(zip(names, defaults, strict=False))
+    values = tuple(run.get(aliases.get(name, name), by_name.get(name), caller.f_locals.get(name)) for name in names)
+    return values if unpacked else values[0]
+
+
+def _assigned_names(frame: FrameType) -> tuple[list[str], bool]:
+    """The names that the running call is assigned to, and whether it is unpacked."""
+    import executing
+
+    match getattr(executing.Source.executing(frame).node, "parent", None):
+        case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)):
+            return [name], False
+        case ast.Assign(targets=[ast.Tuple(parts) | ast.List(parts)]) if all(isinstance(p, ast.Name) for p in parts):
+            return [ast.unparse(part) for part in parts], True
+    raise VarsError(
+        f"{frame.f_code.co_filename}:{frame.f_lineno}: vars_from() takes its keys from the names that it is "
+        "assigned to, so write it as `a, b = vars_from()`"
+    )
+
+
+def _stored(name: str) -> Mapping[str, Any]:
+    from airflow.sdk import Variable
+    from airflow.sdk.log import mask_secret
+
+    text = Variable.get(name, default=None)
+    if text is None:
+        # `get` takes a failing API server for "not found". Listing the keys does not.
+        if name in Variable.keys(prefix=name):
+            raise VarsError(f"the Variable {name} exists, but could not be read")
+        return {}
+    try:
+        stored = json.loads(text)
+    except ValueError as error:
+        raise VarsError(f"the Variable {name} is not valid JSON: {error}") from None
+    if not isinstance(stored, dict):
+        raise VarsError(f'the Variable {name} must be a JSON object, such as {{"date_from": "7d"}}')
+    mask_secret(stored)
+    return stored
