@@ -1,17 +1,17 @@
 """What to read, as data: one model for each source. Nothing heavy is imported, because DAG files build these."""
 
 import re
-from datetime import date, datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, SecretStr, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, SecretStr, model_validator
+
+from podyard.loaders.model import SpecModel
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, hide_input_in_errors=True, coerce_numbers_to_str=True
-    )
+class _Options(SpecModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
 def _web_address(url: str) -> str:
@@ -25,6 +25,7 @@ def _web_address(url: str) -> str:
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 Seconds = Annotated[float, Field(gt=0)]
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
 
 
 class Storage(_Options):
@@ -46,7 +47,17 @@ class Storage(_Options):
         return self
 
 
-class FileSource(_Options):
+class Settling(_Options):
+    """When a file counts as finished."""
+
+    settle_seconds: float = Field(default=0, ge=0)
+    """How long a freshly written file must stay unchanged."""
+    open_seconds: float = Field(default=30, ge=0)
+    """The same for a file that another program has open for writing."""
+    timeout: Seconds = 60
+
+
+class FileSource(Settling):
     """Files by path or glob: on disk, or under `s3://` or `gs://`."""
 
     kind: Literal["file"] = "file"
@@ -54,7 +65,7 @@ class FileSource(_Options):
     storage: Storage = Field(default_factory=Storage)
 
 
-class SmbSource(_Options):
+class SmbSource(Settling):
     """Files by path or glob in a Windows or Samba share."""
 
     kind: Literal["smb"] = "smb"
@@ -66,8 +77,7 @@ class SmbSource(_Options):
     password: SecretStr | None = None
     domain: str | None = None
     encrypt: bool = False
-    settle_seconds: float = Field(default=5, ge=0)
-    timeout: Seconds = 60
+    settle_seconds: float = Field(default=3, ge=0)
 
 
 class ImapSource(_Options):
@@ -85,8 +95,8 @@ class ImapSource(_Options):
     folder: str = "INBOX"
     sender: str | None = None
     subject: str | None = None
-    since: date | datetime | None = None
-    before: date | datetime | None = None
+    since: Moment | None = None
+    before: Moment | None = None
     unseen: bool = False
     attachment: str | None = None
     mark_seen: bool = False
@@ -158,42 +168,50 @@ class SinglePage(_Options):
     kind: Literal["single"] = "single"
 
 
-class PageNumber(_Options):
+class _Paged(_Options):
+    total_path: str | None = None
+    """Where a reply states how many rows there are in all. By default the usual places; empty for nowhere."""
+
+
+class Positioned(_Paged):
+    location: Literal["query", "body"] | None = None
+    """Where the paging parameters go. By default in the JSON body if there is one."""
+
+
+class Linked(_Paged):
+    stop_on_empty: bool = False
+    """For an API that names a next page even after the last row."""
+
+
+class PageNumber(Positioned):
     kind: Literal["page"] = "page"
     param: str = "page"
-    start: int = 1
-    size_param: str | None = None
+    start: int | None = None
+    """By default 1, with a check that page 0 holds no other rows."""
+    size_param: str = "per_page"
     size: int | None = Field(default=None, gt=0)
-    total_path: str | None = None
-
-    @model_validator(mode="after")
-    def _size_has_a_name(self) -> Self:
-        if (self.size is None) != (self.size_param is None):
-            raise ValueError("give both size and size_param, or neither")
-        return self
 
 
-class Offset(_Options):
+class Offset(Positioned):
     kind: Literal["offset"] = "offset"
     param: str = "offset"
     start: int = 0
     size_param: str = "limit"
     size: int | None = Field(default=None, gt=0)
-    total_path: str | None = None
 
 
-class Cursor(_Options):
+class Cursor(Positioned, Linked):
     kind: Literal["cursor"] = "cursor"
     path: str
     param: str = "cursor"
 
 
-class NextUrl(_Options):
+class NextUrl(Linked):
     kind: Literal["next_url"] = "next_url"
     path: str = "next"
 
 
-class LinkHeader(_Options):
+class LinkHeader(Linked):
     kind: Literal["link"] = "link"
 
 
@@ -215,13 +233,15 @@ class RestSource(Web):
     def _a_body_is_posted(self) -> Self:
         if self.body is not None and self.method != "POST":
             raise ValueError("a body needs method POST")
+        if isinstance(self.paging, Positioned) and self.paging.location == "body" and not isinstance(self.body, dict):
+            raise ValueError("paging.location=body needs a JSON object as the body")
         return self
 
 
-Source = Annotated[FileSource | HttpSource | SmbSource | ImapSource | RestSource, Field(discriminator="kind")]
+SourceSpec = Annotated[FileSource | HttpSource | SmbSource | ImapSource | RestSource, Field(discriminator="kind")]
 
 
-def source_fields(argument: str) -> dict[str, Any]:
+def source_from_url(argument: str, kind: str | None = None) -> dict[str, Any]:
     """Turn a SOURCE argument into a source's fields, unvalidated, so that further options can be laid over them."""
     scheme = match[1].lower() if (match := re.match(r"([A-Za-z][A-Za-z0-9+]+)://", argument)) else None
     if scheme in (None, "file", "s3", "gs"):
@@ -234,7 +254,7 @@ def source_fields(argument: str) -> dict[str, Any]:
     if "http" in scheme:
         url = parts._replace(scheme=scheme.removeprefix("rest+"), netloc=parts.netloc.rpartition("@")[2]).geturl()
         auth = {"auth": {"kind": "basic", **login}} if login else {}
-        return {"kind": "rest" if scheme.startswith("rest+") else "http", "url": url, **auth}
+        return {"kind": kind or ("rest" if scheme.startswith("rest+") else "http"), "url": url, **auth}
     server = {"host": parts.hostname, **({"port": parts.port} if parts.port else {}), **login}
     if scheme == "smb":
         # Taken as typed: `?`, `#` and `%` are part of a glob or a file's name.

@@ -1,18 +1,24 @@
 """The one way from a location and credentials to a pyarrow file system, for sources and destinations alike."""
 
 import os
-from contextlib import ExitStack
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from tempfile import NamedTemporaryFile
 from urllib.parse import unquote, urlsplit
 
 from pyarrow import fs
 from pydantic import SecretStr
 
+from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.sources.spec import Storage
 
 _KEY_VARIABLE = "GOOGLE_APPLICATION_CREDENTIALS"
+_REFUSED = re.compile(
+    r"ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|NO_SUCH_BUCKET|HTTP status 40[013]"
+    r"|UNAUTHENTICATED|PERMISSION_DENIED|INVALID_ARGUMENT"
+)
 
 
 def filesystem(location: str, storage: Storage) -> tuple[fs.FileSystem, str]:
@@ -26,9 +32,23 @@ def filesystem(location: str, storage: Storage) -> tuple[fs.FileSystem, str]:
             return _s3(path.partition("/")[0], storage), path.rstrip("/")
         case "gs":
             return _gcs(storage), path.rstrip("/")
-        case "file":
-            location = unquote(path.removeprefix("localhost"))
-    return fs.LocalFileSystem(), os.path.abspath(Path(location).expanduser())  # noqa: PTH100 (links stay as typed)
+    return fs.LocalFileSystem(), local_path(location)
+
+
+def local_path(location: str) -> str:
+    if location.lower().startswith("file://"):
+        location = unquote(location.partition("://")[2].removeprefix("localhost"))
+    return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111 (links stay as typed)
+
+
+@contextmanager
+def explained(location: str) -> Iterator[None]:
+    """Sort a bucket's errors into terminal and transient. pyarrow gives their cause only as text."""
+    try:
+        yield
+    except OSError as error:
+        kind = TerminalError if isinstance(error, PermissionError) or _REFUSED.search(str(error)) else TransientError
+        raise kind(f"{location}: {error}") from None
 
 
 def _s3(bucket: str, storage: Storage) -> fs.FileSystem:
