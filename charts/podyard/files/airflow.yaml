@@ -1,0 +1,44 @@
+# Where Podyard departs from Airflow's defaults. `airflow.config` in the values wins over all of it.
+everywhere:
+  core:
+    multi_team: true
+    load_examples: false
+    # Otherwise a file without the words "airflow" and "dag" is skipped, with no error.
+    might_contain_dag_callable: podyard.authoring.discovery.might_define_dag
+    # A cleared run should use the mended code.
+    rerun_with_latest_version: true
+    hostname_callable: socket.gethostname
+  logging:
+    logging_config_class: podyard.execution.task_logs.LOGGING
+    colored_console_log: false
+
+controlPlane:
+  core:
+    auth_manager: podyard.teams.auth_manager.TeamAuthManager
+    # A push should be live in seconds.
+    min_serialized_dag_update_interval: 0
+  dag_processor:
+    # Asking the hub for the latest version is one small request.
+    refresh_interval: 3
+    bundle_refresh_check_interval: 3
+    print_stats_interval: 0
+  scheduler:
+    scheduler_idle_sleep_time: 0.25
+
+# Each team's executor, which inherits nothing from the global section.
+executor:
+  kubernetes_executor:
+    worker_pods_creation_batch_size: 16
+    # The log is in the hub, so a failed pod has nothing more to tell.
+    delete_worker_pods_on_failure: true
+
+task:
+  workers:
+    secrets_backend: podyard.secrets.backend.PodyardBackend
+    # The supervisor may sleep this long after its task has ended.
+    min_heartbeat_interval: 2
+    # With these a task, and its final report, outlast some minutes without the API server.
+    max_failed_heartbeats: 90
+    execution_api_retries: 30
+    execution_api_retry_wait_max: 10
+    execution_api_timeout: 30

@@ -1,0 +1,156 @@
+{{/* The parts that Airflow's pods are made of. Each is a patch for `podyard.pod`. */}}
+
+{{/* What `podyard.settings` reads. `$$` keeps Kubernetes from expanding anything in a value. */}}
+{{- define "podyard.settings" -}}
+{{- $settings := include "podyard.sharedValues" . | fromYaml }}
+{{- $settings = merge $settings (dict "release" .Release.Name "namespace" .Release.Namespace) -}}
+spec:
+  containers:
+    - name: base
+      env:
+        - {name: PODYARD_SETTINGS, value: {{ toJson $settings | replace "$" "$$" | toJson }}}
+{{- end }}
+
+{{- define "podyard.sharedValues" -}}
+{{ pick .Values "environment" "images" "teams" "tasks" "dags" "pipelines" "secrets" | toYaml }}
+{{- end }}
+
+{{/* Airflow's options for (list $ "controlPlane") or (list $ "task"), and the token for the hub. */}}
+{{- define "podyard.airflow" -}}
+{{- $root := first . }}
+{{- $file := $root.Files.Get "files/airflow.yaml" | fromYaml }}
+{{- $executors := list "podyard.execution.no_team.NoTeamExecutor" }}
+{{- $bundles := list }}
+{{- range $root.Values.teams }}
+  {{- $executors = append $executors (printf "%s=KubernetesExecutor:podyard.execution.pod_executor.PodExecutor" .name) }}
+  {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.delivery.bundle.HubBundle" "kwargs" dict) }}
+{{- end }}
+{{- $api := printf "http://%s-api.%s.svc:8080/execution/" $root.Release.Name $root.Release.Namespace }}
+{{- $config := dict "core" (dict "executor" (join ";" $executors) "execution_api_server_url" $api) }}
+{{- $_ := set $config "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
+{{- range list $file.everywhere (get $file (last .)) $root.Values.airflow.config }}
+  {{- include "podyard.patch" (list $config (deepCopy .)) }}
+{{- end -}}
+spec:
+  containers:
+    - name: base
+      env:
+        # With no file to read, Airflow would write one at each start.
+        - {name: AIRFLOW_CONFIG, value: /dev/null}
+        {{- include "podyard.options" (list "" $config) | indent 8 }}
+      volumeMounts:
+        - {name: identity, mountPath: /var/run/secrets/podyard, readOnly: true}
+  volumes:
+    - name: identity
+      projected:
+        sources:
+          - serviceAccountToken: {audience: podyard-hub, path: hub}
+{{- end }}
+
+{{- define "podyard.options" -}}
+{{- $prefix := first . }}
+{{- range $section, $options := last . }}
+{{- range $key, $value := $options }}
+- name: {{ printf "AIRFLOW__%s%s__%s" $prefix $section $key | replace "." "_" | upper | quote }}
+  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | replace "$" "$$" | toJson }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "podyard.databaseEnv" -}}
+{{- with .Values.database.existingSecret -}}
+- name: AIRFLOW__DATABASE__SQL_ALCHEMY_CONN
+  valueFrom: {secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.database.existingSecretKey }}}}
+{{- else -}}
+- name: AIRFLOW__DATABASE__SQL_ALCHEMY_CONN
+  value: postgresql://airflow@{{ .Release.Name }}-postgres.{{ .Release.Namespace }}.svc/airflow
+{{- end }}
+{{- end }}
+
+{{/* (list $ VARIABLE key) */}}
+{{- define "podyard.keyEnv" -}}
+- name: {{ index . 1 }}
+  valueFrom: {secretKeyRef: {name: {{ include "podyard.keysSecret" (first .) | quote }}, key: {{ last . }}}}
+{{- end }}
+
+{{- define "podyard.databaseLogin" -}}
+{{ include "podyard.databaseEnv" . }}
+{{- if not .Values.database.existingSecret }}
+{{ include "podyard.keyEnv" (list . "PGPASSWORD" "postgres-password") }}
+{{- end }}
+{{- end }}
+
+{{/* The database, the Fernet key, and an init container that waits for the setup Job. */}}
+{{- define "podyard.database" -}}
+{{- $root := first . -}}
+spec:
+  initContainers:
+    - name: wait-for-schema
+      {{- include "podyard.container" . | nindent 6 }}
+      args: [python, -m, podyard.install.wait{{ range $root.Values.teams }}, {{ quote .name }}{{ end }}]
+      env: {{- include "podyard.databaseLogin" $root | nindent 8 }}
+  containers:
+    - name: base
+      env:
+        {{- include "podyard.databaseLogin" $root | nindent 8 }}
+        {{- include "podyard.keyEnv" (list $root "AIRFLOW__CORE__FERNET_KEY" "fernet-key") | nindent 8 }}
+{{- end }}
+
+{{/* A whole control-plane pod that runs Airflow: (list $ component part…). */}}
+{{- define "podyard.airflowPod" -}}
+{{- $root := first . }}
+{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "controlPlane")) (include "podyard.database" (slice . 0 2)) }}
+{{- include "podyard.pod" (concat (slice . 0 2) $parts (slice . 2)) }}
+{{- end }}
+
+{{/* Airflow's own check starts all of Airflow. This one asks the database for the job's heartbeat. */}}
+{{- define "podyard.heartbeatProbes" -}}
+startupProbe:
+  exec: {command: [python, -m, podyard.install.alive]}
+  initialDelaySeconds: 5
+  periodSeconds: 5
+  timeoutSeconds: 30
+  failureThreshold: 120
+livenessProbe:
+  exec: {command: [python, -m, podyard.install.alive]}
+  periodSeconds: 60
+  timeoutSeconds: 30
+{{- end }}
+
+{{- define "podyard.httpProbes" -}}
+startupProbe: {httpGet: {path: {{ . }}, port: 8080}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 600}
+readinessProbe: {httpGet: {path: {{ . }}, port: 8080}, periodSeconds: 10, timeoutSeconds: 10}
+livenessProbe: {httpGet: {path: {{ . }}, port: 8080}, periodSeconds: 30, timeoutSeconds: 30}
+{{- end }}
+
+{{/* What a team's process needs to reach its secret stores: (list $ team). */}}
+{{- define "podyard.teamIdentity" -}}
+{{- $team := last . -}}
+metadata:
+  labels: {podyard/team: {{ quote $team.name }}}
+spec:
+  containers:
+    - name: base
+      env:
+        - {name: PODYARD_TEAM, value: {{ quote $team.name }}}
+      {{- with dig "secrets" "credentialsSecret" "" $team }}
+      volumeMounts:
+        - {name: credentials, mountPath: /etc/podyard/credentials, readOnly: true}
+      {{- end }}
+  volumes:
+    - name: identity
+      projected:
+        sources:
+          - serviceAccountToken: {audience: vault, path: vault}
+    {{- with dig "secrets" "credentialsSecret" "" $team }}
+    - {name: credentials, secret: {secretName: {{ quote . }}}}
+    {{- end }}
+{{- end }}
+
+{{/* A whole pod that runs a team's tasks: (list $ team part…). It holds no key of the control plane. */}}
+{{- define "podyard.taskPod" -}}
+{{- $root := first . }}
+{{- $account := "spec: {serviceAccountName: podyard-task, automountServiceAccountToken: true}" }}
+{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "task")) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
+{{- include "podyard.pod" (concat (list $root "task") $parts (slice . 2)) }}
+{{- end }}

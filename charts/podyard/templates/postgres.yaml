@@ -1,0 +1,27 @@
+{{- define "podyard.postgres" -}}
+spec:
+  securityContext: {runAsUser: 999, fsGroup: 999}
+  containers:
+    - name: base
+      image: {{ include "podyard.image" (list . "postgres") | quote }}
+      args: [-c, max_connections=300]
+      env:
+        - {name: PGDATA, value: /data/pgdata}
+        - {name: POSTGRES_USER, value: airflow}
+        - {name: POSTGRES_DB, value: airflow}
+        {{- include "podyard.keyEnv" (list . "POSTGRES_PASSWORD" "postgres-password") | nindent 8 }}
+      ports: [{name: main, containerPort: 5432}]
+      startupProbe: {tcpSocket: {port: 5432}, periodSeconds: 1, failureThreshold: 600}
+      volumeMounts:
+        - {name: data, mountPath: /data}
+  volumes:
+    - {name: data, persistentVolumeClaim: {claimName: {{ .Release.Name }}-postgres}}
+{{- end }}
+
+{{- if not .Values.database.existingSecret -}}
+{{ include "podyard.oneWriter" (list . "postgres" (include "podyard.postgres" .)) }}
+---
+{{ include "podyard.claim" (list . "postgres" .Values.database.volume) }}
+---
+{{ include "podyard.service" (list . "postgres" 5432) }}
+{{- end }}

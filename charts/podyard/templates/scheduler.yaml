@@ -1,0 +1,50 @@
+{{- define "podyard.podTemplates" -}}
+{{- range .Values.teams }}
+{{ .name }}.yaml: |
+  apiVersion: v1
+  kind: Pod
+  {{- include "podyard.taskPod" (list $ . "spec: {restartPolicy: Never}") | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "podyard.scheduler" -}}
+metadata:
+  annotations:
+    podyard/pod-templates: {{ include "podyard.podTemplates" . | sha256sum | quote }}
+spec:
+  serviceAccountName: {{ .Release.Name }}-scheduler
+  automountServiceAccountToken: true
+  containers:
+    - name: base
+      args: [airflow, scheduler]
+      env:
+        {{- include "podyard.keyEnv" (list . "AIRFLOW__API_AUTH__JWT_SECRET" "jwt-secret") | nindent 8 }}
+        {{- range .Values.teams }}
+        {{- $config := ($.Files.Get "files/airflow.yaml" | fromYaml).executor }}
+        {{- include "podyard.patch" (list $config (pick $.Values.airflow.config "kubernetes_executor" | deepCopy)) }}
+        {{- $_ := set $config "core" (pick ($.Values.airflow.config.core | default dict) "parallelism") }}
+        {{- $_ := set $config.kubernetes_executor "namespace" (include "podyard.teamNamespace" (list $ .)) }}
+        {{- $_ := set $config.kubernetes_executor "pod_template_file" (printf "/etc/podyard/pods/%s.yaml" .name) }}
+        {{- include "podyard.options" (list (printf "%s___" .name) $config) | indent 8 }}
+        {{- end }}
+      volumeMounts:
+        - {name: pods, mountPath: /etc/podyard/pods, readOnly: true}
+      {{- include "podyard.heartbeatProbes" . | nindent 6 }}
+  volumes:
+    - {name: pods, configMap: {name: {{ .Release.Name }}-scheduler}}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "podyard.metadata" (list . "scheduler") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas.scheduler }}
+  selector:
+    matchLabels: {{- include "podyard.selector" (list . "scheduler") | nindent 6 }}
+  template: {{- include "podyard.airflowPod" (list . "scheduler" (include "podyard.scheduler" .)) | nindent 4 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "podyard.metadata" (list . "scheduler") | nindent 2 }}
+data: {{- include "podyard.podTemplates" . | indent 2 }}
+---
+{{ include "podyard.account" (list . "scheduler") }}

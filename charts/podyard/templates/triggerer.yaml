@@ -1,0 +1,39 @@
+{{/* A triggerer holds the database's URL, so it stays in the control plane, and may not touch pods. */}}
+{{- define "podyard.triggerer" -}}
+{{- $team := index . 1 -}}
+spec:
+  serviceAccountName: {{ last . }}
+  containers:
+    - name: base
+      args: [airflow, triggerer, --skip-serve-logs, --team-name, {{ quote $team.name }}]
+      env:
+        - {name: AIRFLOW__WORKERS__SECRETS_BACKEND, value: podyard.secrets.backend.PodyardBackend}
+      {{- include "podyard.heartbeatProbes" . | nindent 6 }}
+{{- end }}
+
+{{- range $team := .Values.teams }}
+{{- if $team.triggerer }}
+{{- $name := printf "%s-triggerer-%s" $.Release.Name (replace "_" "-" $team.name) }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  annotations: {{ $team.serviceAccountAnnotations | default dict | toJson }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "podyard.selector" (list $ "triggerer") | nindent 4 }}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {{- include "podyard.selector" (list $ "triggerer") | nindent 6 }}
+      podyard/team: {{ quote $team.name }}
+  {{- $identity := include "podyard.teamIdentity" (list $ $team) }}
+  template: {{- include "podyard.airflowPod" (list $ "triggerer" $identity (include "podyard.triggerer" (list $ $team $name))) | nindent 4 }}
+{{- end }}
+{{- end }}

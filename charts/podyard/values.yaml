@@ -1,0 +1,136 @@
+# Made by `make generate` from operators/podyard/settings/ and install/values.py.
+
+# Selects each project's settings in its `config.yml`.
+environment: dev
+
+images:
+  # What you gave `make images` as REGISTRY. Every image of the install is `<registry>/podyard-<name>:<tag>`.
+  registry: localhost
+  # What you gave it as TAG.
+  tag: 0.1.0
+  # A whole reference in place of one image's, such as a digest or your own build of `airflow`.
+  overrides: {}
+  pullPolicy: IfNotPresent
+  # Secrets that exist in the release's namespace and in each team's.
+  pullSecrets: []
+
+# Each team gets a folder in `dags/`, an executor, a namespace and an identity.
+teams: [{name: data_engineering}]
+  # Each one takes:
+  #   # The team's folder in `dags/`, and so a Python package name.
+  #   name: <required>
+  #   # An existing namespace that this team has to itself. Empty: the chart makes `<release>-<name>`.
+  #   namespace: ''
+  #   # The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`.
+  #   serviceAccountAnnotations: {}
+  #   # Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database.
+  #   triggerer: false
+  #   secrets:
+  #     # A Secret in the team's namespace, with `role-id` and `secret-id`, `token`, or `google-key.json`.
+  #     credentialsSecret: ''
+  #     # A Google project that holds this team's secrets alone.
+  #     googleProject: ''
+  #     # A Google service account to read secrets as.
+  #     googleImpersonate: ''
+  #   alerts:
+  #     # A connection of the team whose password is a Slack webhook's URL. Empty: no Slack alerts.
+  #     slackConnection: ''
+  #     # Who is mailed when a task has failed for good.
+  #     emails: []
+  #     # The team's connection that sends those mails.
+  #     smtpConnection: smtp_default
+
+tasks:
+  # For a task pod or operator pod that asks for none.
+  resources: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 384Mi}}
+
+dags:
+  git:
+    # `https://…`, `ssh://…` or `git@host:path`, with no password. Empty: the DAGs baked into the Airflow image.
+    url: ''
+    # A branch, a tag, a full `refs/…` name or a full commit id.
+    ref: main
+    # The folder in the repository that holds the teams' folders; `.` for its top.
+    path: dags
+    # A Secret with `username`, `password` and `ca.crt` for HTTPS, or `ssh-privatekey` and `known_hosts` for SSH.
+    credentialsSecret: ''
+    # How often the hub asks whether the ref has moved.
+    pollSeconds: 5
+  # The most that one team's folder, and the shared code, may each hold.
+  maxSizeMb: 64
+
+pipelines:
+  # Of schedules and intervals, where a project's `config.yml` names none.
+  timezone: UTC
+  # Of each task that `make_pipeline` builds, where neither the project nor the task says.
+  retries: 2
+  # Whom Google operators impersonate in a project that has a `project_id`. Empty: nobody.
+  serviceAccount: 'project-service-account@{project_id}.iam.gserviceaccount.com'
+
+secrets:
+  vault:
+    # Turns Vault on, such as `https://vault.example.com:8200`.
+    url: ''
+    # A private certificate authority, as PEM text.
+    caCert: ''
+    namespace: ''
+    auth: kubernetes
+    # Empty: the name of the method.
+    authMount: ''
+    mount: secret
+    kvVersion: 2
+    connectionsPath: connections
+    variablesPath: variables
+  google:
+    # Turns Google Secret Manager on. Holds the shared secrets, and those of teams without a project.
+    project: ''
+    endpoint: secretmanager.googleapis.com
+    connectionsPrefix: airflow-connections
+    variablesPrefix: airflow-variables
+  # The store asked first when both are on. Airflow's database is always last.
+  first: vault
+  # How long a task remembers a value, or that there was none.
+  cacheSeconds: 30
+  # How long a look-up waits for a store that is sealed, down or busy.
+  retrySeconds: 20
+
+database:
+  # A Secret with your own PostgreSQL's URL. Empty: the chart runs one.
+  existingSecret: ''
+  existingSecretKey: uri
+  # For the bundled PostgreSQL. It outlives the release.
+  volume:
+    size: 10Gi
+    # Empty: the cluster's default.
+    storageClass: ''
+
+# The Secret with the Fernet key, signing keys and passwords. Missing ones are made. Empty: `<release>-keys`.
+keysSecret: ''
+
+hub:
+  # For task logs and DAG versions. It outlives the release.
+  volume:
+    size: 10Gi
+    # Empty: the cluster's default.
+    storageClass: ''
+
+airflow:
+  # Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here.
+  config: {}
+
+replicas: {api: 1, scheduler: 1}
+
+# No CPU limits: throttling a scheduler only delays everyone's tasks.
+resources:
+  api: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
+  scheduler: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
+  dag-processor: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
+  triggerer: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 384Mi}}
+  hub: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 128Mi}}
+  postgres: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 256Mi}}
+  setup: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
+
+# The one escape hatch: part of a pod template, merged into the pods of `all`, `task` or one component.
+# Maps merge, list items with one name merge, and other items are added. The main container is `base`:
+# `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`
+patches: {}
