@@ -23,6 +23,8 @@ teams: [{name: data_engineering}]
   #   namespace: ''
   #   # The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`.
   #   serviceAccountAnnotations: {}
+  #   # The team's pools and their slots. A pool's name is unique across teams.
+  #   pools: {}
   #   # Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database.
   #   triggerer: false
   #   secrets:

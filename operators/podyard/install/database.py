@@ -28,6 +28,11 @@ def has_table(database: Connection, name: str) -> bool:
     return database.execute("SELECT to_regclass(%s) IS NOT NULL", [name]).fetchone() == (True,)
 
 
+def is_current(database: Connection) -> bool:
+    stamps = database.execute("SELECT stamp FROM podyard_schema") if has_table(database, "podyard_schema") else []
+    return (schema_stamp(),) in stamps
+
+
 def wait_until(obstacle: Callable[[Connection], str | None]) -> None:
     """Wait for a database in which `obstacle` finds none, saying what is in the way."""
     deadline, said = time.monotonic() + WAIT_SECONDS, None

@@ -8,15 +8,19 @@ from airflow.providers.fab.auth_manager.cli_commands.utils import get_applicatio
 from airflow.utils.db import upgradedb
 from alembic.script import ScriptDirectory
 
-from podyard.install.database import Connection, has_table, schema_stamp
+from podyard.install.database import Connection, has_table, is_current, schema_stamp
+from podyard.settings.teams import Team
+
+_SET_POOL = """
+INSERT INTO slot_pool (pool, slots, team_name, include_deferred) VALUES (%s, %s, %s, false)
+ON CONFLICT (pool) DO UPDATE SET slots = excluded.slots, team_name = excluded.team_name
+"""
 
 
 def migrate(database: Connection) -> None:
-    if has_table(database, "podyard_schema"):
-        if (schema_stamp(),) in database.execute("SELECT stamp FROM podyard_schema"):
-            return
-    _refuse_newer_schema(database)
-    upgradedb()
+    if not is_current(database):
+        _refuse_newer_schema(database)
+        upgradedb()
 
 
 def _refuse_newer_schema(database: Connection) -> None:
@@ -31,8 +35,11 @@ def _refuse_newer_schema(database: Connection) -> None:
             )
 
 
-def add_teams(database: Connection, names: list[str]) -> None:
-    database.execute("INSERT INTO team (name) SELECT unnest(%s::text[]) ON CONFLICT DO NOTHING", [names])
+def add_teams(database: Connection, teams: list[Team]) -> None:
+    for team in teams:
+        database.execute("INSERT INTO team (name) VALUES (%s) ON CONFLICT DO NOTHING", [team.name])
+        for pool, slots in team.pools.items():
+            database.execute(_SET_POOL, [pool, slots, team.name])
 
 
 def add_first_admin(database: Connection, password: str) -> None:

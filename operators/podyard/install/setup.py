@@ -38,7 +38,7 @@ def main() -> None:
         from podyard.install import schema
 
         schema.migrate(database)
-        schema.add_teams(database, [team.name for team in install.teams])
+        schema.add_teams(database, install.teams)
         schema.add_first_admin(database, keys["admin-password"])
         schema.stamp(database)
 

@@ -33,7 +33,11 @@ def shape(pod: k8s.V1Pod, team: str, install: Settings) -> None:
         if container.image in own_images:
             _fill(container, image_pull_policy=install.images.pull_policy)
             _make_root_read_only(pod.spec, container)
-    _fill(pod.spec.containers[0], resources=k8s.V1ResourceRequirements(**install.tasks.resources.model_dump()))
+    defaults = {
+        kind: {name: str(amount) for name, amount in amounts.items()}
+        for kind, amounts in install.tasks.resources.model_dump().items()
+    }
+    _fill(pod.spec.containers[0], resources=k8s.V1ResourceRequirements(**defaults))
 
 
 def _place(pod: k8s.V1Pod, team: str, install: Settings) -> None:

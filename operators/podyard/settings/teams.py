@@ -14,6 +14,8 @@ class Team(Section):
     """An existing namespace that this team has to itself. Empty: the chart makes `<release>-<name>`."""
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
     """The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`."""
+    pools: dict[str, int] = Field(default_factory=dict)
+    """The team's pools and their slots. A pool's name is unique across teams."""
     triggerer: bool = False
     """Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database."""
     secrets: TeamSecrets = Field(default_factory=TeamSecrets)

@@ -1,0 +1,163 @@
+import json
+import re
+
+import pytest
+
+from podyard.install.generate import generated
+from podyard.settings import Settings, SharedValues
+from tests.chart.rendering import CHART, Refused, containers, environment, render, render_text
+from tests.stack.shell import ROOT
+
+EVERYTHING = {
+    "teams": [
+        {"name": "data_engineering", "triggerer": True, "serviceAccountAnnotations": {"cloud/identity": "de"}},
+        {"name": "analytics", "namespace": "their-own", "secrets": {"credentialsSecret": "approle"}},
+    ],
+    "images": {"registry": "registry.example/data", "tag": "7", "pullSecrets": ["pull"]},
+    "database": {"existingSecret": "external"},
+    "dags": {"git": {"url": "https://git.example/dags.git", "credentialsSecret": "git"}},
+    "airflow": {"config": {"core": {"parallelism": 1000000}, "api": {"instance_name": 'Q: "$(PGPASSWORD)" #1'}}},
+    "patches": {
+        "all": {"spec": {"nodeSelector": {"pool": "airflow"}}},
+        "scheduler": {
+            "spec": {
+                "containers": [
+                    {"name": "base", "env": [{"name": "TZ", "value": "UTC"}, {"name": "AIRFLOW_CONFIG", "value": "/x"}]}
+                ]
+            }
+        },
+    },
+}
+
+
+@pytest.fixture(params=[{}, EVERYTHING], ids=["defaults", "everything"])
+def release(request):
+    return render(**request.param)
+
+
+def test_the_generated_files_are_up_to_date():
+    for path, text in generated().items():
+        assert (ROOT / path).read_text() == text, f"run `make generate`: {path} is stale"
+
+
+def test_the_values_fit_in_400_lines():
+    assert len((CHART / "values.yaml").read_text().splitlines()) <= 400
+
+
+def test_no_template_reads_anything_but_the_values():
+    impure = r"\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|lookup)\b|\.Capabilities|\.Release\.(Is\w+|Revision)"
+    for template in (CHART / "templates").iterdir():
+        for action in re.findall(r"\{\{(?!/\*).*?\}\}", template.read_text(), re.DOTALL):
+            assert not re.search(impure, action), template.name
+
+
+def test_two_renders_are_byte_equal_and_helm_3_makes_the_same_objects():
+    first = render(**EVERYTHING)
+    assert render_text(EVERYTHING) == first.text
+    assert type(first)(render_text(EVERYTHING, helm="helm3")).objects == first.objects
+
+
+def test_no_secret_hook_or_expiring_job_is_rendered(release):
+    assert not release.all("Secret", "Ingress")
+    assert not re.search(r"helm\.sh/hook|argoproj\.io/(hook|sync-wave)", release.text)
+    (job,) = release.all("Job")
+    assert "ttlSecondsAfterFinished" not in job["spec"]
+
+
+def test_the_setup_job_gets_a_new_name_when_its_pod_changes():
+    assert render().all("Job")[0]["metadata"]["name"] != render(**EVERYTHING).all("Job")[0]["metadata"]["name"]
+
+
+def test_every_namespaced_object_names_its_namespace(release):
+    for item in release.objects:
+        cluster_wide = re.match("Namespace|Cluster|ValidatingAdmission", item["kind"])
+        assert bool(item["metadata"].get("namespace")) != bool(cluster_wide), item["metadata"]
+
+
+def test_data_is_kept_and_every_claim_has_a_consumer(release):
+    for item in release.all("PersistentVolumeClaim", "Namespace"):
+        assert item["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+        assert "Prune=false" in item["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
+    mounted = {
+        volume["persistentVolumeClaim"]["claimName"]
+        for item in release.all("StatefulSet", "Deployment")
+        for volume in item["spec"]["template"]["spec"]["volumes"]
+        if "persistentVolumeClaim" in volume
+    }
+    assert mounted == {claim["metadata"]["name"] for claim in release.all("PersistentVolumeClaim")}
+
+
+def test_every_container_is_hardened_asks_for_resources_and_repeats_no_variable(release):
+    for name, pod in release.pods().items():
+        assert pod["spec"]["securityContext"]["runAsNonRoot"], name
+        for container in containers(pod):
+            assert container["securityContext"]["readOnlyRootFilesystem"], name
+            assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}, name
+            assert {"cpu", "memory"} <= set(container["resources"]["requests"]), name
+            names = [entry["name"] for entry in container.get("env", [])]
+            assert len(names) == len(set(names)), name
+
+
+def test_only_those_who_need_a_key_get_it():
+    pods = render(**EVERYTHING).pods()
+
+    def holders(word):
+        return {name for name, pod in pods.items() if word in json.dumps(pod)}
+
+    assert holders("jwt-secret") == {"yard-api", "yard-scheduler"}
+    assert holders("api-secret") == {"yard-api"}
+    assert not {"yard-hub", "analytics.yaml", "data_engineering.yaml"} & (holders("SQL_ALCHEMY") | holders("fernet"))
+
+
+def test_the_code_reads_the_settings_that_the_chart_writes():
+    release = render(**EVERYTHING)
+    written = json.loads(environment(release.pods()["analytics.yaml"])["PODYARD_SETTINGS"])
+    assert set(written) == {field.alias for field in SharedValues.model_fields.values()} | {"release", "namespace"}
+    install = Settings.model_validate(written)
+    accounts = [item for item in release.all("ServiceAccount") if item["metadata"]["name"] == "podyard-task"]
+    namespaces = {install.team_namespace(team.name) for team in install.teams}
+    assert {item["metadata"]["namespace"] for item in accounts} == namespaces == {"yard-data-engineering", "their-own"}
+    assert install.images.reference("airflow") == release.pods()["yard-api"]["spec"]["containers"][0]["image"]
+
+
+def test_the_charts_defaults_are_the_codes_defaults():
+    written = json.loads(environment(render().pods()["yard-hub"])["PODYARD_SETTINGS"])
+    assert Settings.model_validate(written) == Settings(release="yard", namespace="control")
+
+
+def test_an_existing_namespace_is_used_not_made_and_an_external_database_replaces_the_bundled_one():
+    release = render(**EVERYTHING)
+    assert [item["metadata"]["name"] for item in release.all("Namespace")] == ["yard-data-engineering"]
+    assert "yard-postgres" not in release.pods()
+    assert "yard-postgres" in render().pods()
+
+
+def test_airflow_options_stay_text_and_reach_each_teams_executor():
+    scheduler = environment(render(**EVERYTHING).pods()["yard-scheduler"])
+    assert scheduler["AIRFLOW__API__INSTANCE_NAME"] == 'Q: "$$(PGPASSWORD)" #1'
+    assert scheduler["AIRFLOW__ANALYTICS___CORE__PARALLELISM"] == "1000000"
+    assert scheduler["AIRFLOW__ANALYTICS___KUBERNETES_EXECUTOR__NAMESPACE"] == "their-own"
+
+
+def test_a_patch_merges_by_name_and_leaves_the_rest():
+    pods = render(**EVERYTHING).pods()
+    assert all(pod["spec"]["nodeSelector"] == {"pool": "airflow"} for pod in pods.values())
+    scheduler = environment(pods["yard-scheduler"])
+    assert (scheduler["TZ"], scheduler["AIRFLOW_CONFIG"]) == ("UTC", "/x")
+    assert "PODYARD_SETTINGS" in scheduler
+    assert "TZ" not in environment(pods["yard-api"])
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"webserver": {"replicas": 2}}, "webserver"),
+        ({"teams": [{"name": "sales", "namspace": "x"}]}, "namspace"),
+        ({"teams": [{"name": "ml"}]}, "teams"),
+        ({"teams": [{"name": "sales", "namespace": "control"}]}, "cannot share the namespace control"),
+        ({"teams": [{"name": "one", "namespace": "x"}, {"name": "two", "namespace": "x"}]}, "cannot share"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(values, cause):
+    with pytest.raises(Refused, match=cause):
+        render(**values)

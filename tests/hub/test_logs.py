@@ -1,0 +1,83 @@
+import json
+import random
+import shutil
+
+import pytest
+
+from podyard.hub import log_shipper, log_store, storage
+from podyard.hub.log_shipper import LogShipper, add_note
+from tests.stack.shell import wait_for
+
+LOG = "dag_id=d/run_id=manual__2024-01-01T00:00:00+00:00/task_id=t/attempt=1.log"
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_shipper, "POLL_SECONDS", 0.02)
+    path = tmp_path / "attempt.log"
+    with path.open("ab", buffering=0) as opened:
+        opened.path = path
+        yield opened
+
+
+def test_whole_lines_are_readable_while_the_task_still_runs(hub, file):
+    shipper = LogShipper("sales", LOG, file.path)
+    file.write(b"first\nhalf a li")
+    wait_for("the first line", lambda: hub.log(LOG).content == b"first\n", 30)
+    file.write(b"ne\n")
+    shipper.finish()
+    assert hub.log(LOG).content == b"first\nhalf a line\n"
+
+
+@pytest.mark.parametrize("volume_lost", [False, True])
+def test_a_hub_that_was_away_ends_up_with_every_line_once(hub, file, monkeypatch, volume_lost):
+    monkeypatch.setattr(log_shipper, "CHUNK_BYTES", 997)
+    chance = random.Random(1)
+    lines = [f"{n} {'ж' * chance.randrange(200)}\n".encode() for n in range(200)]
+    shipper = LogShipper("sales", LOG, file.path)
+    file.write(b"".join(lines[:100]))
+    wait_for("the first half", lambda: hub.log(LOG).content == b"".join(lines[:100]), 60)
+    hub.stop()
+    if volume_lost:
+        shutil.rmtree(storage.root())
+    file.write(b"".join(lines[100:]))
+    hub.start()
+    shipper.finish()
+    assert hub.log(LOG).content == b"".join(lines)
+
+
+def test_a_second_writer_follows_the_first(hub, file):
+    file.write(b"poked\n")
+    LogShipper("sales", LOG, file.path).finish()
+    add_note("sales", LOG, "the pod was evicted")
+    first, second = hub.log(LOG).text.splitlines()
+    assert (first, json.loads(second)["event"]) == ("poked", "the pod was evicted")
+
+
+def test_a_log_past_the_limit_is_cut_and_the_loss_is_reported(hub, file, monkeypatch, capsys):
+    monkeypatch.setattr(log_store, "MAX_PART_BYTES", 10)
+    monkeypatch.setattr(log_shipper, "CHUNK_BYTES", 5)
+    file.write(b"1234\n" * 4)
+    LogShipper("sales", LOG, file.path).finish()
+    assert hub.log(LOG).content == b"1234\n" * 2
+    assert "10 bytes" in capsys.readouterr().err
+
+
+def test_a_team_reaches_only_its_own_logs_and_the_control_plane_all(hub):
+    add_note("sales", LOG, "private")
+    hub.call_as("marketing")
+    assert hub.log(LOG).status_code == 403
+    hub.call_as(None)
+    assert "private" in hub.log(LOG).text
+
+
+@pytest.mark.parametrize("path", ["../marketing/x", "/etc", "a/../../b", "", "a\0b"])
+def test_a_path_cannot_leave_the_teams_folder(hub, path):
+    assert hub.log(path).status_code == 400
+
+
+def test_a_log_of_format_1_opens(hub):
+    part = storage.root() / "logs/v1/sales" / LOG / "17f0000000000000-00000000"
+    part.parent.mkdir(parents=True)
+    part.write_bytes(b'{"event":"kept"}\n')
+    assert hub.log(LOG).content == b'{"event":"kept"}\n'
