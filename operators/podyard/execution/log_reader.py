@@ -25,7 +25,7 @@ class HubTaskHandler(FileTaskHandler):
         growing = ti.try_number == try_number and ti.state in (TaskInstanceState.RUNNING, TaskInstanceState.DEFERRED)
         # A DAG that moved to another team leaves its earlier logs with the team that wrote them.
         team = ti.dag_version.bundle_name if ti.dag_version else DagModel.get_team_name(ti.dag_id)
-        lines = islice(_lines(team, self._render_filename(ti, try_number)), seen, None)
+        lines = islice(_lines(str(team), self._render_filename(ti, try_number)), seen, None)
         try:
             with LogStreamAccumulator((_parsed(line) for line in lines), LINES_IN_MEMORY) as log:
                 if growing or seen or log.total_lines:

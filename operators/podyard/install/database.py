@@ -29,8 +29,9 @@ def has_table(database: Connection, name: str) -> bool:
 
 
 def is_current(database: Connection) -> bool:
-    stamps = database.execute("SELECT stamp FROM podyard_schema") if has_table(database, "podyard_schema") else []
-    return (schema_stamp(),) in stamps
+    return has_table(database, "podyard_schema") and bool(
+        database.execute("SELECT 1 FROM podyard_schema WHERE stamp = %s", [schema_stamp()]).fetchone()
+    )
 
 
 def wait_until(obstacle: Callable[[Connection], str | None]) -> None:
