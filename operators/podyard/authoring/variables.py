@@ -1,7 +1,6 @@
 """Values that one run may change: from the run's conf, else the DAG's JSON Variable, else the code's default."""
 
 import ast
-import json
 import logging
 import re
 import sys
@@ -11,6 +10,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Self
 
 from podyard.authoring.intervals import run_interval
+from podyard.secrets import pipeline_settings
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -23,7 +23,7 @@ _SPAN = re.compile(rf"\s*([0-9]{{1,6}})\s*({'|'.join(_UNITS)})\s*", re.IGNORECAS
 
 
 class VarsError(RuntimeError):
-    """`vars_from` was misused, or cannot tell what is stored."""
+    """`vars_from` was misused."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class RunValues:
     @classmethod
     def of(cls, context: "Context") -> Self:
         dag_id = context["dag"].dag_id
-        return cls(dag_id, context["dag_run"].conf or {}, _stored(dag_id))
+        return cls(dag_id, context["dag_run"].conf or {}, pipeline_settings(dag_id) or {})
 
     def get(self, key: str, default: Any = None, local: Any = None) -> Any:
         """The first value for `key`. The log names its source, and never the value, which may be a secret."""
@@ -112,23 +112,3 @@ def _assigned_names(frame: FrameType) -> tuple[list[str], bool]:
         f"{frame.f_code.co_filename}:{frame.f_lineno}: vars_from() takes its keys from the names that it is "
         "assigned to, so write it as `a, b = vars_from()`"
     )
-
-
-def _stored(name: str) -> Mapping[str, Any]:
-    from airflow.sdk import Variable
-    from airflow.sdk.log import mask_secret
-
-    text = Variable.get(name, default=None)
-    if text is None:
-        # `get` takes a failing API server for "not found". Listing the keys does not.
-        if name in Variable.keys(prefix=name):
-            raise VarsError(f"the Variable {name} exists, but could not be read")
-        return {}
-    try:
-        stored = json.loads(text)
-    except ValueError as error:
-        raise VarsError(f"the Variable {name} is not valid JSON: {error}") from None
-    if not isinstance(stored, dict):
-        raise VarsError(f'the Variable {name} must be a JSON object, such as {{"date_from": "7d"}}')
-    mask_secret(stored)
-    return stored

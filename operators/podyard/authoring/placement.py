@@ -1,0 +1,37 @@
+"""The part of the cluster's `dag_policy` that holds a DAG to the layout of `dags/`."""
+
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from airflow.exceptions import AirflowClusterPolicyViolation
+
+from podyard import settings
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG
+
+
+def team_of(dag: "DAG") -> str | None:
+    """The team in whose part of `dags/` the DAG's file lies; None in shared code."""
+    teams = [team.name for team in settings.current().teams]
+    top, *below = PurePath(dag.relative_fileloc or "loose.py").parts
+    if top in teams:
+        return top
+    return teams[0] if not below or top.endswith(".zip") else None
+
+
+def refuse_misplaced(dag: "DAG") -> None:
+    file, team = dag.relative_fileloc, team_of(dag)
+    if file is None or PurePath(file).is_absolute():
+        return  # Parsed outside any bundle, as by a unit test.
+    teams = [each.name for each in settings.current().teams]
+    if team is None:
+        raise AirflowClusterPolicyViolation(
+            f"{file} defines the DAG {dag.dag_id}, but {PurePath(file).parts[0]} is an unknown team, and shared code "
+            f"may define no DAG. Move it to the folder of one of the chart's `teams`: {', '.join(teams)}"
+        )
+    # Ids are global, and a DAG's id names its Variable, so no team may take one from another's range.
+    if (prefix := dag.dag_id.partition("__")[0]) != team and prefix in teams and "__" in dag.dag_id:
+        raise AirflowClusterPolicyViolation(
+            f"{file} defines the DAG {dag.dag_id}, but ids that begin with {prefix}__ are that team's. Rename it"
+        )

@@ -1,0 +1,123 @@
+"""Schedules whose runs cover `[start, end)` and begin at `end`, with no gap or overlap when the clocks change.
+
+Airflow's own timetables give several crons no interval, and count a `timedelta` of days in 24 hours of UTC.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import pendulum
+from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+from croniter import CroniterError, croniter
+
+DAY = timedelta(days=1)
+_INSTANT = timedelta(microseconds=1)
+_PRESETS = {"@quarterly": "0 0 1 */3 *"}
+
+
+class IntervalTimetable(Timetable):
+    """Intervals between the ticks of any of `crons`, or of `every` counted from `anchor`."""
+
+    def __init__(
+        self, zone: str, crons: Sequence[str] = (), every: timedelta | None = None, anchor: datetime | None = None
+    ) -> None:
+        self.zone, self.crons, self.every = ZoneInfo(zone), list(crons), every
+        self.anchor = (anchor or datetime(2022, 1, 1, tzinfo=self.zone)).timestamp()
+        self.description = f"{self.summary} in {zone}; a run starts when its interval ends"
+
+    @property
+    def summary(self) -> str:
+        return " | ".join(self.crons) or str(self.every)
+
+    def serialize(self) -> dict[str, Any]:
+        every = self.every and self.every.total_seconds()
+        return {"zone": self.zone.key, "crons": self.crons, "every": every, "anchor": self.anchor}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> Self:
+        every = timedelta(seconds=data["every"]) if data["every"] else None
+        return cls(data["zone"], data["crons"], every, datetime.fromtimestamp(data["anchor"], UTC))
+
+    def validate(self) -> None:
+        if not self.crons and not (self.every and self.every >= timedelta(seconds=1)):
+            raise ValueError(f"a schedule needs a cron or a span of a second or more, not {self.every}")
+        for cron in self.crons:
+            try:
+                next(self._cron_ticks(cron, datetime(2022, 1, 1), 1))
+            except CroniterError as error:
+                raise ValueError(f"the schedule {cron!r} is no cron that ever fires: {error}") from None
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        starts = [last_automated_data_interval.end] if last_automated_data_interval else []
+        if restriction.earliest:
+            starts.append(self._boundary(_utc(restriction.earliest) - _INSTANT, 1))
+        if not restriction.catchup:
+            starts.append(self.last_whole(pendulum.now(UTC)).start)
+        start = max(starts, key=_utc, default=None)
+        if start is None or (restriction.latest and start > restriction.latest):
+            return None
+        return DagRunInfo.interval(start, self._boundary(start, 1))
+
+    def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
+        # Airflow passes the logical date. A run dated on a tick takes the place of the timed run with that date,
+        # so it must cover the same interval.
+        last = self.last_whole(run_after)
+        return DataInterval(last.end, self._boundary(last.end, 1)) if last.end == _utc(run_after) else last
+
+    def last_whole(self, moment: datetime) -> DataInterval:
+        end = self._boundary(_utc(moment) + _INSTANT, -1)
+        return DataInterval(self._boundary(end, -1), end)
+
+    def _boundary(self, moment: datetime, way: int) -> pendulum.DateTime:
+        """The nearest tick after `moment` if `way` is 1, and before it if `way` is -1."""
+        moment = _utc(moment)
+        if self.every and self.every % DAY:
+            anchor = datetime.fromtimestamp(self.anchor, UTC)
+            return pendulum.instance(next(_grid(anchor, self.every, moment, way)))
+        nearest = min if way == 1 else max
+        return pendulum.instance(nearest(self._by_wall_clock(cron, moment, way) for cron in self.crons or [""]))
+
+    def _by_wall_clock(self, cron: str, moment: datetime, way: int) -> datetime:
+        # Around a clock change, the order of wall times is not the order of moments, so look that much further.
+        start = self._wall(moment) - way * self._shift_near(moment)
+        if self.every:
+            ticks = _grid(self._wall(datetime.fromtimestamp(self.anchor, UTC)), self.every, start, way)
+        else:
+            ticks = self._cron_ticks(cron, start, way)
+        # A skipped wall time fires as much later as the clocks jumped. A repeated one fires twice only if hourly.
+        hourly = bool(cron) and croniter.expand(_PRESETS.get(cron, cron))[0][1] == ["*"]
+        found: list[datetime] = []
+        for tick in ticks:
+            first, second = (tick.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+            moments = [first, second] if hourly and second > first else [first]
+            found += [each for each in moments if way * (each - moment) > timedelta()]
+            if found and way * (tick - self._wall(found[0])) >= self._shift_near(found[0]):
+                break
+        return min(found, key=lambda each: abs(each - moment))
+
+    def _cron_ticks(self, cron: str, start: datetime, way: int) -> Iterator[datetime]:
+        # croniter counts in whole seconds, so begin behind `start`.
+        ticks = croniter(_PRESETS.get(cron, cron), start.replace(microsecond=0) - timedelta(seconds=way))
+        while True:
+            yield ticks.get_next(datetime) if way == 1 else ticks.get_prev(datetime)
+
+    def _wall(self, moment: datetime) -> datetime:
+        return moment.astimezone(self.zone).replace(tzinfo=None)
+
+    def _shift_near(self, moment: datetime) -> timedelta:
+        return abs(self._wall(moment + DAY) - self._wall(moment - DAY) - 2 * DAY)
+
+
+def _grid(anchor: datetime, step: timedelta, start: datetime, way: int) -> Iterator[datetime]:
+    """The points `anchor + n * step` that lie strictly beyond `start`."""
+    return (anchor + way * n * step for n in count(way * (start - anchor) // step + 1))
+
+
+def _utc(moment: datetime) -> datetime:
+    # A plain UTC value: arithmetic and comparisons on zoned ones go by the wall clock.
+    return datetime.fromtimestamp(moment.timestamp(), UTC)

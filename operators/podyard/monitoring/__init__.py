@@ -1,0 +1,1 @@
+"""What Podyard observes of tasks, and whom it tells."""
