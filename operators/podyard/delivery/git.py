@@ -1,0 +1,159 @@
+"""A shallow, sparse clone of the DAG repository. It is only a cache: the store is what outlives an outage."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from podyard.settings.dags import Git
+
+POLL_TIMEOUT_SECONDS = 20
+FETCH_TIMEOUT_SECONDS = 300
+# The shell's own printf, fed from the environment: the password is in no command line.
+_HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$PODYARD_GIT_USERNAME" "$PODYARD_GIT_PASSWORD"; }; f"""
+
+
+class GitError(Exception):
+    pass
+
+
+class Clone:
+    def __init__(self, settings: Git, credentials: Path, scratch: Path) -> None:
+        """`credentials` is the mounted Secret. It is read for each command, so it can be rotated."""
+        self.settings, self.credentials, self.scratch = settings, credentials, scratch.resolve()
+        self._clone = self.scratch / "clone"
+        self._work = self._clone / "work"
+        self._wanted = settings.ref
+
+    def head(self) -> str:
+        """What the ref points to, at the cost of listing refs."""
+        ref = self.settings.ref
+        if re.fullmatch(r"[0-9a-f]{40}", ref):
+            return ref
+        exact = ref == "HEAD" or ref.startswith("refs/")
+        names = [ref] if exact else [f"refs/heads/{ref}", f"refs/tags/{ref}"]
+        kinds = [] if exact else ["--heads", "--tags"]
+        listing = self._git("ls-remote", *kinds, "--", self.settings.url, *names, timeout=POLL_TIMEOUT_SECONDS)
+        found = {name: commit for commit, name in map(str.split, listing.splitlines()) if name in names}
+        if not found:
+            raise GitError(f"{self.settings.url} has no branch or tag {ref!r}")
+        if len(found) > 1:
+            raise GitError(f"{ref!r} is both a branch and a tag: set dags.git.ref to {' or '.join(names)}")
+        self._wanted, commit = found.popitem()
+        return commit
+
+    def check_out(self) -> tuple[str, Path, list[str]]:
+        """The ref's commit, its DAG folder, and the submodules in that, whose files are absent."""
+        path = self.settings.path
+        try:
+            if not self._work.exists():
+                self._work.mkdir(parents=True)
+                self._here("init", "--template=")
+                self._here("remote", "add", "--", "origin", self.settings.url)
+                if path != ".":
+                    self._here("sparse-checkout", "set", "--cone", "--skip-checks", "--", path)
+            self._here("fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", self._wanted)
+            self._here("checkout", "--force", "--detach", "FETCH_HEAD")
+            commit = self._here("rev-parse", "FETCH_HEAD").strip()
+            index = self._here("ls-files", "-z", "--stage", "--", path).split("\0")
+        except GitError:
+            # A command that was cut short leaves locks behind.
+            shutil.rmtree(self._clone, ignore_errors=True)
+            raise
+        folder = self._work / path
+        if not folder.is_dir() or not folder.resolve().is_relative_to(self._work):
+            raise GitError(f"{self.settings.ref} has no folder {path!r}: see dags.git.path")
+        submodules = [entry.split("\t", 1)[1] for entry in index if entry.startswith("160000 ")]
+        if path in submodules:
+            raise GitError(f"{path!r} is a submodule: set dags.git.url to its own repository")
+        return commit, folder, [Path(name).relative_to(path).as_posix() for name in submodules]
+
+    def _here(self, *arguments: str) -> str:
+        place = {"GIT_DIR": str(self._clone / "git"), "GIT_WORK_TREE": str(self._work)}
+        return self._git(*arguments, timeout=FETCH_TIMEOUT_SECONDS, cwd=self._work, **place)
+
+    def _git(self, *arguments: str, timeout: float, cwd: Path | None = None, **place: str) -> str:
+        environment = self._environment() | place
+        what = f"`git {arguments[0]}` of {self.settings.url}"
+        with subprocess.Popen(
+            ["git", *arguments],
+            cwd=cwd or self.scratch,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                output, complaint = process.communicate(timeout=timeout)
+            except subprocess.TimeoutExpired:
+                # With its helpers, which would keep the pipes open.
+                os.killpg(process.pid, signal.SIGKILL)
+                raise GitError(f"{what} got no answer in {timeout} s") from None
+        if process.returncode:
+            # Git prints what the server says, and a server may repeat what it was sent.
+            if password := environment.get("PODYARD_GIT_PASSWORD"):
+                complaint = complaint.replace(password, "***")
+            # Without timings, a lasting failure reads the same each time and is logged once.
+            complaint = re.sub(r" after \d+ ms", "", complaint)
+            raise GitError(f"{what} failed: {complaint.strip()[-1000:]}")
+        return output
+
+    def _environment(self) -> dict[str, str]:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "SSH_"))}
+        environment |= {
+            "GIT_ALLOW_PROTOCOL": "https:ssh",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "GIT_TERMINAL_PROMPT": "0",
+        }
+        config = {
+            "core.logAllRefUpdates": "false",
+            "gc.autoDetach": "false",
+            "gc.pruneExpire": "now",
+            "http.lowSpeedLimit": "1",
+            "http.lowSpeedTime": "30",
+        }
+        if not self.settings.url.startswith("https://"):
+            environment["GIT_SSH_COMMAND"] = self._ssh_command()
+        else:
+            if self._secret("ca.crt"):
+                environment["GIT_SSL_CAINFO"] = str(self.credentials / "ca.crt")
+            if password := self._secret("password"):
+                environment["PODYARD_GIT_USERNAME"] = self._secret("username") or "git"
+                environment["PODYARD_GIT_PASSWORD"] = password
+                # For this host alone, wherever it may redirect to.
+                config[f"credential.https://{urlsplit(self.settings.url).netloc}.helper"] = _HELPER
+        for number, (key, value) in enumerate(config.items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return environment | {"GIT_CONFIG_COUNT": str(len(config))}
+
+    def _ssh_command(self) -> str:
+        for name in ("ssh-privatekey", "known_hosts"):
+            if not self._secret(name):
+                raise GitError(f"an SSH URL needs the key `{name}` in the Secret named by dags.git.credentialsSecret")
+        # ssh refuses a key that the group can read, as it can in a mounted Secret, or that lacks its last newline.
+        key = self.scratch / "ssh-privatekey"
+        key.touch(mode=0o600)
+        key.write_text(self._secret("ssh-privatekey") + "\n")
+        options = {
+            "BatchMode": "yes",
+            "ConnectTimeout": "10",
+            "GlobalKnownHostsFile": os.devnull,
+            "IdentitiesOnly": "yes",
+            "ServerAliveInterval": "10",
+            "StrictHostKeyChecking": "yes",
+            "UpdateHostKeys": "no",
+            "UserKnownHostsFile": self.credentials / "known_hosts",
+        }
+        return shlex.join(["ssh", "-F", os.devnull, "-i", str(key), *(f"-o{k}={v}" for k, v in options.items())])
+
+    def _secret(self, name: str) -> str:
+        file = self.credentials / name
+        return file.read_text().strip() if file.is_file() else ""

@@ -1,0 +1,37 @@
+"""A project with a Dockerfile runs its tasks in its own image. The build leaves the image's name in its folder."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+IMAGE_FILE = "podyard-image"
+BUILD_FILE = "podyard-build.json"
+"""Marks the top of a built tree, and so of every bundle."""
+
+
+def project_image(folder: Path) -> str | None:
+    file = folder / IMAGE_FILE
+    return file.read_text().strip() if file.is_file() else None
+
+
+def image_of_file(file: Path) -> str | None:
+    for project, root in zip(file.parents, file.parents[2:], strict=False):
+        if (root / BUILD_FILE).is_file():
+            return project_image(project)
+    return None
+
+
+def use_project_image(task: Any) -> None:
+    """For `task_policy`. An image that the task names itself stays."""
+    image = image_of_file(Path(task.dag.fileloc))
+    if not image:
+        return
+    from kubernetes.client import V1Container, V1Pod, V1PodSpec
+
+    # Tasks often share one config, through `default_args`.
+    config = copy.deepcopy(task.executor_config or {})
+    pod = config.setdefault("pod_override", V1Pod())
+    pod.spec = pod.spec or V1PodSpec(containers=[])
+    pod.spec.containers = pod.spec.containers or [V1Container(name="base")]
+    pod.spec.containers[0].image = pod.spec.containers[0].image or image
+    task.executor_config = config

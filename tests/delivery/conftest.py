@@ -1,0 +1,60 @@
+import socket
+import threading
+from contextlib import contextmanager
+
+import httpx
+import pytest
+import uvicorn
+from fastapi import FastAPI, Request
+
+from podyard import settings
+from podyard.delivery import routes
+from podyard.hub import auth, client
+from tests.delivery.trees import install
+from tests.stack.shell import wait_for
+
+
+class Hub:
+    """The real routes on a real socket. Only Kubernetes is stood in for: a header names the caller's team."""
+
+    def __init__(self, dags):
+        self.dags = dags
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+
+    def connect(self, team=""):
+        return httpx.Client(
+            base_url=f"http://127.0.0.1:{self.port}", headers={"team": team}, verify=False, trust_env=False
+        )
+
+    @contextmanager
+    def running(self):
+        def identify(request: Request):
+            return auth.Identity(request.headers["team"] or None)
+
+        app = FastAPI()
+        app.include_router(routes.router)
+        app.dependency_overrides[auth.identify] = identify
+        server = uvicorn.Server(uvicorn.Config(app, port=self.port, log_config=None))
+        thread = threading.Thread(target=server.run)
+        thread.start()
+        try:
+            wait_for("the hub", lambda: server.started, 30)
+            self.publisher = app.state.publisher
+            wait_for("the first build", lambda: self.publisher._revision or self.publisher.notices("first"), 30)
+            yield self
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Not yet running. It serves `hub.dags` as the DAGs baked into its image."""
+    hub = Hub(tmp_path / "dags")
+    monkeypatch.setenv("PODYARD_HUB_DATA", str(tmp_path / "volume"))
+    monkeypatch.setenv("AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH", str(tmp_path / "bundles"))
+    monkeypatch.setattr(settings, "current", install)
+    monkeypatch.setattr(routes, "BAKED_DAGS", hub.dags)
+    monkeypatch.setattr(client, "connect", hub.connect)
+    return hub

@@ -1,0 +1,196 @@
+import io
+import multiprocessing
+import os
+import runpy
+import shutil
+import threading
+import time
+import zipfile
+
+import pytest
+from airflow.utils.file import list_py_file_paths
+
+from podyard.delivery import bundle, files
+from podyard.delivery.bundle import NOTICE_FILE, DeliveryError, HubBundle
+from tests.delivery.trees import contents, plant
+
+DAG = "from airflow.sdk import DAG\ndag = DAG('{}')\n"
+
+
+def opened(team="first", version=None):
+    result = HubBundle(name=team, version=version)
+    result.initialize()
+    return result
+
+
+def publish(hub, content, team="first"):
+    return hub.publisher.store.publish(team, {"podyard-build.json": files.File(b"{}"), "a.py": files.File(content)})
+
+
+def shown(folder):
+    """What the dag-processor would report as an import error."""
+    try:
+        runpy.run_path(str(folder / NOTICE_FILE))
+    except DeliveryError as error:
+        return str(error)
+    return None
+
+
+def test_a_team_gets_its_own_folder_and_the_shared_code_built(hub):
+    plant(hub.dags, {"first/a/x.py": "1", "second/b/x.py": "'__PROJECT_BASE__'", "common/u.py": "2", "top.py": "3"})
+    (hub.dags / "second/b/x.py").chmod(0o755)
+    with hub.running():
+        second = opened("second")
+    got = contents(second.path)
+    assert {path: got[path] for path in got if path.endswith(".py") and path != NOTICE_FILE} == {
+        "second/b/x.py": b"'b'",
+        "common/u.py": b"2",
+    }
+    assert os.access(second.path / "second/b/x.py", os.X_OK)
+    assert shown(second.path) is None
+
+
+def test_a_team_may_not_fetch_another_teams_dags(hub):
+    plant(hub.dags, {"first/a/x.py": "1", "second/b/x.py": "2"})
+    with hub.running(), hub.connect("second") as second, hub.connect() as control_plane:
+        version = control_plane.get("/dags/first/latest").json()["version"]
+        assert control_plane.get(f"/dags/first/versions/{version}").status_code == 200
+        assert control_plane.get("/dags/third/latest").status_code == 404
+        assert second.get("/dags/first/latest").status_code == 403
+        assert second.get(f"/dags/first/versions/{version}").status_code == 403
+        assert second.get(f"/dags/second/versions/{version}").status_code == 404
+        assert second.get(f"/dags/second/versions/..%2Ffirst%2F{version}").status_code in (404, 422)
+
+
+def test_airflow_finds_zipped_dags_and_obeys_every_ignore_file(hub):
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        archive.writestr("inner.py", DAG.format("zipped"))
+    names = ["first/a/dag.py", "second/b/dag.py", "second/b/draft_x.py", "second/b/old/dag.py", "common/stray.py"]
+    plant(hub.dags, {name: DAG.format("x") for name in names})
+    plant(hub.dags, {".airflowignore": "draft_*", "second/b/.airflowignore": "old/", "second/z.zip": zipped.getvalue()})
+
+    def found(team):
+        root = opened(team).path
+        return {os.path.relpath(path, root) for path in list_py_file_paths(root)}
+
+    with hub.running():
+        assert found("first") == {"first/a/dag.py", "common/stray.py", NOTICE_FILE}
+        assert found("second") == {"second/b/dag.py", "second/z.zip", NOTICE_FILE}
+
+
+def test_the_processor_follows_the_latest_at_one_path_while_a_run_keeps_its_version(hub):
+    hub.dags.mkdir()
+    with hub.running():
+        old = publish(hub, b"old")
+        processor = opened()
+        path = processor.path
+        new = publish(hub, b"new")
+        processor.refresh()
+        assert (processor.get_current_version().version, processor.path) == (new, path)
+        assert (path / "a.py").read_text() == "new"
+        task = opened(version=old)
+        task.refresh()
+        assert (task.get_current_version().version, (task.path / "a.py").read_text()) == (old, "old")
+
+
+def test_after_a_revert_every_file_is_due_for_parsing_and_the_changed_one_first(hub):
+    hub.dags.mkdir()
+    with hub.running():
+        publish(hub, b"old")
+        processor = opened()
+        publish(hub, b"new")
+        processor.refresh()
+        publish(hub, b"old")
+        last_parse = time.time()
+        processor.refresh()
+    assert (processor.path / "a.py").stat().st_mtime > (processor.path / NOTICE_FILE).stat().st_mtime >= last_parse
+
+
+def test_a_problem_is_an_import_error_of_its_team_alone(hub):
+    plant(hub.dags, {"first/a/config.yml": "retries: 1\nprojekt_id: '\"); {x}'", "second/b/x.py": ""})
+    with hub.running():
+        assert "first/a/config.yml:2: unknown key 'projekt_id'" in shown(opened("first").path)
+        assert shown(opened("second").path) is None
+
+
+def test_an_absent_hub_is_shown_and_the_dags_stay(hub):
+    plant(hub.dags, {"first/a/x.py": "1"})
+    with hub.running():
+        processor = opened()
+    version = processor.get_current_version()
+    with pytest.raises(DeliveryError):
+        processor.refresh()
+    assert "The hub does not answer" in shown(processor.path)
+    assert (opened(version=version.version).path / "first/a/x.py").read_text() == "1"
+    with hub.running():
+        processor.refresh()
+    assert (processor.get_current_version(), shown(processor.path)) == (version, None)
+
+
+def test_a_task_waits_for_a_hub_that_restarts(hub):
+    hub.dags.mkdir()
+    with hub.running():
+        task = HubBundle(name="first", version=publish(hub, b"1"))
+    waiting = threading.Thread(target=task.initialize)
+    waiting.start()
+    waiting.join(0.3)
+    assert waiting.is_alive()
+    with hub.running():
+        waiting.join(30)
+    assert (task.path / "a.py").read_text() == "1"
+
+
+def test_a_task_does_not_wait_for_ever(hub, monkeypatch):
+    monkeypatch.setattr(bundle, "TASK_PATIENCE_SECONDS", 0.5)
+    with pytest.raises(DeliveryError, match="The hub does not answer"):
+        opened(version="0" * 24)
+
+
+@pytest.mark.parametrize("version", ["0" * 24, "../../other"])
+def test_an_unknown_version_says_what_to_do(hub, version):
+    hub.dags.mkdir()
+    with hub.running(), pytest.raises(DeliveryError, match="clear the run"):
+        opened(version=version)
+
+
+def test_a_damaged_archive_or_one_that_leaves_its_folder_is_not_unpacked(hub, tmp_path):
+    hub.dags.mkdir()
+    with hub.running():
+        store = hub.publisher.store
+        damaged, other = publish(hub, b"1"), publish(hub, b"2")
+        shutil.copy(store.archive("first", other), store.archive("first", damaged))
+        with pytest.raises(ValueError, match="damaged"):
+            opened(version=damaged)
+        with pytest.raises(ValueError, match="would leave"):
+            opened(version=store.publish("first", {"../../../escaped": files.File(b"")}))
+    assert not list(tmp_path.rglob("escaped")) + list(tmp_path.glob("bundles/first/versions/*"))
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_processes_that_start_together_each_see_a_whole_version(hub):
+    plant(hub.dags, {f"first/a/{number}.py": "" for number in range(200)})
+
+    def task():
+        assert len(list(opened(version=version).path.glob("first/a/*.py"))) == 200
+
+    with hub.running(), hub.connect() as client:
+        version = client.get("/dags/first/latest").json()["version"]
+        tasks = [multiprocessing.get_context("fork").Process(target=task) for _ in range(6)]
+        for process in tasks:
+            process.start()
+        for process in tasks:
+            process.join(60)
+    assert [process.exitcode for process in tasks] == [0] * 6
+
+
+def test_old_versions_leave_the_disk_unless_a_task_still_runs_on_them(hub, monkeypatch):
+    monkeypatch.setattr(bundle, "UNUSED_SECONDS", 0)
+    hub.dags.mkdir()
+    with hub.running():
+        long_task = opened(version=publish(hub, b"first"))
+        processor, versions = opened(), []
+        for number in range(6):
+            versions.append(publish(hub, b"%d" % number))
+            processor.refresh()
+    assert {folder.name for folder in processor.versions_dir.iterdir()} == {long_task.version, *versions[-3:]}

@@ -1,0 +1,19 @@
+from podyard.settings import Settings
+
+TEAMS = [{"name": "first"}, {"name": "second"}]
+
+
+def install(**values):
+    return Settings.model_validate({"environment": "test", "teams": TEAMS} | values)
+
+
+def plant(root, files):
+    """Write text or bytes to each relative path."""
+    for path, content in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def contents(root):
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
