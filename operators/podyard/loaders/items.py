@@ -40,6 +40,8 @@ class Source(ABC):
     """The item is a live answer, known by the task and its interval rather than by its key and content."""
     consumes = False
     """`committed` takes items out of later listings, so a retry must not expect to find them again."""
+    notes: Sequence[str] = ()
+    """What was left out on purpose, for the result."""
 
     @abstractmethod
     def items(self) -> Iterable[Item]:
@@ -49,4 +51,4 @@ class Source(ABC):
         """Called once these items are safely in the destination, by this load or an earlier one."""
 
     def close(self) -> None:  # noqa: B027
-        """Called last, whatever happened."""
+        """Called last, whatever happened, and perhaps twice. It wakes any fetch that is waiting."""

@@ -46,6 +46,8 @@ class LoadSpec(SpecModel):
     """The columns that identify a row, for `merge`."""
     on_change: Literal["fail", "append", "replace"] = "fail"
     """What an append does with a known path that has new content."""
+    rejects_file: str | None = None
+    """A local path for a copy of the rejected rows, which are also kept at the destination."""
     owner: Owner | None = None
     shard: Shard | None = None
 

@@ -1,0 +1,110 @@
+"""What `podyard load` does with its arguments: one JSON result on stdout, and nothing secret anywhere."""
+
+import json
+import logging
+import signal
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from podyard.loaders.destinations.spec import destination_fields
+from podyard.loaders.errors import LoadError, TerminalError, TransientError
+from podyard.loaders.overrides import build_spec
+from podyard.loaders.result import LoadFailure, LoadResult, termination_message
+from podyard.loaders.secrets import scrub, secret_values
+from podyard.loaders.sources.spec import source_from_url
+from podyard.loaders.spec import LoadSpec
+from podyard.loaders.spec_file import read_spec_file
+
+log = logging.getLogger("podyard")
+
+# Where these are installed pyarrow imports them, which takes longer than a small load. No load uses them.
+_UNWANTED = ("pandas", "numpy")
+
+
+def run_command(
+    source: str | None, destination: str | None, settings: list[str], spec_file: Path | None, result_file: Path | None
+) -> int:
+    """Run one load, and return the exit code."""
+    secrets: set[str] = set()
+    outcome: LoadResult | LoadFailure
+    with _logging(secrets), _lean_and_stoppable():
+        try:
+            spec = _spec(source, destination, settings, spec_file)
+            secrets |= secret_values(spec)
+            from podyard.loaders.engine import run_load
+
+            outcome, exit_code = run_load(spec), 0
+            print(json.dumps(asdict(outcome), ensure_ascii=False).encode(errors="replace").decode())
+        except Exception as error:
+            if not isinstance(error, LoadError):
+                log.error("%s", traceback.format_exc())
+                error = TransientError(f"{type(error).__name__}: {error}")
+            log.error("Error: %s", error)
+            outcome, exit_code = LoadFailure(error.kind, scrub(str(error), secrets)), error.exit_code
+    if result_file:
+        result_file.write_bytes(termination_message(outcome))
+    return exit_code
+
+
+def _spec(source: str | None, destination: str | None, settings: list[str], spec_file: Path | None) -> LoadSpec:
+    options = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise TerminalError("--set takes key=value")
+        options[key] = value
+    fields = read_spec_file(spec_file) if spec_file else {}
+    source_fields = partial(source_from_url, kind=options.get("kind") or options.get("source.kind"))
+    for name, argument, parse in (("source", source, source_fields), ("destination", destination, destination_fields)):
+        try:
+            given: Any = fields.get(name, {})
+            given = parse(given) if isinstance(given, str) else given
+            if not isinstance(given, dict):
+                raise ValueError("must be a mapping or a URL")
+            fields[name] = given | (parse(argument) if argument else {})
+        except ValueError as error:
+            # urllib quotes what it took for the port: the rest of a password with a `/` in it.
+            reason = "bad port; percent-encode any of /?#@ in a password" if "Port" in str(error) else error
+            raise TerminalError(f"{name}: {reason}") from None
+        if not fields[name] and not any(setting.startswith(name) for setting in settings):
+            raise TerminalError(f"no {name}: give SOURCE and DEST, or --spec FILE")
+    return build_spec(fields, options)
+
+
+@contextmanager
+def _logging(secrets: set[str]) -> Iterator[None]:
+    class Scrubbing(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return scrub(super().format(record), secrets)
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Scrubbing())
+    log.setLevel(logging.INFO)
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+
+
+@contextmanager
+def _lean_and_stoppable() -> Iterator[None]:
+    def stop(*_: object) -> NoReturn:
+        raise TransientError("the load was told to stop")
+
+    blocked: dict[str, Any] = dict.fromkeys(name for name in _UNWANTED if name not in sys.modules)
+    sys.modules.update(blocked)
+    # A container's first process ignores SIGTERM unless it has a handler.
+    earlier = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+        for name in blocked:
+            del sys.modules[name]

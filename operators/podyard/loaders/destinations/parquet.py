@@ -1,0 +1,190 @@
+"""A Parquet data set in a folder or bucket: staged out of sight, committed by one file, then published."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, count
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from podyard.loaders.destinations.base import BOOKKEEPING, SOURCE_COLUMN, Change, Conflict, Destination, Snapshot
+from podyard.loaders.destinations.evolution import Evolution, conform
+from podyard.loaders.destinations.manifest import ABANDONED_AFTER, REMEMBERED, Commits, Manifest, staged
+from podyard.loaders.destinations.spec import ParquetDestination
+from podyard.loaders.destinations.store import open_store
+from podyard.loaders.errors import TerminalError, TransientError
+from podyard.loaders.ledger import Load
+from podyard.loaders.sources.storage import explained, filesystem
+
+log = logging.getLogger(__name__)
+
+PART_BYTES = 256 * 2**20
+
+
+class Parquet(Destination):
+    def __init__(self, spec: ParquetDestination) -> None:
+        self._url = spec.url.rstrip("/")
+        with explained(self._url):
+            self._store = open_store(*filesystem(spec.url, spec.storage))
+        self._commits = Commits(self._store)
+        self._base = Manifest()
+        self._uncommitted: list[str] = []
+        self._parts: dict[str, str] = {}
+        self._superseded: set[str] = set()
+        self._rejects: str | None = None
+        self._began = 0.0
+
+    def snapshot(self) -> Snapshot:
+        self.close()
+        with explained(self._url):
+            visible = [name for name in self._store.entries("") if not name.startswith(("_", "."))]
+            self._base = self._commits.publish()
+        if visible and not self._base.number:
+            raise TerminalError(
+                f"{self._url} holds files that no load put there, such as {min(visible)}: use a folder of its own"
+            )
+        return _snapshot(self._base, has_rows=self._base.parts.keys() <= set(visible))
+
+    def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
+        self._began, self._parts, self._superseded, self._rejects = time.time(), {}, set(), None
+        schema = change.applied_to(change.base).incoming
+        with explained(self._url):
+            tables = (conform(table, schema) for table in tables)
+            for number, first in enumerate(tables):
+                self._write_part(f"part-{change.load_id}-{number:04}.parquet", change.load_id, chain([first], tables))
+            if not change.replaces_all:
+                self._drop_rows(change)
+
+    def write_rejects(self, change: Change, lines: list[str]) -> str:
+        self._rejects = f"_rejects/{change.load_id}.jsonl"
+        self._uncommitted.append(self._rejects)
+        with explained(self._url):
+            self._store.write(staged(self._rejects), "".join(f"{line}\n" for line in lines).encode())
+        return f"{self._url}/{self._rejects}"
+
+    def commit(self, change: Change, load: Load) -> Evolution:
+        with explained(self._url):
+            for _ in range(REMEMBERED):
+                if time.time() - self._began > ABANDONED_AFTER.total_seconds() / 2:
+                    raise TransientError("the load took so long that its staged files may have been swept away")
+                head = self._commits.publish()
+                manifest, evolution = self._next(head, change, load)
+                # If the outcome stays unknown, the staged files must stay too.
+                proposed, self._uncommitted = self._uncommitted, []
+                if self._commits.propose(manifest):
+                    self._commits.publish()
+                    self._commits.sweep()
+                    return evolution
+                self._uncommitted = proposed
+        raise TransientError("too many loads are committing to this destination at once")
+
+    def close(self) -> None:
+        while self._uncommitted:
+            with suppress(OSError):
+                self._store.delete(staged(self._uncommitted.pop()))
+
+    def _write_part(self, name: str, load_id: str, tables: Iterator[pa.Table]) -> None:
+        """Takes tables until the file is full."""
+        if (first := next(tables, None)) is None:
+            return
+        with self._writer(name, first.schema) as (writer, stream):
+            for table in chain([first], tables):
+                writer.write_table(table)
+                if stream.tell() > PART_BYTES:
+                    break
+        self._parts[name] = load_id
+
+    @contextmanager
+    def _writer(self, name: str, schema: pa.Schema) -> Iterator[tuple[pq.ParquetWriter, pa.NativeFile]]:
+        self._uncommitted.append(name)
+        # Without Arrow's own schema, the dictionary-encoded bookkeeping columns read back as plain text.
+        with (
+            self._store.create(staged(name)) as stream,
+            pq.ParquetWriter(stream, schema, store_schema=False, dictionary_pagesize_limit=128 * 1024) as writer,
+        ):
+            yield writer, stream
+        self._store.sync(staged(name))
+
+    def _drop_rows(self, change: Change) -> None:
+        """Retire the files that hold dropped rows, and copy their other rows to new ones."""
+        numbers = count()
+        for earlier in self._base.ledger.loads:
+            kept = [entry.key for entry in earlier.entries if (earlier.id, entry.key) not in change.dropped]
+            if len(kept) == len(earlier.entries):
+                continue
+            for name in [name for name, load_id in self._base.parts.items() if load_id == earlier.id]:
+                self._superseded.add(name)
+                rows = self._rows_from(name, kept)
+                for first in rows if kept else ():
+                    copy = f"part-{earlier.id}-{change.load_id}-{next(numbers):04}.parquet"
+                    self._write_part(copy, earlier.id, chain([first], rows))
+
+    def _rows_from(self, name: str, keys: list[str]) -> Iterator[pa.Table]:
+        import pyarrow.compute as pc
+
+        wanted = pa.array(keys, pa.string())
+        for table in self._read_part(name):
+            if len(rows := table.filter(pc.is_in(table[SOURCE_COLUMN], wanted))):
+                yield rows
+
+    def _read_part(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        try:
+            file = pq.ParquetFile(self._store.filesystem.open_input_file(self._store.path(name)))
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group, columns)
+        except OSError:
+            if name not in self._commits.head().parts:
+                raise Conflict from None
+            if self._store.exists(name):
+                raise
+            log.warning("%s was deleted from the data set", name)
+
+    def _next(self, head: Manifest, change: Change, load: Load) -> tuple[Manifest, Evolution]:
+        evolution = change.applied_to(_snapshot(head))
+        if not self._superseded <= head.parts.keys():
+            raise Conflict
+        written = change.applied_to(change.base).incoming
+        if written.names != evolution.names:
+            raise Conflict
+        if change.replaces_all:
+            kept, schema = {}, written
+        else:
+            kept = {name: load_id for name, load_id in head.parts.items() if name not in self._superseded}
+            schema = evolution.schema
+        parts = kept | self._parts
+        old_rows = [name for name, load_id in parts.items() if load_id != load.id]
+        self._check_widening([name for name in head.parts if old_rows], evolution)
+        header = head.header if schema == head.schema and not change.replaces_all else None
+        if not header and (not parts or written != schema or (old_rows and schema != head.schema)):
+            header = self._write_header(head.number + 1, load.id, schema)
+        retired = [name for name in (*head.parts, head.header) if name and name != header and name not in parts]
+        manifest = Manifest(
+            number=head.number + 1,
+            ledger=head.ledger.after(load, change.dropped, change.stamps),
+            schema=schema,
+            parts=parts,
+            header=header,
+            rejects=self._rejects,
+            retired=[*head.retired[-REMEMBERED:], *retired],
+            recent=[*head.recent[-REMEMBERED:], load.id],
+        )
+        return manifest, evolution
+
+    def _check_widening(self, parts: list[str], evolution: Evolution) -> None:
+        """More decimal places leave fewer for the whole part, and a reader must be able to cast the old files."""
+        for name in parts if evolution.retyped else ():
+            for table in self._read_part(name, evolution.retyped):
+                conform(table, pa.schema(map(evolution.schema.field, table.column_names)))
+
+    def _write_header(self, number: int, load_id: str, schema: pa.Schema) -> str:
+        # The number counts down, so that the newest sorts first while two are there.
+        name = f"columns-{10**10 - number:010}-{load_id}.parquet"
+        with self._writer(name, pa.schema([*schema, *(pa.field(column, pa.string()) for column in BOOKKEEPING)])):
+            return name
+
+
+def _snapshot(manifest: Manifest, *, has_rows: bool = True) -> Snapshot:
+    untyped = not manifest.parts and not any(entry.rows for _, entry in manifest.ledger)
+    return Snapshot(manifest.ledger, manifest.schema, has_rows, untyped)

@@ -1,0 +1,130 @@
+"""The few file operations that a commit needs, with the same guarantees on a disk and in a bucket."""
+
+import os
+import random
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from podyard.loaders.errors import TransientError
+
+MAX_ROUNDS = 50
+
+
+class Store:
+    """A folder in a bucket. An object appears whole or not at all, and a listing sees every finished write."""
+
+    def __init__(self, filesystem: fs.FileSystem, root: str) -> None:
+        self.filesystem = filesystem
+        self._root = root
+
+    def path(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")
+
+    def entries(self, folder: str) -> dict[str, fs.FileInfo]:
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
+        return {info.base_name: info for info in found}
+
+    def exists(self, name: str) -> bool:
+        return bool(self.filesystem.get_file_info(self.path(name)).is_file)
+
+    def read(self, name: str) -> bytes:
+        with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
+            return bytes(stream.read())
+
+    def create(self, name: str) -> pa.NativeFile:
+        return self.filesystem.open_output_stream(self.path(name), compression=None)
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.create(name) as stream:
+            stream.write(content)
+        self.sync(name)
+
+    def sync(self, name: str) -> None:
+        """Make a closed file outlast a power cut."""
+
+    def move(self, name: str, target: str) -> None:
+        self.filesystem.move(self.path(name), self.path(target))
+
+    def delete(self, name: str) -> None:
+        try:
+            self.filesystem.delete_file(self.path(name))
+        except OSError:
+            if self.exists(name):
+                raise
+
+    def create_once(self, name: str, content: bytes, workspace: str) -> None:
+        """Afterwards the file exists. Of all who try at once, one gives the content, and it never changes.
+
+        pyarrow has no conditional write, and some S3 servers ignore one. So this is Paxos with the bucket as its only
+        acceptor (Gafni and Lamport's Disk Paxos). Nobody holds a lock, so a killed process delays nobody.
+        """
+        me, prefix = secrets.token_hex(8), f"{name.rpartition('/')[2]}-"
+
+        def ballots() -> list[str]:
+            return sorted(ballot for ballot in self.entries(workspace) if ballot.startswith(prefix))
+
+        def leads(ballot: str, seen: list[str]) -> bool:
+            return bool(seen) and seen[-1].startswith(ballot)
+
+        seen: list[str] = []
+        for attempt in range(MAX_ROUNDS):
+            number = int(seen[-1].removeprefix(prefix).partition("-")[0]) + 1 if seen else 0
+            ballot = f"{prefix}{number:06}-{me}"
+            self.write(f"{workspace}/{ballot}.begun", b"")
+            if leads(ballot, seen := ballots()):
+                # An earlier vote may have won already, so it is carried on. It is gone only once the file exists.
+                with suppress(FileNotFoundError):
+                    votes = [vote for vote in seen if vote.endswith(".vote")]
+                    content = self.read(f"{workspace}/{votes[-1]}") if votes else content
+                    self.write(f"{workspace}/{ballot}.vote", content)
+                seen = ballots()
+            if self.exists(name):
+                break
+            if leads(f"{ballot}.vote", seen):
+                self.write(name, content)
+                break
+            time.sleep(random.uniform(0, min(0.05 * 2**attempt, 3)))
+        else:
+            raise TransientError("too many loads are committing to this destination at once")
+        for ballot in seen:
+            self.delete(f"{workspace}/{ballot}")
+
+
+class DiskStore(Store):
+    def create(self, name: str) -> pa.NativeFile:
+        Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+        return super().create(name)
+
+    def entries(self, folder: str) -> dict[str, fs.FileInfo]:
+        return {name: info for name, info in super().entries(folder).items() if info.type != fs.FileType.NotFound}
+
+    def sync(self, name: str) -> None:
+        path = Path(self.path(name))
+        for each in (path, path.parent):
+            descriptor = os.open(each, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def move(self, name: str, target: str) -> None:
+        Path(self.path(target)).parent.mkdir(exist_ok=True)
+        super().move(name, target)
+
+    def create_once(self, name: str, content: bytes, workspace: str) -> None:
+        draft, target = f"{workspace}/{secrets.token_hex(8)}", Path(self.path(name))
+        self.write(draft, content)
+        target.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            target.hardlink_to(self.path(draft))
+            self.sync(name)
+        self.delete(draft)
+
+
+def open_store(filesystem: fs.FileSystem, root: str) -> Store:
+    return (DiskStore if isinstance(filesystem, fs.LocalFileSystem) else Store)(filesystem, root)

@@ -1,0 +1,48 @@
+"""The secrets in a spec: handing them to a pod, and keeping them out of everything else."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+
+from pydantic import BaseModel, SecretStr
+from pydantic_core import to_jsonable_python
+
+from podyard.loaders.destinations.spec import POSTGRES_SCHEMES
+
+SHORTEST_HIDDEN = 4
+"""Hiding every `1` or `v2`, say a header's value, would garble a message and so give the value away."""
+
+
+def reveal(spec: BaseModel) -> dict[str, Any]:
+    """The spec as JSON values, with its secrets in the clear."""
+    fields: dict[str, Any] = to_jsonable_python(spec.model_dump(), fallback=SecretStr.get_secret_value)
+    return fields
+
+
+def secret_values(spec: BaseModel) -> set[str]:
+    """Every secret, also as it would be spelled in a URL."""
+    secrets = {part for secret in _secrets_in(spec.model_dump()) for part in _with_inner_passwords(secret) if part}
+    return {spelling for secret in secrets for spelling in (secret, quote(secret, safe=""), quote_plus(secret))}
+
+
+def scrub(text: str, secrets: Collection[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= SHORTEST_HIDDEN:
+            text = text.replace(secret, "***")
+    return text
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _secrets_in(inner)
+
+
+def _with_inner_passwords(secret: str) -> list[str]:
+    if not secret.startswith(POSTGRES_SCHEMES):
+        return [secret]
+    url = urlsplit(secret)
+    in_query = [value for name, value in parse_qsl(url.query) if "password" in name]
+    return [secret, url.password or "", unquote(url.password or ""), *in_query]

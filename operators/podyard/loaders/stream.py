@@ -1,0 +1,54 @@
+"""The rows on their way from the reader to the destination."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+
+from podyard.loaders.destinations.base import LOAD_COLUMN, SOURCE_COLUMN
+from podyard.loaders.inputs import Input
+
+TABLE_BYTES = 16 * 2**20
+"""Small batches are gathered up to this size, which is also that of a Parquet row group."""
+TABLE_BATCHES = 1000
+
+
+def labelled_tables(
+    batches: Iterable[tuple[Input, pa.RecordBatch]], load_id: str, rows: Counter[Input]
+) -> Iterator[pa.Table]:
+    """Add the bookkeeping columns, and count each input's rows."""
+    gathered: list[tuple[str, pa.RecordBatch]] = []
+    size = 0
+    for origin, batch in batches:
+        if batch.num_rows:
+            rows[origin] += batch.num_rows
+            gathered.append((origin.key, batch))
+            # A row of nulls takes no room yet, but its bookkeeping will.
+            size += batch.nbytes + 16 * batch.num_rows
+        if size >= TABLE_BYTES or len(gathered) >= TABLE_BATCHES:
+            yield _labelled(gathered, load_id)
+            gathered, size = [], 0
+    if gathered:
+        yield _labelled(gathered, load_id)
+
+
+def read_ahead(tables: Iterator[pa.Table]) -> Generator[pa.Table, None, None]:
+    """Read the next table while the caller writes this one. Arrow frees the GIL for both."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, tables, None)
+        while (table := coming.result()) is not None:
+            coming = pool.submit(next, tables, None)
+            yield table
+
+
+def _labelled(gathered: list[tuple[str, pa.RecordBatch]], load_id: str) -> pa.Table:
+    table = pa.Table.from_batches(batch for _, batch in gathered)
+    table = table.append_column(SOURCE_COLUMN, _runs([(key, batch.num_rows) for key, batch in gathered]))
+    return table.append_column(LOAD_COLUMN, _runs([(load_id, table.num_rows)]))
+
+
+def _runs(runs: list[tuple[str, int]]) -> pa.DictionaryArray:
+    numbers = {text: number for number, text in enumerate(dict(runs))}
+    indices = pa.concat_arrays([pa.repeat(pa.scalar(numbers[text], pa.int32()), length) for text, length in runs])
+    return pa.DictionaryArray.from_arrays(indices, pa.array(list(numbers), pa.string()), safe=False)
