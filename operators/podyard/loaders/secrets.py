@@ -15,7 +15,7 @@ SHORTEST_HIDDEN = 4
 
 def reveal(spec: BaseModel) -> dict[str, Any]:
     """The spec as JSON values, with its secrets in the clear."""
-    fields: dict[str, Any] = to_jsonable_python(spec.model_dump(), fallback=SecretStr.get_secret_value)
+    fields: dict[str, Any] = to_jsonable_python(_in_the_clear(spec.model_dump()))
     return fields
 
 
@@ -32,11 +32,17 @@ def scrub(text: str, secrets: Collection[str]) -> str:
     return text
 
 
+def _in_the_clear(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _in_the_clear(inner) for key, inner in value.items()}
+    return value.get_secret_value() if isinstance(value, SecretStr) else value
+
+
 def _secrets_in(value: object) -> Iterator[str]:
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
-    elif isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for inner in value.values():
             yield from _secrets_in(inner)
 
 
