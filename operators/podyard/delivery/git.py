@@ -47,7 +47,7 @@ class Clone:
         return commit
 
     def check_out(self) -> tuple[str, Path, list[str]]:
-        """The ref's commit, its DAG folder, and the submodules in that, whose files are absent."""
+        """What `head` now is, its DAG folder, and the submodules in that, whose files are absent."""
         path = self.settings.path
         try:
             if not self._work.exists():

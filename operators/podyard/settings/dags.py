@@ -1,14 +1,11 @@
 from pathlib import PurePosixPath
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from podyard.settings.base import Section
 
 
 class Git(Section):
-    # A refused URL may hold a password.
-    model_config = ConfigDict(hide_input_in_errors=True)
-
     url: str = Field(default="", pattern=r"^(|https://[^\s@]+|ssh://([\w.-]+@)?[^\s@]+|\w[\w.-]*@[\w.-]+:[^\s@]+)$")
     """`https://…`, `ssh://…` or `git@host:path`, with no password. Empty: the DAGs baked into the Airflow image."""
     ref: str = Field(default="main", pattern=r"^\w[\w./+@-]*$")
