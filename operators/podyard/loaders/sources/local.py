@@ -24,7 +24,6 @@ class LocalFiles(Source, Tree):
     def __init__(self, spec: FileSource) -> None:
         self._spec = spec
         self._closed = Event()
-        self._fetched: dict[str, str] = {}
 
     def items(self) -> Iterator[Item]:
         with _explained():
@@ -32,11 +31,6 @@ class LocalFiles(Source, Tree):
         watch = Watch(self._spec, self._closed)
         for entry in entries:
             yield Item(_printable(entry.path), partial(self._fetch, entry, watch), entry.version or None)
-
-    def verify(self) -> None:
-        for path, version in self._fetched.items():
-            if (now := _entry(path)) is None or now.version != version:
-                raise TransientError(f"{_printable(path)} changed while it was being read")
 
     def close(self) -> None:
         self._closed.set()
@@ -59,7 +53,7 @@ class LocalFiles(Source, Tree):
                 with path.open("rb") as pipe, target.open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
                 return [File(name, target)]
-            self._fetched[entry.path] = watch.until_finished(name, entry, partial(self._look, entry))
+            watch.until_finished(name, entry, partial(self._look, entry))
         return [File(name, path)]
 
     def _look(self, entry: Entry) -> Look:

@@ -41,8 +41,8 @@ class Watch:
         self._closed = closed
         self._listed = time.monotonic()
 
-    def until_finished(self, name: str, entry: Entry, look: Callable[[], Look]) -> str:
-        """Look until the file has been quiet for long enough, and return the version last seen."""
+    def until_finished(self, name: str, entry: Entry, look: Callable[[], Look]) -> None:
+        """Look until the file has been quiet for long enough."""
         spec = self._spec
         version: str | None = entry.version
         since = self._listed
@@ -58,7 +58,7 @@ class Watch:
                 if now > deadline:
                     break
             elif now - since >= (max(quiet, spec.open_seconds) if seen.held else quiet):
-                return seen.version
+                return
             if not announced:
                 log.info("Waiting for %s, which another program has open or is writing", name)
                 announced = True

@@ -263,3 +263,6 @@ def source_from_url(argument: str, kind: str | None = None) -> dict[str, Any]:
     folder = unquote(parts.path).strip("/") or "INBOX"
     tls = "implicit" if scheme == "imaps" else "starttls"
     return {**dict(parse_qsl(parts.query)), "kind": "imap", **server, "tls": tls, "folder": folder}
+
+
+Source, source_fields = SourceSpec, source_from_url

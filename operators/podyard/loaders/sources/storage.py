@@ -62,6 +62,8 @@ def _s3(bucket: str, storage: Storage) -> fs.FileSystem:
         region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
         connect_timeout=10,
         request_timeout=60,
+        background_writes=False,  # They would queue up in memory behind a slow link.
+        allow_delayed_open=True,  # One request for a small file.
         **_endpoint(endpoint),
     )
 

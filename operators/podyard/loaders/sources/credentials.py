@@ -1,0 +1,103 @@
+"""What a request carries to prove who sends it, and keeping that out of everything else."""
+
+import base64
+import re
+import time
+from threading import Lock
+from urllib.parse import quote, quote_plus
+
+import httpx
+
+from podyard.loaders.errors import TerminalError, TransientError
+from podyard.loaders.sources import addresses
+from podyard.loaders.sources.spec import ApiKey, Basic, Bearer, OAuth2, Web
+from podyard.loaders.sources.tls import tls_context, untrusted
+
+
+class Credentials:
+    """All of `headers` counts, since any of them may be a key."""
+
+    def __init__(self, spec: Web) -> None:
+        self._spec = spec
+        self._headers = {name: value.get_secret_value().strip() for name, value in spec.headers.items()}
+        self.params: dict[str, str] = {}
+        self._query = addresses.query(addresses.with_params(spec.url, spec.params))
+        self._secrets = {value for name, value in self._query if addresses.is_credential(name)}
+        self._lock = Lock()
+        self._expiry = 0.0
+        match spec.auth:
+            case Bearer(token=token):
+                self._headers["Authorization"] = f"Bearer {token.get_secret_value().strip()}"
+            case Basic(username=username, password=password):
+                self._headers["Authorization"] = _basic(username, password.get_secret_value())
+                self._secrets.add(password.get_secret_value())
+            case ApiKey(key=key, name=name, location=location):
+                (self.params if location == "query" else self._headers)[name] = key.get_secret_value().strip()
+        for name, value in self._headers.items():
+            if re.search(r"[\0-\x08\n-\x1f\x7f]", value) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+                raise TerminalError(f"the header {name!r} holds a character that a header cannot")
+        self._secrets |= {*self.params.values(), *(value.rpartition(" ")[2] for value in self._headers.values())}
+
+    def headers(self) -> dict[str, str]:
+        with self._lock:
+            if isinstance(self._spec.auth, OAuth2) and time.monotonic() >= self._expiry:
+                token, lifetime = access_token(self._spec.auth, self._spec.ca, self._spec.timeout)
+                self._expiry = time.monotonic() + lifetime * 0.9
+                self._headers["Authorization"] = f"Bearer {token}"
+                self._secrets = self._secrets | {token}
+            return dict(self._headers)
+
+    def renew(self, refused: str | None) -> bool:
+        """After a 401 to this Authorization header: is there another token to try?"""
+        with self._lock:
+            if self._headers.get("Authorization") == refused:
+                self._expiry = 0
+        return isinstance(self._spec.auth, OAuth2)
+
+    def stripped(self, url: str) -> str:
+        """A server may copy our key into a link that leads elsewhere."""
+        return addresses.without_params(url, lambda _, value: bool(value) and value in self._secrets)
+
+    def masked(self, text: str) -> str:
+        """A server may quote the request in its error."""
+        secrets = self._secrets | {value for _, value in self._query if len(value) >= 12}
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            for spelling in (secret, quote(secret, safe=""), quote_plus(secret), secret.replace("/", "\\/")):
+                text = text.replace(spelling, "***")
+        return text
+
+
+def access_token(spec: OAuth2, ca: str | None, timeout: float) -> tuple[str, float]:
+    """A new token, and the seconds that it lasts."""
+    form = {"grant_type": "client_credentials", "scope": spec.scope, "audience": spec.audience}
+    if spec.refresh_token:
+        form |= {"grant_type": "refresh_token", "refresh_token": spec.refresh_token.get_secret_value()}
+    secret, headers = spec.client_secret.get_secret_value(), {"Accept": "application/json"}
+    if spec.location == "body":
+        form |= {"client_id": spec.client_id, "client_secret": secret}
+    else:
+        headers["Authorization"] = _basic(quote_plus(spec.client_id), quote_plus(secret))
+    server, data = addresses.shown(spec.token_url), {name: value for name, value in form.items() if value}
+    try:
+        reply = httpx.post(spec.token_url, data=data, headers=headers, verify=tls_context(ca), timeout=timeout)
+    except httpx.RequestError as error:
+        raise untrusted(server, error) or TransientError(f"{server} gave no token: {error!r}") from None
+    try:
+        answer = reply.raise_for_status().json()
+        if not re.fullmatch(r"[!-~]+", answer["access_token"]):
+            raise ValueError
+        return answer["access_token"], float(answer.get("expires_in") or "inf")
+    except (httpx.HTTPStatusError, ValueError, KeyError, TypeError):
+        # Only the standard code is quoted: the rest of the reply may hold a secret.
+        code = re.search(r"\b(invalid|unauthorized|unsupported)_(client|grant|scope|request)\b", reply.text)
+        kind = TransientError if is_passing(reply.status_code) else TerminalError
+        raise kind(f"{server} gave no token: HTTP {reply.status_code} {code[0] if code else ''}".strip()) from None
+
+
+def is_passing(status: int) -> bool:
+    """Whether the same request may succeed later. A 202 says that the answer is not ready yet."""
+    return status in (202, 408, 425, 429) or (status >= 500 and status not in (501, 505))
+
+
+def _basic(username: str, password: str) -> str:
+    return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"

@@ -1,0 +1,27 @@
+"""What a `Content-Type` header tells the reader."""
+
+import codecs
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from podyard.loaders.items import File
+
+# Senders label a CSV as Excel, and anything at all as text, so only these are believed.
+_FORMATS = {
+    r"[^;]*(ndjson|jsonl|json-?lines)": "jsonl",
+    r"[^;]*[/+]json\b": "json",
+    r"(application|text)/(\w+\+)?xml\b": "xml",
+    r"text/(csv|tab-separated-values)": "csv",
+}
+
+
+def described(name: str, path: Path, content_type: str | None) -> File:
+    content_type = (content_type or "").strip().lower()
+    kind = next((kind for pattern, kind in _FORMATS.items() if re.match(pattern, content_type)), None)
+    encoding = None
+    if charset := re.search(r'charset="?([\w.:-]+)', content_type):
+        with suppress(LookupError):
+            encoding = codecs.lookup(charset[1]).name
+    # Both are the reader's default, which also allows for a BOM.
+    return File(name, path, kind, None if encoding in ("ascii", "utf-8") else encoding)

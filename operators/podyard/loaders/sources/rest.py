@@ -1,0 +1,111 @@
+"""All pages of an API's answer, as one item. Pages whose address can be foreseen are fetched ahead."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import count, islice
+from pathlib import Path
+
+from podyard.loaders.errors import LoadError, NoInputError, TerminalError
+from podyard.loaders.formats.options import ReadOptions
+from podyard.loaders.items import File, Item, Source
+from podyard.loaders.sources import addresses
+from podyard.loaders.sources.pages import Page
+from podyard.loaders.sources.paging import STYLES, Chain, PageNumbers, Style
+from podyard.loaders.sources.spec import PageNumber, RestSource, SinglePage
+from podyard.loaders.sources.tally import Tally
+from podyard.loaders.sources.web import Call, RefusedError, Reply, Session
+
+
+class Api(Source):
+    per_interval = True
+
+    def __init__(self, spec: RestSource, options: ReadOptions) -> None:
+        self._spec = spec
+        self._options = options
+        self._call = Call(addresses.with_params(spec.url, spec.params), spec.method, spec.body)
+        self._name = addresses.shown(spec.url)
+        self._session = Session(spec, options.limits.unpacked_bytes, spec.requests_per_second)
+        self._pool = ThreadPoolExecutor(spec.concurrency)
+        self._serials = count()
+
+    def items(self) -> list[Item]:
+        body = "" if self._spec.body is None else json.dumps(self._spec.body, sort_keys=True)
+        return [Item(addresses.identity(self._call.url, body), self._fetch)]
+
+    def close(self) -> None:
+        self._session.pace.stop()
+        self._pool.shutdown(cancel_futures=True)
+        self._session.close()
+
+    def _fetch(self, folder: Path) -> list[File]:
+        folder.mkdir()
+        paging = self._spec.paging
+        try:
+            if paging is None or isinstance(paging, SinglePage):
+                page = self._page(self._name, self._start(self._call, self._name, folder), check=paging is None)
+                if paging is None:
+                    page.require_whole("Set `paging`")
+                files = [page.file] if page.is_large or page.rows else []
+            else:
+                style = STYLES[paging.kind](self._call, paging)
+                files = list(self._walk(style, Tally(paging.total_path, self._spec.max_pages), folder))
+        finally:
+            self.close()  # Guesses past the last page may still be under way.
+        if not files:
+            raise NoInputError(f"no input: {self._name} returned no rows")
+        return files
+
+    def _walk(self, style: Style, tally: Tally, folder: Path) -> Iterator[File]:
+        ahead = deque([(style.first, self._start(style.first, f"{self._name} page 1", folder))])
+        for number in count(1):
+            try:
+                page = self._page(f"{self._name} page {number}", ahead.popleft()[1])
+            except RefusedError as error:
+                if not isinstance(style, Chain) and tally.is_past_the_end(error.status):
+                    break
+                raise
+            if not tally.add(page):
+                break
+            if page.rows:
+                yield page.file
+            width = max(self._spec.concurrency >> self._session.pace.pauses, 1) if tally.is_steady else 1
+            calls = style.after(page)
+            if (following := next(calls, None)) is None:
+                break
+            if number > self._spec.max_pages:
+                raise TerminalError(f"{self._name} has more than max_pages ({self._spec.max_pages}) pages")
+            if ahead and ahead[0][0] != following:
+                for _, wrong_guess in ahead:
+                    wrong_guess.cancel()
+                ahead.clear()
+            wanted = [following, *islice(calls, width - 1)]
+            for position, call in islice(enumerate(wanted, number + 1), len(ahead), None):
+                ahead.append((call, self._start(call, f"{self._name} page {position}", folder)))
+        tally.require_all(self._name)
+        paging = self._spec.paging
+        if isinstance(style, PageNumbers) and isinstance(paging, PageNumber) and paging.start is None:
+            self._require_no_page_zero(style, tally, folder)
+
+    def _require_no_page_zero(self, style: PageNumbers, tally: Tally, folder: Path) -> None:
+        if tally.is_complete:
+            return
+        name = f"{self._name} page 0"
+        try:
+            reply = self._session.fetch(style.numbered(0), name, folder / "zero", retry=False)
+            page = Page(name, reply, self._options)
+            new = not page.envelope.error() and page.rows and not tally.has_seen(page)
+        except LoadError:
+            return  # Which is how most servers that count from 1 take it.
+        if new:
+            raise TerminalError(f"{name} has rows of its own. Set paging.start=0 if pages count from 0, else 1.")
+
+    def _start(self, call: Call, name: str, folder: Path) -> Future[Reply]:
+        return self._pool.submit(self._session.fetch, call, name, folder / str(next(self._serials)))
+
+    def _page(self, name: str, reply: Future[Reply], *, check: bool = True) -> Page:
+        page = Page(name, reply.result(), self._options)
+        if check and not page.is_large and self._options.records != "errors" and (error := page.envelope.error()):
+            raise TerminalError(f"{name} reports an error: {self._session.credentials.masked(error)[:200]}")
+        return page
