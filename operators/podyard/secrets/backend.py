@@ -1,42 +1,113 @@
-"""Airflow's `[workers] secrets_backend`."""
+"""Airflow's `[workers] secrets_backend`: the stores, then the environment, then the database.
+
+It asks the last two itself, so that their secrets are masked alike and their failures stop the task too.
+"""
 
 import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from airflow.sdk import Variable
+from airflow.sdk import Connection, get_current_context
 from airflow.sdk.bases.secrets_backend import BaseSecretsBackend
 from airflow.sdk.exceptions import AirflowSecretsBackendAccessDenied
-from airflow.sdk.log import mask_secret
 
-from podyard.secrets.errors import SecretAbsent, SecretError
+from podyard.secrets import database, origin
+from podyard.secrets.connections import parse_connection
+from podyard.secrets.errors import SecretAbsent, SecretError, SecretUnusable
 from podyard.secrets.layout import Kind
-from podyard.secrets.lookup import own_lookup, report
+from podyard.secrets.lookup import Search, own_lookup
+from podyard.secrets.masking import mask
+
+log = logging.getLogger(__name__)
+
+
+class LookupFailed(AirflowSecretsBackendAccessDenied, SecretError):
+    """The one kind of exception after which Airflow tries no other source and no default."""
 
 
 class PodyardBackend(BaseSecretsBackend):
-    def get_conn_value(self, conn_id: str, team_name: str | None = None) -> str | None:
-        return _find("connection", conn_id)
+    def get_connection(self, conn_id: str, team_name: str | None = None) -> Connection | None:
+        with _stopping_airflow():
+            search = _search("connection", conn_id)
+            if search.value is None:
+                log.warning("%s", search.report(SecretAbsent.verdict))
+                return None
+            with search.using_value():
+                connection = parse_connection(conn_id, search.value)
+            mask(*origin.connection_secrets(connection), *origin.url_passwords(search.value))
+            return connection
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
-        return _find("variable", key)
+        with _stopping_airflow():
+            search = _search("variable", key)
+            if search.value is None:
+                log.info("%s", search.report(SecretAbsent.verdict))
+            elif search.from_store and not (key == _own_dag_id() and search.value.lstrip().startswith("{")):
+                mask(*origin.value_secrets(search.value))
+            else:
+                mask(*origin.settings_secrets(key, search.value))
+            return search.value
 
 
-def _find(kind: Kind, name: str) -> str | None:
-    try:
-        return own_lookup().find(kind, name).value
-    except SecretError as error:
-        raise AirflowSecretsBackendAccessDenied(str(error)) from None
-
-
-def read_secret(name: str) -> str:
-    answer = own_lookup().find("variable", name)
-    value = answer.value if answer.value is not None else Variable.get(name, None)
-    if value is None:
-        raise SecretAbsent(report("variable", name, "absent", answer.tried))
-    mask_secret(value)
-    return str(value)
+def read_secret(reference: str) -> str:
+    name, _, key = reference.partition("#")
+    search = _search("variable", name)
+    if search.value is None:
+        raise SecretAbsent(search.report(SecretAbsent.verdict))
+    if not key:
+        mask(*origin.value_secrets(search.value))
+        return search.value
+    with search.using_value():
+        fields = _json_object(search.value)
+        if fields.get(key) is None:
+            raise SecretUnusable(f"it has no key {key!r}, only {sorted(fields)}")
+    value = fields[key] if isinstance(fields[key], str) else json.dumps(fields[key])
+    mask(*origin.value_secrets(value))
+    return value
 
 
 def read_settings(name: str) -> dict[str, Any] | None:
-    value = Variable.get(name, None)
-    return None if value is None else dict(json.loads(value))
+    search = _search("variable", name)
+    if search.value is None:
+        return None
+    with search.using_value():
+        fields = _json_object(search.value)
+    mask(*origin.settings_secrets(name, search.value))
+    return fields
+
+
+def _search(kind: Kind, name: str) -> Search:
+    search = own_lookup().find(kind, name)
+    search.ask_environment()
+    if database.is_reachable():
+        search.ask("Airflow's database", lambda: database.read(kind, name))
+    return search
+
+
+@contextmanager
+def _stopping_airflow() -> Iterator[None]:
+    try:
+        yield
+    except SecretError as error:
+        raise LookupFailed(str(error)) from None
+    except Exception as error:
+        raise LookupFailed(f"The secrets back end failed with {type(error).__name__}") from error
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(text.lstrip("\ufeff"))
+    except json.JSONDecodeError as error:
+        raise SecretUnusable(f"it is not valid JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise SecretUnusable("it is not a JSON object")
+    return fields
+
+
+def _own_dag_id() -> str | None:
+    try:
+        return get_current_context()["dag"].dag_id
+    except RuntimeError:
+        return None

@@ -35,3 +35,7 @@ class StoreUnreachable(TransientError):
 
 class StoreRateLimited(TransientError):
     verdict = "rate-limited"
+
+
+class SecretLeak(SecretError):
+    """A secret was about to be stored where others can read it."""

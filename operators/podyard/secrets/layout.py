@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from podyard.settings import Settings
 from podyard.settings.secrets import Google, TeamSecrets, Vault
 
 Kind = Literal["connection", "variable"]
@@ -13,14 +14,21 @@ GOOGLE_TEAM_SEPARATOR = "--"
 
 _GOOGLE_ID = re.compile(r"[A-Za-z0-9_-]{1,255}")
 _GOOGLE_RESOURCE = re.compile(r"projects/[^/]+/secrets/[^/]+")
+_PINNED = re.compile(r"(.+)@([1-9][0-9]*)|(projects/.+)/versions/(?:([1-9][0-9]*)|latest)")
+
+
+def split_version(name: str) -> tuple[str, int | None]:
+    if not (pinned := _PINNED.fullmatch(name)):
+        return name, None
+    return pinned[1] or pinned[3], int(pinned[2] or pinned[4] or 0) or None
 
 
 def is_absolute(name: str) -> bool:
     return name.startswith("vault:") or bool(_GOOGLE_RESOURCE.fullmatch(name))
 
 
-def vault_role(release: str, team: str) -> str:
-    return f"{release}-{team}"
+def vault_role(release: str, team: str, *, triggerer: bool = False) -> str:
+    return f"{release}-{team}-triggerer" if triggerer else f"{release}-{team}"
 
 
 def vault_folder(vault: Vault, kind: Kind) -> str:
@@ -39,6 +47,10 @@ def vault_paths(vault: Vault, team: str | None, kind: Kind, name: str) -> list[s
         return [f"{folder}/{name}"]
     # A shared name with a slash could be in another team's folder.
     return [f"{folder}/{team}/{name}"] + ([] if "/" in name else [f"{folder}/{name}"])
+
+
+def uses_google(settings: Settings) -> bool:
+    return bool(settings.secrets.google.project or any(team.secrets.google_project for team in settings.teams))
 
 
 def google_prefix(google: Google, kind: Kind) -> str:

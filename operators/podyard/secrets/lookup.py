@@ -1,48 +1,76 @@
 """Walks the stores in order. Only "absent" moves on to the next place."""
 
 import os
-import re
 import threading
 import time
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 
 import tenacity
 
 from podyard.secrets.errors import SecretError, SecretUnusable, TransientError
-from podyard.secrets.layout import Kind
+from podyard.secrets.layout import Kind, split_version, uses_google
 from podyard.secrets.store import Store
 from podyard.settings import Settings, current, own_team
 
-_PINNED = re.compile(r"(.+)@([1-9][0-9]*)")
 
+@dataclass
+class Search:
+    """One look-up: the places asked so far, and what they said."""
 
-@dataclass(frozen=True, repr=False)
-class Answer:
-    value: str | None
-    tried: tuple[str, ...]
-    """One line for each place, with what it said."""
+    kind: Kind
+    name: str
+    tried: tuple[str, ...] = ()
+    value: str | None = field(default=None, repr=False)
+    from_store: bool = False
 
+    def ask(self, place: str, read: Callable[[], str | None]) -> None:
+        if self.value is None:
+            with self.blaming(place):
+                self.value = read()
+            self.tried += (f"{place}: {'absent' if self.value is None else 'found'}",)
 
-def report(kind: Kind, name: str, verdict: str, tried: tuple[str, ...]) -> str:
-    return "\n  ".join([f"The {kind} {name!r}: {verdict}. Tried:", *tried])
+    def ask_environment(self) -> None:
+        variable = ("AIRFLOW_CONN_" if self.kind == "connection" else "AIRFLOW_VAR_") + self.name.upper()
+        self.ask(f"environment {variable}", lambda: os.environ.get(variable))
+
+    def using_value(self) -> AbstractContextManager[None]:
+        return self.blaming("its value")
+
+    @contextmanager
+    def blaming(self, place: str) -> Iterator[None]:
+        """Puts every place tried into an error's message."""
+        try:
+            yield
+        except SecretError as error:
+            self.tried += (f"{place}: {error.verdict}: {error}",)
+            raise type(error)(self.report(error.verdict)) from None
+        except Exception as error:
+            # A library's own message may quote the secret.
+            self.tried += (f"{place}: failed with {type(error).__name__}",)
+            raise SecretError(self.report(SecretError.verdict)) from None
+
+    def report(self, verdict: str) -> str:
+        return "\n  ".join([f"The {self.kind} {self.name!r}: {verdict}. Tried:", *self.tried])
 
 
 class Lookup:
     def __init__(self, settings: Settings, team: str | None) -> None:
         self._settings = settings
         self._team = team
-        self._answers: dict[tuple[Kind, str], tuple[float, Answer]] = {}
-        self._lock = threading.Lock()
+        self._recent: dict[tuple[Kind, str], tuple[float, Search]] = {}
+        self._lock = threading.RLock()
 
-    def find(self, kind: Kind, name: str) -> Answer:
+    def find(self, kind: Kind, name: str) -> Search:
         # One look-up at a time, so that threads share the login and each other's answers.
         with self._lock:
-            expiry, answer = self._answers.get((kind, name), (0, None))
-            if answer is None or time.monotonic() >= expiry:
-                answer = self._walk(kind, name)
-                self._answers[kind, name] = time.monotonic() + self._settings.secrets.cache_seconds, answer
-            return answer
+            expiry, search = self._recent.get((kind, name), (0, None))
+            if search is None or time.monotonic() >= expiry:
+                search = self._walk(Search(kind, name))
+                self._recent[kind, name] = time.monotonic() + self._settings.secrets.cache_seconds, search
+            return replace(search)
 
     @cached_property
     def _stores(self) -> list[Store]:
@@ -52,11 +80,14 @@ class Lookup:
             from podyard.secrets.vault import VaultStore
 
             stores.append(VaultStore(self._settings, self._team))
+        if uses_google(self._settings):
+            from podyard.secrets.secret_manager import GoogleStore
+
+            stores.append(GoogleStore(self._settings, self._team))
         return stores if secrets.first == "vault" else stores[::-1]
 
-    def _walk(self, kind: Kind, name: str) -> Answer:
-        pinned = _PINNED.fullmatch(name)
-        bare, version = (pinned[1], int(pinned[2])) if pinned else (name, None)
+    def _walk(self, search: Search) -> Search:
+        name, version = split_version(search.name)
         deadline = time.monotonic() + self._settings.secrets.retry_seconds
         patiently = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TransientError),
@@ -64,22 +95,25 @@ class Lookup:
             stop=lambda attempt: time.monotonic() + attempt.upcoming_sleep > deadline,
             reraise=True,
         )
-        tried: tuple[str, ...] = ()
         for store in self._stores:
-            for path in store.paths(kind, bare):
-                place = f"{store.title} {path}"
-                try:
-                    value = patiently(store.read, kind, path, version)
-                    # The same number in the next place would be a version of another secret.
-                    if value is None and version and patiently(store.read, kind, path, None) is not None:
-                        raise SecretUnusable(f"it has no version {version}")
-                except SecretError as error:
-                    tried += (f"{place}: {error.verdict}: {error}",)
-                    raise type(error)(report(kind, name, error.verdict, tried)) from None
-                if value is not None:
-                    return Answer(value, (*tried, f"{place}: found"))
-                tried += (f"{place}: absent",)
-        return Answer(None, tried)
+            paths = store.paths(search.kind, name)
+            for path in paths:
+                search.ask(f"{store.title} {path}", partial(patiently, _read, store, search.kind, path, version))
+            if search.value is not None:
+                search.from_store = True
+                break
+            if paths:
+                with search.blaming(store.title):
+                    patiently(store.confirm_absence)
+        return search
+
+
+def _read(store: Store, kind: Kind, path: str, version: int | None) -> str | None:
+    value = store.read(kind, path, version)
+    # The same number in the next place would be a version of another secret.
+    if value is None and version and store.read(kind, path, None) is not None:
+        raise SecretUnusable(f"it has no version {version}")
+    return value
 
 
 @cache

@@ -1,6 +1,7 @@
 """The commands that let each team read its own secrets and the shared ones, and no others."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 
 from podyard.secrets import layout
@@ -8,40 +9,103 @@ from podyard.secrets.errors import SecretUnusable
 from podyard.settings import Settings
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT, Team
 
+_GOOGLE_ACCOUNT_ANNOTATION = "iam.gke.io/gcp-service-account"
 
-def script(settings: Settings) -> str:
-    """A shell script that is safe to run again."""
-    if not settings.secrets.vault.url:
+
+def script(settings: Settings, cluster_project: str = "") -> str:
+    """A shell script that is safe to run again. `cluster_project` is the GKE cluster's, if not the secrets' own."""
+    vault = settings.secrets.vault
+    if not (vault.url or layout.uses_google(settings)):
         raise SecretUnusable("these values turn no store on: set `secrets.vault.url` or `secrets.google.project`")
+    if layout.uses_google(settings):
+        _refuse_shared_google_access(settings)
     lines = ["#!/bin/sh", "set -eu"]
-    if namespace := settings.secrets.vault.namespace:
-        lines.append(f"export VAULT_NAMESPACE={shlex.quote(namespace)}")
+    if vault.url and vault.namespace:
+        lines.append(f"export VAULT_NAMESPACE={shlex.quote(vault.namespace)}")
     for team in settings.teams:
-        lines += ["", f"# {team.name}", *_vault(settings, team)]
+        lines += ["", f"# {team.name}"]
+        if vault.url:
+            lines += _vault(settings, team)
+        if layout.uses_google(settings):
+            lines += _google(settings, team, cluster_project or settings.secrets.google.project)
     return "\n".join(lines)
+
+
+def _service_accounts(settings: Settings, team: Team) -> dict[bool, tuple[str, str]]:
+    """The namespace and name of the team's accounts, by whether it is the triggerer's."""
+    accounts = {False: (settings.team_namespace(team.name), TASK_SERVICE_ACCOUNT)}
+    if team.triggerer:
+        accounts[True] = settings.namespace, f"{settings.release}-triggerer-{team.name.replace('_', '-')}"
+    return accounts
 
 
 def _vault(settings: Settings, team: Team) -> Iterator[str]:
     vault = settings.secrets.vault
-    role = layout.vault_role(settings.release, team.name)
-    yield f"vault policy write {shlex.quote(role)} - <<'POLICY'"
+    policy = layout.vault_role(settings.release, team.name)
+    yield f"vault policy write {shlex.quote(policy)} - <<'POLICY'"
     for kind in layout.KINDS:
         folder = layout.vault_api_path(vault, layout.vault_folder(vault, kind))
         # `+` stands for one part of a path, so it reaches into no team's folder.
         for names in (f"{team.name}/*", "+"):
             yield f'path "{folder}/{names}" {{ capabilities = ["read"] }}'
     yield "POLICY"
-    if vault.auth == "token":
-        return
-    options = [f"token_policies={role}", "token_type=batch", "token_ttl=15m"]
+    roles = f"auth/{vault.auth_mount or vault.auth}/role"
+    token = [f"token_policies={policy}", "token_type=batch", "token_ttl=15m"]
+    if vault.auth == "approle":
+        yield _command(["vault", "write", f"{roles}/{policy}"], token)
     if vault.auth == "kubernetes":
-        options += [
-            f"bound_service_account_names={TASK_SERVICE_ACCOUNT}",
-            f"bound_service_account_namespaces={settings.team_namespace(team.name)}",
-            f"audience={layout.VAULT_AUDIENCE}",
-        ]
-    yield _command(f"vault write {shlex.quote(f'auth/{vault.auth_mount or vault.auth}/role/{role}')}", options)
+        # A role for each account: one role would admit each of its names in each of its namespaces.
+        for triggerer, (namespace, account) in _service_accounts(settings, team).items():
+            bounds = [f"bound_service_account_names={account}", f"bound_service_account_namespaces={namespace}"]
+            role = layout.vault_role(settings.release, team.name, triggerer=triggerer)
+            yield _command(
+                ["vault", "write", f"{roles}/{role}"], [*token, *bounds, f"audience={layout.VAULT_AUDIENCE}"]
+            )
 
 
-def _command(head: str, arguments: list[str]) -> str:
-    return " \\\n  ".join([head, *map(shlex.quote, arguments)])
+def _google(settings: Settings, team: Team, cluster_project: str) -> Iterator[str]:
+    if not cluster_project:
+        raise SecretUnusable("name the GKE cluster's project with --cluster-project")
+    accounts = _service_accounts(settings, team).values()
+    members = [f"serviceAccount:{cluster_project}.svc.id.goog[{namespace}/{name}]" for namespace, name in accounts]
+    for account, role in (
+        (team.service_account_annotations.get(_GOOGLE_ACCOUNT_ANNOTATION), "iam.workloadIdentityUser"),
+        (team.secrets.google_impersonate, "iam.serviceAccountTokenCreator"),
+    ):
+        if account:
+            yield from (_grant(["iam", "service-accounts"], account, member, role) for member in members)
+            members = [f"serviceAccount:{account}"]
+    for member in members:
+        if project := team.secrets.google_project:
+            yield _grant(["projects"], project, member, "secretmanager.secretAccessor")
+        if project := settings.secrets.google.project:
+            condition = f"title={settings.release}-{team.name},expression={_own_or_shared(settings, team)}"
+            yield _grant(["projects"], project, member, "secretmanager.secretAccessor", condition)
+
+
+def _own_or_shared(settings: Settings, team: Team) -> str:
+    """An IAM condition. These have no `contains`, but `extract` gives "" when its suffix is missing."""
+    secret_id = 'resource.name.extract("/secrets/{id}/versions/")'
+    prefixes = [layout.google_prefix(settings.secrets.google, kind) for kind in layout.KINDS]
+    own = [f'{secret_id}.startsWith("{prefix}{team.name}{layout.GOOGLE_TEAM_SEPARATOR}")' for prefix in prefixes]
+    airflows = " || ".join(f'{secret_id}.startsWith("{prefix}")' for prefix in prefixes)
+    no_teams = f'resource.name.extract("/secrets/{{id}}{layout.GOOGLE_TEAM_SEPARATOR}") == ""'
+    return " || ".join([*own, f"(({airflows}) && {no_teams})"])
+
+
+def _refuse_shared_google_access(settings: Settings) -> None:
+    uses = Counter([settings.secrets.google.project])
+    for team in settings.teams:
+        annotated = team.service_account_annotations.get(_GOOGLE_ACCOUNT_ANNOTATION, "")
+        uses.update({team.secrets.google_project, team.secrets.google_impersonate, annotated})
+    if shared := sorted(name for name, count in uses.items() if name and count > 1):
+        raise SecretUnusable(f"{shared[0]} is not one team's alone, so teams could read each other's secrets")
+
+
+def _grant(group: list[str], resource: str, member: str, role: str, condition: str = "None") -> str:
+    options = [f"--member={member}", f"--role=roles/{role}", f"--condition={condition}", "--format=none"]
+    return _command(["gcloud", *group, "add-iam-policy-binding", resource], options)
+
+
+def _command(head: list[str], arguments: list[str]) -> str:
+    return " \\\n  ".join([shlex.join(head), *map(shlex.quote, arguments)])

@@ -17,3 +17,6 @@ class Store(Protocol):
 
     def read(self, kind: Kind, path: str, version: int | None) -> str | None:
         """The text at `path`, or None if the store says there is none. Anything else is a `SecretError`."""
+
+    def confirm_absence(self) -> None:
+        """Called when no path held the name. Raises if wrong settings would make every name look absent."""

@@ -1,10 +1,12 @@
 """Vault's KV engine, read with one login for each process."""
 
 import atexit
+import base64
 import json
 import os
 import ssl
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -25,6 +27,7 @@ from podyard.secrets.errors import (
 from podyard.secrets.layout import Kind
 from podyard.secrets.store import MOUNTED_CREDENTIALS, REQUEST_SECONDS
 from podyard.settings import Settings
+from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 
 PROJECTED_TOKEN = Path("/var/run/secrets/podyard/vault")
 
@@ -35,12 +38,16 @@ class VaultStore:
     def __init__(self, settings: Settings, team: str | None) -> None:
         self._vault = settings.secrets.vault
         self._team = team
-        self._role = layout.vault_role(settings.release, team or "")
+        self._release = settings.release
+        self._mount_confirmed = False
+
+    @cached_property
+    def _http(self) -> Any:
         session = requests.Session()
         if self._vault.ca_cert:
             session.mount("https://", _PrivateAuthority(self._vault.ca_cert))
         # Raw replies, since hvac's exceptions drop what tells an absent secret from a wrong mount.
-        self._http = hvac.adapters.RawAdapter(
+        return hvac.adapters.RawAdapter(
             base_uri=self._vault.url,
             namespace=self._vault.namespace or None,
             session=session,
@@ -61,9 +68,21 @@ class VaultStore:
             return None
         if status != 200:
             raise _failure(status, body)
+        self._mount_confirmed = True
         fields = body["data"]["data"] if self._vault.kv_version == 2 else body["data"]
-        value = fields.get("conn_uri" if kind == "connection" else "value", fields)
+        value = (fields.get("conn_uri") or fields) if kind == "connection" else fields.get("value", fields)
         return value if isinstance(value, str) else json.dumps(value)
+
+    def confirm_absence(self) -> None:
+        """A KV 1 engine answers every KV 2 path with a plain 404."""
+        if self._mount_confirmed or self._vault.kv_version == 1:
+            return
+        status, body = self._get(f"sys/internal/ui/mounts/{self._vault.mount}")
+        if status != 200:
+            raise _failure(status, body)
+        if (body["data"].get("options") or {}).get("version") != "2":
+            raise SecretUnusable(f"{self._vault.mount}/ is not a KV 2 engine; see `secrets.vault.kvVersion`")
+        self._mount_confirmed = True
 
     def _get(self, path: str, **query: object) -> tuple[int, dict[str, Any]]:
         fresh = not self._http.token
@@ -78,17 +97,22 @@ class VaultStore:
 
     def _log_in(self) -> None:
         method = self._vault.auth
-        if method == "token" or (method == "kubernetes" and not PROJECTED_TOKEN.exists()):
+        on_laptop = not PROJECTED_TOKEN.exists() and (method == "kubernetes" or "VAULT_TOKEN" in os.environ)
+        if method == "token" or on_laptop:
             self._http.token = _personal_token()
             return
         if method == "kubernetes":
-            proof = {"role": self._role, "jwt": PROJECTED_TOKEN.read_text().strip()}
+            token = PROJECTED_TOKEN.read_text().strip()
+            role = layout.vault_role(self._release, self._team or "", triggerer=not _is_a_tasks(token))
+            proof = {"role": role, "jwt": token}
         else:
             proof = {"role_id": _credential("role-id"), "secret_id": _credential("secret-id")}
         path = f"auth/{self._vault.auth_mount or method}/login"
         status, body = self._send("POST", path, json=proof)
         if status != 200:
-            raise _failure(403 if status == 400 else status, body, f"the login for {self._role} at {path}: ")
+            raise _failure(
+                403 if status == 400 else status, body, f"the login as {proof.get('role', 'an AppRole')} at {path}: "
+            )
         self._http.token = body["auth"]["client_token"]
         # Vault stores nothing for a batch token, which is what `podyard secrets policy` asks for.
         if body["auth"].get("token_type") != "batch":
@@ -141,6 +165,11 @@ def _failure(status: int, body: dict[str, Any], during: str = "") -> SecretError
     if status >= 500 or status == 412:
         return StoreUnreachable(message)
     return SecretUnusable(message)
+
+
+def _is_a_tasks(token: str) -> bool:
+    claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    return str(claims["sub"]).endswith(f":{TASK_SERVICE_ACCOUNT}")
 
 
 def _credential(key: str) -> str:

@@ -29,6 +29,7 @@ class Google(Section):
     project: str = Field(default="", pattern=_GOOGLE_PROJECT)
     """Turns Google Secret Manager on. Holds the shared secrets, and those of teams without a project."""
     endpoint: str = "secretmanager.googleapis.com"
+    iam_endpoint: str = "iamcredentials.googleapis.com"
     connections_prefix: str = Field(default="airflow-connections", pattern=_GOOGLE_PREFIX)
     variables_prefix: str = Field(default="airflow-variables", pattern=_GOOGLE_PREFIX)
 

@@ -1,3 +1,5 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -5,16 +7,55 @@ import typer
 
 app = typer.Typer(name="secrets", help="Set up and check Vault and Google Secret Manager.", no_args_is_help=True)
 
-ValuesFiles = Annotated[
-    list[Path], typer.Option("--values", "-f", exists=True, dir_okay=False, help="Helm values; later files win.")
-]
+_VALUES = typer.Option("--values", "-f", exists=True, dir_okay=False, help="Helm values; later files win.")
 Release = Annotated[str, typer.Option(help="The Helm release's name.")]
 
 
 @app.command()
-def policy(values: ValuesFiles, release: Release = "podyard") -> None:
+def policy(
+    values: Annotated[list[Path], _VALUES],
+    release: Release = "podyard",
+    namespace: Annotated[str, typer.Option(help="The Helm release's namespace.")] = "podyard",
+    cluster_project: Annotated[str, typer.Option(help="The GKE cluster's project, if not the secrets' own.")] = "",
+) -> None:
     """Print a shell script that gives each team its own secrets and the shared ones."""
     from podyard.secrets.policy import script
     from podyard.settings import Settings
 
-    typer.echo(script(Settings.from_values(values, release=release)))
+    with _plain_errors():
+        typer.echo(script(Settings.from_values(values, release=release, namespace=namespace), cluster_project))
+
+
+@app.command()
+def check(
+    name: Annotated[str, typer.Argument(help="A connection id or a Variable's key.")],
+    values: Annotated[list[Path] | None, _VALUES] = None,
+    team: Annotated[str | None, typer.Option(help="Whose paths to try. In a team's pod: that team's.")] = None,
+    release: Release = "podyard",
+) -> None:
+    """Say where a name resolves, or why not. Prints no value. Exits with 1 if it is absent, and 2 on a failure."""
+    from podyard import settings
+    from podyard.secrets.check import explain
+
+    with _plain_errors():
+        install = settings.Settings.from_values(values, release=release) if values else settings.current()
+        team = team or settings.own_team() or (install.teams[0].name if len(install.teams) == 1 else None)
+        if team is None:
+            raise LookupError(f"choose a --team: {', '.join(team.name for team in install.teams)}")
+        report, status = explain(install, install.team(team).name, name)
+    typer.echo(report)
+    raise typer.Exit(status)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    from pydantic import ValidationError
+    from yaml import YAMLError
+
+    from podyard.secrets.errors import SecretError
+
+    try:
+        yield
+    except (SecretError, LookupError, ValidationError, YAMLError) as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(2) from None

@@ -1,0 +1,44 @@
+"""A stored connection's text, parsed without Airflow's errors, which quote it."""
+
+import json
+import re
+from urllib.parse import urlsplit
+
+from airflow.sdk import Connection
+
+from podyard.secrets.errors import SecretUnusable
+
+_KEYS = ("conn_type", "description", "host", "schema", "login", "password", "port", "extra")
+_ENCODE = "percent-encode `/`, `?`, `#` and `@` in its login and password, or store it as JSON"
+
+
+def parse_connection(name: str, text: str) -> Connection:
+    text = text.lstrip("\ufeff").strip()
+    return _from_json(name, text) if text.startswith("{") else _from_uri(name, text)
+
+
+def _from_json(name: str, text: str) -> Connection:
+    try:
+        fields = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise SecretUnusable(f"it is not valid JSON at line {error.lineno}, column {error.colno}") from None
+    if unknown := fields.keys() - _KEYS:
+        raise SecretUnusable(f"it has the keys {sorted(unknown)}; a connection has `conn_uri`, or {', '.join(_KEYS)}")
+    if not str(fields.get("port") or 0).strip().isdecimal():
+        raise SecretUnusable("its port is not a number")
+    return Connection.from_json(text, conn_id=name)
+
+
+def _from_uri(name: str, text: str) -> Connection:
+    if not re.match(r"([A-Za-z][A-Za-z0-9+.-]*:)?//", text):
+        raise SecretUnusable("it is neither a JSON object nor a URI such as `postgres://login:password@host/schema`")
+    try:
+        parts = urlsplit(text)
+        # Such a URI parses, with the start of its password as the port and the rest as the schema.
+        cut_short = "@" in parts.fragment or ("@" in parts.path and not parts.netloc.endswith(":"))
+        connection = None if cut_short else Connection.from_uri(text, conn_id=name)
+    except Exception:
+        connection = None
+    if connection is None:
+        raise SecretUnusable(f"its URI is malformed: {_ENCODE}")
+    return connection

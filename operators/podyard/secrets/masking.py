@@ -1,0 +1,172 @@
+"""Keeps known secrets out of whatever leaves a task.
+
+Airflow's masker serves rendered fields and is the only channel to the supervisor, which writes the task's log. But it
+skips short values, keys, bytes and deep structures, and of two secrets that begin alike it may match the shorter.
+So each process also keeps its own list, which `redact` and `holds_secret` search exactly.
+"""
+
+import json
+import re
+import sys
+import threading
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+from podyard.secrets.spellings import spellings
+
+MASK = "***"
+# The chart's `[logging] min_length_masked_secret`. A shorter secret is masked only as a whole word.
+MIN_LENGTH = 4
+_LONGEST_WORD = 12
+_SHORTEST_NUMBER = 6
+# The most that Secret Manager holds. Airflow shows the adapter every Variable, secret or not.
+_LONGEST_ADAPTED = 64 * 1024
+_NEVER_SECRET = frozenset({"", "true", "false", "yes", "no", "none", "null", "airflow"})
+# Marks a message to `adapter`, which is not told whether Airflow takes a value for a secret.
+_DECLARATION = "podyard-secrets:"
+
+# Replaced whole, so that a thread that logs never sees them change.
+_known: frozenset[str] = frozenset()
+_tails: frozenset[str] = frozenset()
+_learning = threading.RLock()
+
+
+def mask(*secrets: str) -> None:
+    """Hide these, in every spelling, for the rest of the task."""
+    wanted = sorted({secret for secret in secrets if secret.strip().lower() not in _NEVER_SECRET})
+    if not wanted:
+        return
+    _learn(wanted)
+    if "airflow" in sys.modules:
+        from airflow.sdk.log import mask_secret
+
+        mask_secret([_DECLARATION + json.dumps(wanted), *(secret for secret in wanted if len(secret) >= MIN_LENGTH)])
+
+
+def adapter(value: str) -> Iterable[str]:
+    """Airflow's `[logging] secret_mask_adapter`."""
+    if value.startswith(_DECLARATION):
+        _learn(json.loads(value.removeprefix(_DECLARATION)))
+        return _known | _tails
+    return spellings(value) if len(value) <= _LONGEST_ADAPTED else ()
+
+
+def redact(value: Any) -> Any:
+    """A copy of text, or of a structure, with every secret replaced. Call it before cutting or wrapping the text."""
+    if isinstance(value, str):
+        return _airflow_redact(_hide(value), MASK)
+    if isinstance(value, Mapping):
+        return {redact(key): redact(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [redact(item) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    for text in _texts(value):
+        if (hidden := redact(text)) != text:
+            return hidden
+    return value
+
+
+def holds_secret(value: Any) -> bool:
+    """Whether to refuse a value. A secret that may be there by chance counts only as a whole word."""
+    texts = list(_texts(value))
+    joined = "\0".join(texts)
+    if any(_spans(joined, _known, as_word=lambda form: len(form) < (_LONGEST_WORD if form.isalpha() else 8))):
+        return True
+    return _airflow_redact(joined, "") != joined and any(map(_holds_airflows_secret, texts))
+
+
+def knows_secrets() -> bool:
+    return bool(_known)
+
+
+def redact_event(_logger: object, _level: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+    """A structlog processor that runs after Airflow's masker, and hides what that has left."""
+    if _known:
+        for key in event.keys() - {"timestamp", "level", "lineno", "_record", "_from_structlog", "exc_info"}:
+            try:
+                if _may_show_secret(event[key]):
+                    event[key] = redact(event[key])
+            except Exception:
+                # A value that holds itself, or cannot be printed, must neither fail the task nor go unchecked.
+                event[key] = MASK
+    return event
+
+
+def _learn(secrets: Iterable[str]) -> None:
+    global _known, _tails
+    with _learning:
+        if new := {form for secret in secrets for form in spellings(secret)} - _known:
+            _known |= new
+            _tails = _find_tails(_known)
+
+
+def _find_tails(known: frozenset[str]) -> frozenset[str]:
+    """What Airflow's masker leaves of a secret when it matches a shorter one at its start."""
+    patterns = {form for form in known if len(form) >= MIN_LENGTH}
+    tails: set[str] = set()
+    while True:
+        ordered = sorted(patterns | {tail for tail in tails if len(tail) >= MIN_LENGTH})
+        found = {
+            longer.removeprefix(start)
+            for index, start in enumerate(ordered)
+            for longer in ordered[index + 1 : bisect_right(ordered, start + chr(sys.maxunicode))]
+        }
+        if found <= tails:
+            return frozenset(tails)
+        tails |= found
+
+
+def _stumps() -> list[str]:
+    return [MASK + tail for tail in _tails if len(tail) < MIN_LENGTH]
+
+
+def _may_show_secret(value: Any) -> bool:
+    text = "\0".join(_texts(value))
+    return any(form in text for form in _known) or MASK in text
+
+
+def _hide(text: str) -> str:
+    parts, done = [], 0
+    forms = [*_known, *_stumps()] if MASK in text else _known
+    for start, end in sorted(_spans(text, forms, as_word=lambda form: len(form) < MIN_LENGTH)):
+        if start > done or not parts:
+            parts += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
+
+
+def _spans(text: str, forms: Iterable[str], as_word: Callable[[str], bool]) -> Iterator[tuple[int, int]]:
+    for form in forms:
+        if form in text:
+            pattern = rf"(?<!\w){re.escape(form)}(?!\w)" if as_word(form) else re.escape(form)
+            yield from (match.span() for match in re.finditer(pattern, text))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        for item in value.items():
+            yield from _texts(item)
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, int | float):
+        if not isinstance(value, bool) and len(digits := str(value)) >= _SHORTEST_NUMBER:
+            yield digits
+    elif value is not None:
+        yield from (repr(value), str(value))
+
+
+def _airflow_redact(text: str, replacement: str) -> str:
+    if "airflow.sdk.log" not in sys.modules:
+        return text
+    return str(sys.modules["airflow.sdk.log"].redact(text, replacement=replacement))
+
+
+def _holds_airflows_secret(text: str) -> bool:
+    """Airflow alone knows what a DAG's own code gave to `mask_secret`."""
+    rest = _airflow_redact(text, "")
+    matches = len(_airflow_redact(text, "*")) - len(rest)
+    return matches > 0 and (not rest or (len(text) - len(rest)) / matches >= _LONGEST_WORD)

@@ -1,0 +1,84 @@
+"""The rule for which parts of a Connection or Variable are secret."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from airflow.sdk import Connection
+from airflow.sdk.log import redact
+
+# Options that say where or how to connect. Masking `require` or `utf-8` would ruin logs and protect nothing.
+_PLAIN_KEY = re.compile(
+    r"(.*_)?(host|hostname|port|schema|database|dbname|catalog|warehouse|role|region|region_name|location|project"
+    r"|project_id|bucket|share|domain|folder|mailbox|endpoint_url|endpoint_override|scheme|protocol|driver|type"
+    r"|method|mode|sslmode|encoding|charset|timezone|timeout|version|scopes?|application_name|from_email|channel"
+    r"|user|username)",
+    re.IGNORECASE,
+)
+_SMALL_NUMBER = re.compile(r"-?[0-9.]{1,5}")
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+# Services that take a key as the user name make it this long; people and accounts have shorter names, or an `@`.
+_KEY_AS_LOGIN = re.compile(r"[^@\\\s]{20,}")
+
+
+def connection_secrets(connection: Connection) -> Iterator[str]:
+    if connection.password:
+        yield str(connection.password)
+    if connection.login and _KEY_AS_LOGIN.fullmatch(str(connection.login)):
+        yield str(connection.login)
+    yield from url_passwords(connection.host or "")
+    if connection.extra and connection.extra.strip() != "{}":
+        yield from value_secrets(connection.extra)
+
+
+def value_secrets(text: str) -> Iterator[str]:
+    """A secret, and the parts of it that a task may print alone."""
+    parsed = _parsed(text)
+    # The lines of indented JSON would be masked one by one, the plain ones too.
+    yield json.dumps(parsed) if isinstance(parsed, dict | list) else text
+    yield from url_passwords(text)
+    if isinstance(parsed, dict | list | str):
+        yield from _fields(parsed, "", by_name=False)
+
+
+def settings_secrets(name: str, text: str) -> Iterator[str]:
+    """Settings are plain, but for sensitive names and passwords in URLs."""
+    parsed = _parsed(text)
+    if isinstance(parsed, dict | list):
+        return _fields(parsed, "" if isinstance(parsed, dict) else name, by_name=True)
+    return _fields(text, name, by_name=True)
+
+
+def url_passwords(text: str) -> Iterator[str]:
+    for password in _URL_PASSWORD.findall(text):
+        yield from (password, unquote(password))
+
+
+def is_sensitive(name: str) -> bool:
+    """By Airflow's list, which `[core] sensitive_var_conn_names` extends."""
+    return bool(redact("", name))
+
+
+def _fields(value: Any, key: str, *, by_name: bool) -> Iterator[str]:
+    sensitive = is_sensitive(key)
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _fields(item, inner, by_name=by_name and not sensitive)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _fields(item, key, by_name=by_name)
+    elif value is not None and not isinstance(value, bool):
+        text = str(value)
+        if sensitive or not (by_name or _PLAIN_KEY.fullmatch(key) or _SMALL_NUMBER.fullmatch(text)):
+            yield from value_secrets(text)
+        else:
+            yield from url_passwords(text)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text.lstrip("\ufeff"))
+    except ValueError:
+        return None

@@ -1,0 +1,8 @@
+from airflow.plugins_manager import AirflowPlugin
+
+from podyard.secrets import listener
+
+
+class SecretsPlugin(AirflowPlugin):
+    name = "podyard_secrets"
+    listeners = [listener]

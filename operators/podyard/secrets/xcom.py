@@ -1,0 +1,23 @@
+"""Airflow's `[core] xcom_backend`."""
+
+from typing import Any
+
+from airflow.sdk.bases.xcom import BaseXCom
+from airflow.sdk.exceptions import AirflowFailException
+
+from podyard.secrets.masking import holds_secret, redact
+
+
+class SecretFreeXCom(BaseXCom):
+    """Refuses a value that holds a secret. Masking it would hand the next task wrong data."""
+
+    @staticmethod
+    def serialize_value(value: Any, *, key: str | None = None, **identity: Any) -> Any:
+        stored = BaseXCom.serialize_value(value, key=key, **identity)
+        if holds_secret([key, stored]):
+            # Another try would do the task's work again, and fail again.
+            raise AirflowFailException(
+                f"The XCom {redact(key)!r} holds a secret, so it was not stored. Pass on the secret's name, and let "
+                "the next task read it. If the value is a plain setting, keep it in the pipeline's own Variable."
+            )
+        return stored
