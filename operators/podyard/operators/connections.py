@@ -1,0 +1,135 @@
+"""Airflow's connections, as fields of a load's spec. Each is read as its own provider's hook would read it."""
+
+import json
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from airflow.sdk import Connection
+
+Fields = dict[str, Any]
+
+_NOT_FOR_LIBPQ = {"ca", "client_encoding", "cursor", "sqlalchemy_query", "sqlalchemy_scheme"}
+# What HttpHook reads as settings. It sends every other extra as a header.
+_NOT_HEADERS = {"allow_redirects", "cert", "check_response", "max_redirects", "proxies", "proxy", "stream", "timeout"}
+_NOT_HEADERS |= {"trust_env", "verify", "verify_ssl", "auth", "ca", "headers"}
+_SECRET_OF_AUTH = {"bearer": "token", "basic": "password", "api_key": "key", "oauth2": "client_secret"}
+
+
+def postgres(connection: Connection) -> Fields:
+    if connection.conn_type not in (None, "", "postgres", "postgresql", "generic"):
+        raise ValueError(f"the connection {connection.conn_id!r} is for {connection.conn_type}, not PostgreSQL")
+    extra = connection.extra_dejson
+    _refuse(connection, "iam", "redshift")
+    host = _host(connection)
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else quote(host, safe="[]:")
+    login = f"{quote(connection.login, safe='')}@" if connection.login else ""
+    query = urlencode({name: extra[name] for name in extra if name not in _NOT_FOR_LIBPQ}, quote_via=quote)
+    url = f"postgresql://{login}{host}:{connection.port or 5432}/{quote(connection.schema or '', safe='')}"
+    return _given(url=f"{url}?{query}" if query else url, password=connection.password)
+
+
+def bucket(connection: Connection, location: str) -> Fields:
+    extra = connection.extra_dejson
+    if location.lower().startswith("gs://"):
+        _refuse(connection, "key_path", "key_secret_name", "credential_config_file", "impersonation_chain")
+        return _given(
+            service_account_key=_as_text(extra.get("keyfile_dict")),
+            access_token=extra.get("access_token"),
+            endpoint=extra.get("endpoint_url"),
+            anonymous=extra.get("is_anonymous"),
+        )
+    _refuse(connection, "role_arn", "profile_name")
+    return _given(
+        access_key=connection.login or extra.get("aws_access_key_id"),
+        secret_key=connection.password or extra.get("aws_secret_access_key"),
+        session_token=extra.get("aws_session_token"),
+        region=extra.get("region_name"),
+        endpoint=extra.get("service_config", {}).get("s3", {}).get("endpoint_url") or extra.get("endpoint_url"),
+        anonymous=extra.get("config_kwargs", {}).get("signature_version") == "unsigned",
+    )
+
+
+def smb(connection: Connection) -> Fields:
+    return _given(**_server(connection), share=connection.schema, **_extras(connection, "domain", "encrypt"))
+
+
+def imap(connection: Connection) -> Fields:
+    # There is no plain text: what Airflow calls "no SSL" starts in the clear and must upgrade.
+    starts_plain = str(connection.extra_dejson.get("use_ssl")).lower() == "false"
+    fields = _given(**_server(connection), tls="starttls" if starts_plain else None)
+    return fields | _extras(connection, "ca", "tls", "access_token", "oauth2")
+
+
+def http(connection: Connection, endpoint: str) -> Fields:
+    extra = connection.extra_dejson
+    _refuse(connection, "cert", "proxy", "proxies")
+    headers = {name: _as_text(extra[name]) for name in extra if name not in _NOT_HEADERS} | extra.get("headers", {})
+    fields = _given(url=_address(connection, endpoint), auth=_auth(connection), headers=headers)
+    return fields | _extras(connection, "ca", "timeout")
+
+
+def _address(connection: Connection, endpoint: str) -> str:
+    host = _host(connection)
+    # In a URI such as https://host/v1, Airflow takes the scheme for the type and the path for the schema.
+    if "://" not in host:
+        names_scheme = connection.schema in ("http", "https")
+        scheme = connection.schema if names_scheme else "https" if connection.conn_type == "https" else "http"
+        host = f"{scheme}://{host}"
+    base = urlsplit(host)
+    if connection.port and not base.port:
+        base = base._replace(netloc=f"{base.netloc}:{connection.port}")
+    if connection.schema not in (None, "", "http", "https"):
+        base = base._replace(path=f"{base.path.rstrip('/')}/{connection.schema}")
+    if not endpoint.lower().startswith(("http://", "https://")):
+        return f"{base.geturl().rstrip('/')}/{endpoint.lstrip('/')}" if endpoint else base.geturl()
+    if _origin(endpoint) != _origin(base.geturl()):
+        raise ValueError(f"the connection {connection.conn_id!r} is for {base.scheme}://{base.netloc}, not {endpoint}")
+    return endpoint
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _auth(connection: Connection) -> Fields | None:
+    auth = connection.extra_dejson.get("auth") or {}
+    auth = {"kind": auth} if isinstance(auth, str) else auth
+    if not auth and not connection.password and not connection.login:
+        return None
+    kind = auth.get("kind") or ("basic" if connection.login else "bearer")
+    if kind not in _SECRET_OF_AUTH:
+        raise ValueError(f"the `auth` of connection {connection.conn_id!r} must be one of {', '.join(_SECRET_OF_AUTH)}")
+    user = {"basic": {"username": connection.login}, "oauth2": {"client_id": connection.login}}.get(kind, {})
+    return {"kind": kind, **user, _SECRET_OF_AUTH[kind]: connection.password or "", **auth}
+
+
+def _server(connection: Connection) -> Fields:
+    login = {"username": connection.login, "password": connection.password}
+    return {"host": _host(connection), "port": connection.port, **login}
+
+
+def _host(connection: Connection) -> str:
+    if not connection.host:
+        raise ValueError(f"the connection {connection.conn_id!r} has no host")
+    return connection.host
+
+
+def _extras(connection: Connection, *names: str) -> Fields:
+    extra = connection.extra_dejson
+    return {name: extra[name] for name in names if extra.get(name) is not None}
+
+
+def _refuse(connection: Connection, *names: str) -> None:
+    """To ignore one of these would be to connect in another way, or as someone else, than the connection says."""
+    for name in names:
+        if connection.extra_dejson.get(name):
+            raise ValueError(f"the connection {connection.conn_id!r} sets `{name}`, which loaders do not support")
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _given(**fields: Any) -> Fields:
+    return {name: value for name, value in fields.items() if value}

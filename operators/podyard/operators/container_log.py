@@ -1,0 +1,115 @@
+"""A container's log, each line once, however often the connection drops.
+
+The kubelet can resume only from a whole second, and stdout and stderr are not in strict order of time. So a reader
+resumes a little early, and drops the lines that it has had, which it knows by their nanosecond stamps and text.
+"""
+
+import re
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from kubernetes.client import ApiException, CoreV1Api
+
+from podyard.operators.streams import API_ERRORS, Stream, whole_lines
+
+GAP_NOTICE = "WARNING: the node rotated this log while it was not being read. Lines may be missing here."
+
+_STAMP = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+(Z|[+-]\d\d:\d\d) ")
+_OVERLAP = timedelta(seconds=1)
+# Far below the size at which a kubelet rotates a log, which is 10 MiB by default.
+_SURELY_ONE_FILE = 1 << 20
+
+
+class Cursor:
+    """How far a log has been read."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._recent: deque[tuple[datetime, list[bytes]]] = deque()
+        self._repeats: Counter[bytes] = Counter()
+        self._expects_repeat = False
+
+    def rewind(self) -> dict[str, str]:
+        """Prepare for a new request, and return the query that resumes the log."""
+        if not self._recent:
+            return {}
+        self._repeats = Counter(line for _, lines in self._recent for line in lines)
+        self._expects_repeat = True
+        return {"sinceTime": f"{self._recent[-1][0] - _OVERLAP:%Y-%m-%dT%H:%M:%SZ}"}
+
+    def advance(self, lines: list[bytes]) -> list[str]:
+        """Return the new ones among `lines`, each as its stamp, a space and its text."""
+        # A line with no stamp is the kubelet's own complaint, or the end of a line from before `sinceTime`.
+        lines = list(filter(_STAMP.match, lines))
+        gap = False
+        if lines and self._expects_repeat:
+            gap, self._expects_repeat = lines[0] not in self._repeats, False
+        if self._repeats:
+            lines = [line for line in lines if not self._is_repeat(line)]
+        if not lines:
+            return []
+        self._remember(lines)
+        text = b"\n".join(lines)
+        self.size += len(text)
+        fresh = text.decode(errors="backslashreplace").split("\n")
+        return [f"{fresh[0].partition(' ')[0]} {GAP_NOTICE}", *fresh] if gap else fresh
+
+    def _is_repeat(self, line: bytes) -> bool:
+        if not self._repeats.get(line):
+            return False
+        self._repeats[line] -= 1
+        return True
+
+    def _remember(self, lines: list[bytes]) -> None:
+        second = datetime.fromisoformat(lines[-1].partition(b" ")[0].decode()).astimezone(UTC).replace(microsecond=0)
+        second = max(second, self._recent[-1][0]) if self._recent else second
+        self._recent.append((second, lines))
+        while self._recent[0][0] < second - 2 * _OVERLAP:
+            self._recent.popleft()
+
+
+class ContainerLog(Stream):
+    def __init__(self, client: CoreV1Api, namespace: str, pod: str, container: str) -> None:
+        super().__init__(client)
+        self._path = f"namespaces/{namespace}/pods/{pod}/log"
+        self._container = container
+        self._cursor = Cursor()
+        self._ended = threading.Event()
+        self._following = False
+
+    def read(self) -> Iterator[list[str]]:
+        """Follow the log until `finish`, then read what is left."""
+        while not self.closed.is_set():
+            self._following = follow = not self._ended.is_set()
+            try:
+                response = self.open(
+                    self._path, container=self._container, timestamps=True, follow=follow, **self._cursor.rewind()
+                )
+                if follow and self._ended.is_set():
+                    self.cut()
+                for lines in whole_lines(response, keep_tail=not follow):
+                    if fresh := self._cursor.advance(lines):
+                        yield fresh
+                if not follow:
+                    return
+            except API_ERRORS as error:
+                if isinstance(error, ApiException) and error.status in (403, 404):
+                    raise
+            (self._ended if follow else self.closed).wait(0.5)
+
+    def finish(self) -> None:
+        """Note that the container has ended."""
+        self._ended.set()
+        # The kubelet takes up to a second to end a followed log. But only a followed log crosses a rotation.
+        if self._cursor.size < _SURELY_ONE_FILE:
+            self.stop_following()
+
+    def stop_following(self) -> None:
+        if self._following:
+            self.cut()
+
+    def close(self) -> None:
+        super().close()
+        self._ended.set()

@@ -1,0 +1,28 @@
+"""Runs a load as a process of this machine, for `podyard run`."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+def load_command(spec: str | Path, result: str | Path) -> list[str]:
+    return ["load", "--spec", str(spec), "--result-file", str(result)]
+
+
+def load_locally(spec: bytes, log: Callable[[str], None]) -> tuple[int, str]:
+    """The exit code, and what would have been the termination message."""
+    with TemporaryDirectory() as private:
+        spec_file, result_file = Path(private, "spec.json"), Path(private, "result.json")
+        spec_file.write_bytes(spec)
+        result_file.touch()
+        command = [sys.executable, "-c", "from podyard.cli import main; main()", *load_command(spec_file, result_file)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+            try:
+                for line in process.stdout or ():
+                    log(line.decode(errors="backslashreplace").rstrip("\n"))
+                process.wait()
+            finally:
+                process.kill()
+        return process.returncode, result_file.read_text("utf-8")

@@ -1,0 +1,91 @@
+"""A loader's flat options, sorted into the parts of a load's spec and checked against it."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from podyard.loaders.formats.options import ReadOptions
+from podyard.loaders.sources.spec import FileSource, HttpSource, ImapSource, RestSource, SmbSource
+from podyard.loaders.spec import LoadSpec
+from podyard.operators.options import is_deferred
+
+Fields = dict[str, Any]
+
+_SOURCES: dict[str, type[BaseModel]] = {
+    "file": FileSource,
+    "http": HttpSource,
+    "smb": SmbSource,
+    "imap": ImapSource,
+    "rest": RestSource,
+}
+_OF_THE_LOAD = ("mode", "key", "on_change", "shard")
+_OF_A_TABLE = ("table", "lock_timeout")
+SHARED_OPTIONS = frozenset({*_OF_THE_LOAD, *_OF_A_TABLE, *ReadOptions.model_fields, "destination"})
+
+
+def spec_fields(options: Mapping[str, Any], source: Fields) -> Fields:
+    """The spec without credentials. `source` has what the loader made of its own options; others go to it as they are."""
+    fields = _picked(options, _OF_THE_LOAD)
+    if isinstance(fields.get("key"), str) and not is_deferred(fields["key"]):
+        fields["key"] = [fields["key"]]
+    destination = _picked(options, _OF_A_TABLE)
+    if "destination" in options:
+        destination |= {"kind": "parquet", "url": options["destination"]}
+    return fields | {
+        "source": source,
+        "destination": {"kind": "postgres"} | destination,
+        "read": _picked(options, ReadOptions.model_fields),
+    }
+
+
+def check_literals(fields: Fields) -> None:
+    """Refuse what is wrong already while a DAG is parsed.
+
+    Part by part, because pydantic checks how options fit together only if each is valid, and a template may not be.
+    """
+    source_model = _SOURCES[fields["source"]["kind"]]
+    stand_ins = {
+        "source": {"kind": "file", "path": "x"},
+        "read": {},
+        "destination": {"url": "x"} | fields["destination"],
+    }
+    parts = [(source_model, fields["source"]), (ReadOptions, fields["read"]), (LoadSpec, fields | stand_ins)]
+    _raise([fault for model, part in parts for fault in _faults(model, part, _may_come_right)])
+
+
+def check(fields: Fields) -> LoadSpec:
+    _raise(list(_faults(LoadSpec, fields, lambda _: False)))
+    return LoadSpec.model_validate(fields)
+
+
+def _faults(model: type[BaseModel], fields: Fields, excused: Callable[[Any], bool]) -> Iterator[str]:
+    try:
+        model.model_validate(fields)
+    except ValidationError as invalid:
+        errors = invalid.errors()
+    else:
+        return
+    # A union fails once for each of its members, and the others know nothing of a template deep within one.
+    excused_options = {error["loc"][:1] for error in errors if excused(error)} if model is not LoadSpec else set()
+    for error in errors:
+        certain = error["type"] == "extra_forbidden"
+        if certain or not (excused(error) or error["loc"][:1] in excused_options):
+            location = error["loc"][1:] if error["loc"][:1] == ("read",) else error["loc"]
+            location = location[2:] if location[:1] in (("source",), ("destination",)) else location
+            message = "no such option" if certain else error["msg"].removeprefix("Value error, ")
+            yield f"{'.'.join(map(str, location))}: {message}" if location else message
+
+
+def _may_come_right(error: Any) -> bool:
+    value = error["input"]
+    return is_deferred(value.get("kind") if error["type"] == "union_tag_invalid" else value)
+
+
+def _raise(faults: list[str]) -> None:
+    if faults:
+        raise ValueError("; ".join(faults))
+
+
+def _picked(options: Mapping[str, Any], names: Collection[str]) -> Fields:
+    return {name: options[name] for name in names if name in options}

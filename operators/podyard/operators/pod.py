@@ -1,0 +1,274 @@
+"""KubernetesPodOperator, with its way of building a pod and another way of running it."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.cncf.kubernetes.callbacks import ExecutionMode
+from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
+from airflow.providers.cncf.kubernetes.utils.pod_manager import OnFinishAction, OnKillAction
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+from kubernetes import client as k8s
+from kubernetes.utils import parse_quantity
+
+from podyard.operators import diagnosis
+from podyard.operators.attendance import Attendance, Orders
+from podyard.operators.handover import Handover, Reference
+from podyard.operators.launch import CHECKED_LABEL, Launcher, Patience, PodError, is_finished, name_of
+from podyard.operators.orphans import LEASE_LABEL
+from podyard.operators.relay import Relay
+from podyard.operators.streams import API_ERRORS
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+MEMORY_SETTING = 'the task\'s `memory` argument, such as memory="2Gi"'
+STOCK_RESULT_PATH = "/airflow/xcom/return.json"
+
+
+class PodOperator(KubernetesPodOperator):
+    """Runs any image in the team's namespace. What it writes to `/dev/termination-log` is the task's result.
+
+    Takes all of KubernetesPodOperator's arguments, and these:
+
+    :param secret_env: variables of the container, each a `FromSecret` or a `FromConnection`.
+    :param secret_files: the same, by absolute path.
+    :param memory: what the container reserves and may use, such as `2Gi`.
+    :param cpu: the cores that it reserves, such as `500m`.
+    :param do_xcom_push: True moves the result to `/airflow/xcom/return.json`, where images written for
+        KubernetesPodOperator put it. False drops it.
+    """
+
+    template_fields: Sequence[str] = (*KubernetesPodOperator.template_fields, "secret_env", "secret_files")
+
+    def __init__(
+        self,
+        *,
+        secret_env: Mapping[str, Reference] | None = None,
+        secret_files: Mapping[str, Reference] | None = None,
+        memory: str | None = None,
+        cpu: str | float | None = None,
+        do_xcom_push: bool | None = None,
+        kubernetes_conn_id: str | None = None,
+        startup_timeout_seconds: int = 600,
+        log_pod_spec_on_failure: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        # A triggerer holds the database's URL, and so is given no rights over pods.
+        kwargs["deferrable"] = False
+        super().__init__(
+            do_xcom_push=do_xcom_push is not False,
+            kubernetes_conn_id=kubernetes_conn_id,
+            startup_timeout_seconds=startup_timeout_seconds,
+            log_pod_spec_on_failure=log_pod_spec_on_failure,
+            **kwargs,
+        )
+        self.secret_env, self.secret_files = dict(secret_env or {}), dict(secret_files or {})
+        self.memory, self.cpu = memory, cpu
+        self.result_path = STOCK_RESULT_PATH if do_xcom_push else None
+        self._launcher: Launcher | None = None
+        self._told_to_stop = False
+        for name, reference in (self.secret_env | self.secret_files).items():
+            if not isinstance(reference, Reference):
+                raise TypeError(f"{name} must be a FromSecret or a FromConnection. Plain values go in `env_vars`.")
+        if relative := [path for path in self.secret_files if not path.startswith("/")]:
+            raise ValueError(f"secret_files needs absolute paths, not {relative[0]!r}")
+        if memory is not None and parse_quantity(memory) < 4 << 20:
+            raise ValueError(f"memory={memory!r} is too little for any container: give a unit, as in 512Mi or 2Gi")
+        if cpu is not None:
+            parse_quantity(cpu)
+
+    def build_pod_request_obj(self, context: "Context | None" = None, *, dry_run: bool = False) -> k8s.V1Pod:
+        from podyard import settings
+
+        if team := settings.own_team():
+            self.namespace = settings.current().team_namespace(team)
+        # To the base class, a result means a sidecar.
+        pushes, self.do_xcom_push = self.do_xcom_push, False
+        try:
+            pod = super().build_pod_request_obj(context, dry_run=dry_run)
+        finally:
+            self.do_xcom_push = pushes
+        container = self._base_container(pod)
+        container.termination_message_path = self.result_path or container.termination_message_path
+        if self.memory or self.cpu:
+            container.resources = _resized(container.resources, self.memory, self.cpu)
+        return pod
+
+    def execute(self, context: "Context") -> Any:
+        if runs_locally() and not (self.kubernetes_conn_id or self.config_file or self.cluster_context):
+            raise AirflowFailException("A pod needs a cluster: name one with `cluster_context` or `config_file`.")
+        handover = self.collect_handover(context)
+        self.name = self._set_name(self.name)
+        try:
+            return self.conclude(self._run(handover, context), context)
+        except PodError as error:
+            self.log.error("%s", error)
+            raise (AirflowFailException if error.hopeless else AirflowException)(str(error)) from None
+
+    def collect_handover(self, context: "Context") -> Handover:
+        """The values that the pod gets and its spec must not show."""
+        return Handover(
+            env={name: reference.fetch().encode() for name, reference in self.secret_env.items()},
+            files={path: reference.fetch().encode() for path, reference in self.secret_files.items()},
+        )
+
+    def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
+        """Turn the finished pod into the task's result, or its failure."""
+        ended = self.base_container_end(pod)
+        if ended and ended.exit_code in self.skip_on_exit_code and not diagnosis.why_disrupted(pod):
+            raise AirflowSkipException(f"Pod {name_of(pod)} ended with exit code {ended.exit_code}.")
+        if cause := diagnosis.why_died(pod, MEMORY_SETTING):
+            raise PodError(f"{cause}\n{pod}" if self.log_pod_spec_on_failure else cause)
+        if not (self.do_xcom_push and ended and ended.message):
+            return None
+        # The kubelet cuts a message without a word: at 4 KB, and at 12 KB for all of a pod's containers.
+        limit = min(4096, 12288 // len(diagnosis.container_statuses(pod)))
+        if len(ended.message.encode()) >= limit:
+            raise PodError(f"The pod's result must be under {limit} bytes. Store it, and return where.", hopeless=True)
+        try:
+            return json.loads(ended.message)
+        except ValueError as error:
+            if self.result_path:
+                raise PodError(f"{self.result_path} is not JSON: {error}") from None
+            return ended.message.removesuffix("\n")
+
+    def base_container_end(self, pod: k8s.V1Pod) -> k8s.V1ContainerStateTerminated | None:
+        statuses = diagnosis.container_statuses(pod)
+        return next((s.state.terminated for s in statuses if s.name == self.base_container_name and s.state), None)
+
+    def on_kill(self) -> None:
+        # A signal handler calls this, and SIGKILL follows within seconds, so the pod goes first.
+        if not self._told_to_stop:
+            self._told_to_stop = True
+            self._let_go(keep=self.on_kill_action == OnKillAction.KEEP_POD)
+
+    def _run(self, handover: Handover, context: "Context") -> k8s.V1Pod:
+        self.pod_request_obj = request = self.build_pod_request_obj(context)
+        assert request.metadata and request.metadata.namespace and request.spec
+        if handover:
+            handover.attach(request.spec, self._base_container(request))
+        self._notify("on_pod_manifest_created", context, pod_request=request)
+        self._launcher = launcher = Launcher(
+            self.client, request.metadata.namespace, self.log, lambda: self._told_to_stop
+        )
+        scheduling = Patience(self.log, self.schedule_timeout_seconds, "schedule_timeout_seconds")
+        # An earlier pod's secrets may have been rotated since, and this try could not mask them.
+        self.pod = launcher.take_over(request, reattach=self.reattach_on_restart and not handover)
+        keep = False
+        try:
+            if not self.pod:
+                self.pod = launcher.create(request, scheduling)
+                if handover:
+                    launcher.hand_over(self.pod, handover, scheduling)
+            finished = self._attend(launcher, self.pod, scheduling, context)
+            self._notify("on_pod_completion", context, pod=finished)
+            self._notify("on_pod_teardown", context, pod=finished)
+            return finished
+        except AirflowTaskTimeout:
+            task = context["ti"]
+            keep = self.on_kill_action == OnKillAction.KEEP_POD and task.try_number <= task.max_tries
+            raise
+        finally:
+            pod = self.pod
+            self._let_go(keep=keep or (self._told_to_stop and self.on_kill_action == OnKillAction.KEEP_POD))
+            if pod and not keep:
+                self._notify("on_pod_cleanup", context, pod=pod)
+
+    def _attend(self, launcher: Launcher, pod: k8s.V1Pod, scheduling: Patience, context: "Context") -> k8s.V1Pod:
+        # All this is done while the pod starts, and so takes no time.
+        context["ti"].xcom_push(key="pod_name", value=name_of(pod))
+        context["ti"].xcom_push(key="pod_namespace", value=launcher.namespace)
+        launcher.remove_orphans()
+        self._notify("on_pod_creation", context, pod=pod)
+        assert pod.spec
+        orders = Orders(
+            logs_of=_chosen(self.init_container_logs, pod.spec.init_containers or [])
+            | _chosen(self.get_logs and self.container_logs, pod.spec.containers),
+            scheduling=scheduling,
+            startup=partial(Patience, self.log, self.startup_timeout_seconds, "startup_timeout_seconds"),
+            log_events=self.log_events_on_startup,
+            on_start=lambda started: self._notify("on_pod_starting", context, pod=started),
+            on_line=self._report_progress if self.callbacks else None,
+        )
+        attendance = Attendance(launcher, pod, Relay(self.log.log, self._format_line), orders)
+        failed = True
+        try:
+            attendance.run()
+            failed = diagnosis.why_died(attendance.pod, MEMORY_SETTING) is not None
+        finally:
+            self.remote_pod = attendance.pod
+            if failed and self.log_events_on_failure:
+                self._read_pod_events(pod, reraise=False)
+        return attendance.pod
+
+    def _let_go(self, *, keep: bool) -> None:
+        """Delete the pod, unless it is to be kept. An unfinished one would be at work beside the next try's."""
+        pod, self.pod = self.pod, None
+        if not pod or not self._launcher:
+            return
+        last = self.remote_pod or pod
+        try:
+            if keep:
+                self._launcher.label(pod, {LEASE_LABEL: None})
+            elif is_finished(last) and self._keeps_finished(last):
+                self._launcher.label(pod, {LEASE_LABEL: None, CHECKED_LABEL: "True"})
+            else:
+                self._launcher.delete(pod)
+        except API_ERRORS as error:
+            self.log.warning("Could not clean up pod %s, which goes when its lease ends: %s", name_of(pod), error)
+
+    def _keeps_finished(self, pod: k8s.V1Pod) -> bool:
+        if self.on_finish_action == OnFinishAction.DELETE_SUCCEEDED_POD:
+            return diagnosis.why_died(pod, MEMORY_SETTING) is not None
+        return self.on_finish_action != OnFinishAction.DELETE_POD
+
+    def _base_container(self, pod: k8s.V1Pod) -> k8s.V1Container:
+        assert pod.spec
+        return next(container for container in pod.spec.containers if container.name == self.base_container_name)
+
+    def _format_line(self, container: str, line: str) -> str:
+        if self.log_formatter:
+            return self.log_formatter(container, line)
+        return f"[{container}] {line}" if self.container_name_log_prefix_enabled else line
+
+    def _notify(self, moment: str, context: "Context", **pod: k8s.V1Pod) -> None:
+        for callback in self.callbacks:
+            getattr(callback, moment)(
+                client=self.client, mode=ExecutionMode.SYNC, operator=self, context=context, **pod
+            )
+
+    def _report_progress(self, container: str, stamp: str, line: str) -> None:
+        import pendulum
+
+        details: dict[str, Any] = {"container_name": container, "timestamp": pendulum.parse(stamp), "pod": self.pod}
+        for callback in self.callbacks:
+            callback.progress_callback(line=line, client=self.client, mode=ExecutionMode.SYNC, **details)
+
+
+def runs_locally() -> bool:
+    """Under `podyard run`."""
+    return os.environ.get("PODYARD_LOCAL") == "1"
+
+
+def _chosen(choice: Iterable[str] | str | bool | None, containers: list[k8s.V1Container]) -> set[str]:
+    names = {container.name for container in containers}
+    if choice is None or isinstance(choice, bool):
+        return names if choice else set()
+    return names & ({choice} if isinstance(choice, str) else set(choice))
+
+
+def _resized(
+    resources: k8s.V1ResourceRequirements | None, memory: str | None, cpu: str | float | None
+) -> k8s.V1ResourceRequirements:
+    resources = resources or k8s.V1ResourceRequirements()
+    requests, limits = dict(resources.requests or {}), dict(resources.limits or {})
+    if memory:
+        requests["memory"] = limits["memory"] = str(memory)
+    if cpu:
+        requests["cpu"] = str(cpu)
+        if "cpu" in limits:
+            limits["cpu"] = max(limits["cpu"], str(cpu), key=parse_quantity)
+    return k8s.V1ResourceRequirements(requests=requests, limits=limits, claims=resources.claims)
