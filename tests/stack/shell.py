@@ -1,6 +1,7 @@
 """Paths, subprocesses, deadlines and progress lines: the plumbing that every step shares."""
 
 import fcntl
+import hashlib
 import shlex
 import subprocess
 import sys
@@ -78,3 +79,7 @@ def locked(file: Path, *, shared: bool = False, timeout: float = 1800) -> Iterat
 
         wait_for(f"another process to release {file}", acquire, timeout, interval=0.2)
         yield
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

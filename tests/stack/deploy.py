@@ -1,0 +1,162 @@
+"""Bring a cluster to the state of the working tree. Each step does nothing if its inputs are unchanged."""
+
+import json
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.stack import diagnosis, images, pushes
+from tests.stack.cluster import Cluster, External, close_forwards
+from tests.stack.demo import services, vault
+from tests.stack.embedded import lifecycle
+from tests.stack.shell import ROOT, STATE, StackError, fingerprint, locked, say, step, tail, wait_for
+from tests.stack.stack import Stack
+
+CHART = ROOT / "charts/podyard"
+DEMO_VALUES = ROOT / "tests/stack/demo/values.yaml"
+TEST_VALUES = ROOT / "tests/cluster/values.yaml"
+CONTEXTS = STATE / "contexts"
+OWNED = {"podyard/demo": "true"}
+HELM_SECONDS = 600
+
+
+def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
+    stack = Stack(cluster)
+    with locked(STATE / "deploy.lock"):
+        references = _start_with_images(cluster)
+        _claim_namespaces(stack)
+        services.install(cluster, references.pop("demo"), references["postgres"])
+        with step("Starting Vault, the warehouse and the sources"):
+            _wait_for_services(stack)
+            vault.fill(stack.vault, stack.passwords, DEMO_VALUES, stack.release)
+        if for_tests:
+            _store_git_login(stack)
+        _install(stack, [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES], references)
+        if for_tests:
+            with step("Pushing the DAGs"):
+                pushes.push_dags(stack)
+    return stack
+
+
+def _start_with_images(cluster: Cluster) -> dict[str, str]:
+    cluster.check()
+    with ThreadPoolExecutor() as pool:
+        starting = pool.submit(cluster.start)
+        recipes = images.product() | {"demo": services.recipe()}
+        built = {name: images.build(recipe, cluster.builder) for name, recipe in recipes.items()}
+        starting.result()
+    cluster.prepare()
+    return {name: cluster.deliver(image) for name, image in built.items()}
+
+
+def _claim_namespaces(stack: Stack) -> None:
+    """The demo keeps out of namespaces that it did not make, since `make down` deletes them."""
+    existing = {each.metadata.name: each.metadata.labels for each in stack.core.list_namespace().items}
+    levels = {stack.namespace: "restricted", services.NAMESPACE: "baseline"}
+    for name in (*levels, *map(stack.team_namespace, stack.teams)):
+        if (
+            name in existing
+            and not OWNED.items() <= existing.get(name if name in levels else stack.namespace, {}).items()
+        ):
+            raise StackError(
+                f"{stack.cluster.context} has a namespace {name} that is not the demo's; use another cluster"
+            )
+    if isinstance(stack.cluster, External):
+        CONTEXTS.mkdir(parents=True, exist_ok=True)
+        (CONTEXTS / fingerprint(stack.cluster.context)).write_text(stack.cluster.context)
+    for name in levels.keys() - existing.keys():
+        labels = OWNED | {"pod-security.kubernetes.io/enforce": levels[name]}
+        stack.core.create_namespace({"metadata": {"name": name, "labels": labels}})
+
+
+def _store_git_login(stack: Stack) -> None:
+    if not stack.core.list_namespaced_secret(stack.namespace, field_selector="metadata.name=git-login").items:
+        login = {"username": "podyard", "password": stack.passwords["git"], "ca.crt": stack.passwords["tls.crt"]}
+        stack.core.create_namespaced_secret(stack.namespace, {"metadata": {"name": "git-login"}, "stringData": login})
+
+
+def _wait_for_services(stack: Stack) -> None:
+    def ready() -> bool:
+        _give_up_on_hopeless_pods(stack, services.NAMESPACE)
+        return all(
+            each.status.observed_generation == each.metadata.generation
+            and each.status.replicas == each.status.updated_replicas == each.status.available_replicas == 1
+            for each in stack.cluster.apps.list_namespaced_deployment(services.NAMESPACE).items
+        )
+
+    with stack.explained(services.NAMESPACE):
+        wait_for("the demo's services", ready, timeout=400, interval=2)
+
+
+def _install(stack: Stack, values: list[Path], references: dict[str, str]) -> None:
+    files = [*sorted(file for file in CHART.rglob("*") if file.is_file()), *values]
+    inputs = fingerprint(json.dumps([references, *(file.read_text() for file in files)]))
+    latest = _latest_revision(stack)
+    if latest.get("status") == "deployed" and latest.get("inputs") == inputs:
+        return
+    options = [f"--values={file}" for file in values] + [f"--set-json=images.overrides={json.dumps(references)}"]
+    options += [f"--labels=inputs={inputs}", "--history-max=3", "--force-conflicts"]
+    options += ["--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
+    command = stack.cluster.helm_command("upgrade", "--install", stack.release, CHART, "-n", stack.namespace, *options)
+    with step("helm upgrade --install --wait"), stack.explained(stack.namespace):
+        _run_watched(stack, command)
+    close_forwards()
+
+
+def _latest_revision(stack: Stack) -> dict[str, str]:
+    """Its labels. Asking Helm would take seconds under emulation."""
+    records = stack.core.list_namespaced_secret(stack.namespace, label_selector=f"owner=helm,name={stack.release}")
+    return max((each.metadata.labels for each in records.items), key=lambda labels: int(labels["version"]), default={})
+
+
+def _run_watched(stack: Stack, command: list[str]) -> None:
+    """Show the pods coming up, and stop Helm as soon as one of them cannot."""
+    older = {pod.metadata.uid for pod in stack.core.list_namespaced_pod(stack.namespace).items}
+    shown = set()
+
+    def ended() -> bool:
+        for pod in _give_up_on_hopeless_pods(stack, stack.namespace, older):
+            if diagnosis.is_settled(pod) and pod.metadata.name not in shown:
+                shown.add(pod.metadata.name)
+                say(f"      {pod.metadata.name} is {'done' if pod.status.phase == 'Succeeded' else 'ready'}")
+        return helm.poll() is not None
+
+    with tempfile.TemporaryFile("w+") as log:
+        helm = subprocess.Popen(command, env=stack.cluster.environment, stdout=log, stderr=log)
+        try:
+            wait_for("Helm", ended, HELM_SECONDS + 120, interval=2)
+        finally:
+            helm.terminate()  # Helm then marks the release as failed, which the next upgrade accepts.
+            helm.wait(120)
+        log.seek(0)
+        if helm.returncode:
+            raise StackError(tail(log.read()))
+
+
+def _give_up_on_hopeless_pods(stack: Stack, namespace: str, older: set[str] = frozenset()) -> list:
+    pods = [pod for pod in stack.core.list_namespaced_pod(namespace).items if pod.metadata.uid not in older]
+    for pod in pods:
+        if diagnosis.is_hopeless(pod) and not pod.metadata.deletion_timestamp:
+            raise StackError(f"the pod {pod.metadata.name} cannot start")
+    return pods
+
+
+def down() -> None:
+    close_forwards()
+    for record in CONTEXTS.glob("*"):
+        with step(f"Removing the demo from {record.read_text()}"):
+            _uninstall(Stack(External(record.read_text())))
+        record.unlink()
+    if lifecycle.HOME.exists():
+        with step("Removing the embedded cluster"):
+            lifecycle.stop()
+
+
+def _uninstall(stack: Stack) -> None:
+    owned = [each.metadata.name for each in stack.core.list_namespace(label_selector="podyard/demo").items]
+    if stack.namespace in owned:
+        stack.helm("uninstall", stack.release, "-n", stack.namespace, "--ignore-not-found")
+        owned += map(stack.team_namespace, stack.teams)
+    objects = [f"clusterrolebinding/{services.NAMESPACE}", *(f"namespace/{name}" for name in owned)]
+    stack.kubectl("delete", "--ignore-not-found", *objects)

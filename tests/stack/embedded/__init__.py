@@ -1,0 +1,1 @@
+"""Upstream Kubernetes with real pods, in private Linux namespaces: kind without Docker."""

@@ -1,0 +1,34 @@
+"""`bridge.py FD HOST PORT`: runs inside the node, and relays a listening socket that was opened on the host.
+
+This is the only way in. Nothing in the cluster can use it to get out.
+"""
+
+import contextlib
+import socket
+import sys
+from threading import Thread
+
+
+def copy(source: socket.socket, target: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(1 << 16):
+            target.sendall(data)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_WR)
+
+
+def relay(client: socket.socket, address: tuple[str, int]) -> None:
+    with client, contextlib.suppress(OSError), socket.create_connection(address, timeout=10) as server:
+        server.settimeout(None)
+        for end in (client, server):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        upstream = Thread(target=copy, args=(client, server))
+        upstream.start()
+        copy(server, client)
+        upstream.join()
+
+
+if __name__ == "__main__":
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    while True:
+        Thread(target=relay, args=(listener.accept()[0], (sys.argv[2], int(sys.argv[3])))).start()

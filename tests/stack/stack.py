@@ -1,0 +1,131 @@
+"""A handle on the installed stack, for the demo and for tests. Each part connects when it is first used."""
+
+import base64
+import email
+import email.policy
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import hvac
+
+from tests.stack import diagnosis, pushes
+from tests.stack.airflow import Airflow, Run
+from tests.stack.cluster import Cluster
+from tests.stack.demo import services
+from tests.stack.shell import StackError
+
+
+class Stack:
+    release = "podyard"
+    namespace = "podyard"
+    teams = ("data_engineering", "machine_learning", "analytics")
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.kubectl, self.helm = cluster.kubectl, cluster.helm
+
+    @property
+    def core(self):
+        return self.cluster.core
+
+    def team_namespace(self, team: str) -> str:
+        return f"{self.release}-{team.replace('_', '-')}"
+
+    def pods(self, component: str) -> list:
+        """The release's pods of one component, but for those on their way out."""
+        labels = f"app.kubernetes.io/instance={self.release},app.kubernetes.io/component={component}"
+        pods = self.core.list_namespaced_pod(self.namespace, label_selector=labels).items
+        return [pod for pod in pods if not pod.metadata.deletion_timestamp]
+
+    def execute(self, component: str, *command: str, **options) -> str:
+        pod = self.pods(component)[0].metadata.name
+        return self.kubectl("exec", "-i", "-n", self.namespace, pod, "-c", "base", "--", *command, **options)
+
+    @cached_property
+    def images(self) -> dict[str, str]:
+        """The installed images by name: airflow, loader and postgres."""
+        variables = {each.name: each.value for each in self.pods("hub")[0].spec.containers[0].env}
+        return json.loads(variables["PODYARD_SETTINGS"])["images"]["overrides"]
+
+    @cached_property
+    def keys(self) -> dict[str, str]:
+        data = self.core.read_namespaced_secret(f"{self.release}-keys", self.namespace).data
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+    @cached_property
+    def passwords(self) -> dict[str, str]:
+        return services.passwords(self.cluster)
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.cluster.forward(self.namespace, f'{self.release}-api', 8080)}"
+
+    @property
+    def hub_url(self) -> str:
+        return f"http://127.0.0.1:{self.cluster.forward(self.namespace, f'{self.release}-hub', 8080)}"
+
+    @cached_property
+    def airflow(self) -> Airflow:
+        return Airflow(self.url, self.keys["admin-password"])
+
+    def start_dag(self, dag_id: str, conf: dict | None = None, **fields: object) -> Run:
+        return self.airflow.start_dag(dag_id, conf, **fields)
+
+    def run_dag(self, dag_id: str, conf: dict | None = None, *, expect: str | None = "success", **fields) -> Run:
+        with self.explained(*map(self.team_namespace, self.teams)):
+            return self.start_dag(dag_id, conf, **fields).wait(expect)
+
+    @contextmanager
+    def explained(self, *namespaces: str) -> Iterator[None]:
+        """Add the events and logs of these namespaces' troubled pods to a failure."""
+        try:
+            yield
+        except StackError as error:
+            raise StackError(f"{error}\n{diagnosis.report(self.core, *namespaces)}") from None
+
+    @cached_property
+    def vault(self) -> hvac.Client:
+        """With the root token."""
+        port = self.cluster.forward(services.NAMESPACE, "vault", 8200)
+        return hvac.Client(f"http://127.0.0.1:{port}", self.passwords["vault"], timeout=60)
+
+    def put_secret(self, path: str, **fields: object) -> None:
+        """Such as `put_secret("variables/analytics/name", value="text")`."""
+        self.vault.secrets.kv.v2.create_or_update_secret(path, fields)
+
+    @property
+    def warehouse_url(self) -> str:
+        port = self.cluster.forward(services.NAMESPACE, "warehouse", 5432)
+        return f"postgresql://warehouse:{self.passwords['warehouse']}@127.0.0.1:{port}/warehouse"
+
+    @property
+    def metadata_url(self) -> str:
+        port = self.cluster.forward(self.namespace, f"{self.release}-postgres", 5432)
+        return f"postgresql://airflow:{self.keys['postgres-password']}@127.0.0.1:{port}/airflow"
+
+    def warehouse(self, statement: str, *parameters: object) -> list[tuple]:
+        return _sql(self.warehouse_url, statement, parameters)
+
+    def metadata(self, statement: str, *parameters: object) -> list[tuple]:
+        return _sql(self.metadata_url, statement, parameters)
+
+    def push_dags(self, files: dict[str, str | None] | None = None, *, wait: bool = True) -> None:
+        pushes.push_dags(self, files, wait=wait)
+
+    def mails(self) -> list[email.message.EmailMessage]:
+        """All that was sent through the connection `smtp_default`."""
+        pod = self.core.list_namespaced_pod(services.NAMESPACE, label_selector="app=smtp").items[0]
+        log = self.core.read_namespaced_pod_log(pod.metadata.name, services.NAMESPACE)
+        texts = re.findall(r"MESSAGE FOLLOWS -+\n(?:\w+ options: .*?\n\n)?(.*?)\n-+ END MESSAGE", log, re.DOTALL)
+        return [email.message_from_string(text, policy=email.policy.default) for text in texts]
+
+
+def _sql(url: str, statement: str, parameters: tuple) -> list[tuple]:
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True, connect_timeout=30, options="-c statement_timeout=120s") as connection:
+        cursor = connection.execute(statement, parameters or None)
+        return cursor.fetchall() if cursor.description else []

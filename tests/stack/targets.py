@@ -1,0 +1,113 @@
+"""The `make` targets. Each imports its own work, since `make tools` and `make down` should be quick."""
+
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from tests.stack.shell import ROOT, StackError, say, step
+from tests.stack.tools import install_debian, program
+
+__all__ = ["bench", "demo", "deploy", "down", "images", "push_dags", "test", "test_fast", "tools"]
+
+TEST_SERVERS = ("postgres", "smbd", "dovecot", "git", "ssh", "sshd", "openssl")
+
+
+def tools() -> None:
+    for name in ("helm", "kubectl"):
+        program(name)
+
+
+def images() -> None:
+    from tests.stack import builders
+    from tests.stack.images import build, product
+
+    def path(variable: str) -> Path | None:
+        return Path(os.environ[variable]).expanduser() if os.environ.get(variable) else None
+
+    registry, tag = os.environ.get("REGISTRY", "").rstrip("/"), os.environ.get("TAG") or version("podyard")
+    builder = builders.default()
+    for name, recipe in product(path("DAGS"), path("REQUIREMENTS"), path("NETRC")).items():
+        image, target = build(recipe, builder), f"{registry or 'localhost'}/podyard-{name}:{tag}"
+        if registry:
+            with step(f"Pushing {target}"):
+                builder.push(image, target)
+        else:
+            builder("tag", image, target)
+        print(target)
+
+
+def demo() -> None:
+    from tests.stack import cluster, deploy
+    from tests.stack.demo import flow
+
+    flow.show(deploy.deploy(cluster.chosen(), for_tests=False))
+
+
+def deploy() -> None:
+    from tests.stack import cluster, deploy
+
+    stack = deploy.deploy(cluster.chosen(), for_tests=True)
+    print(f"The tests' install is up: {stack.url}, user admin, password {stack.keys['admin-password']}")
+
+
+def push_dags() -> None:
+    from tests.stack import cluster
+    from tests.stack.stack import Stack
+
+    with step("Pushing the DAGs"):
+        Stack(cluster.chosen()).push_dags()
+
+
+def down() -> None:
+    from tests.stack import deploy
+
+    deploy.down()
+
+
+def test_fast() -> None:
+    _check()
+    _show("pytest", "-m", "not cluster")
+
+
+def test() -> None:
+    from tests.stack import cluster, deploy
+    from tests.stack.embedded import lifecycle
+
+    chosen = cluster.chosen()
+    chosen.check()
+    test_fast()
+    install_debian("chromium", "docker-registry")
+    borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
+    try:
+        deploy.deploy(chosen, for_tests=True)
+        _show("pytest", "-m", "cluster")
+    finally:
+        if not borrowed:
+            lifecycle.stop()
+
+
+def bench() -> None:
+    """One at a time, each in a process of its own."""
+    known = sorted(file.stem for file in ROOT.glob("tests/bench/*.py") if "\ndef main(" in file.read_text())
+    names = os.environ.get("BENCH", "").split() or known
+    if unknown := set(names) - set(known):
+        raise StackError(f"no bench is named {', '.join(unknown)}; there are {', '.join(known)}")
+    install_debian(*TEST_SERVERS)
+    for name in names:
+        print(f"\n## {name}\n", flush=True)
+        _show("python", "-c", f"from tests.bench.{name} import main; main()", seconds=3 * 3600)
+
+
+def _check() -> None:
+    install_debian(*TEST_SERVERS)
+    for command in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
+        _show(*command.split())
+
+
+def _show(name: str, *arguments: str, seconds: float = 2 * 3600) -> None:
+    """Run one of the venv's programs on the terminal."""
+    say(f"... {name} {' '.join(arguments)}")
+    if status := subprocess.call([Path(sys.executable).with_name(name), *arguments], cwd=ROOT, timeout=seconds):
+        raise StackError(f"{name} ended with {status}")
