@@ -1,4 +1,7 @@
+import re
+
 from podyard.settings import Settings
+from tests.stack.shell import ROOT
 
 TEAMS = [{"name": "first"}, {"name": "second"}]
 
@@ -17,3 +20,8 @@ def plant(root, files):
 
 def contents(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def snippet(language):
+    (only,) = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/delivery.md").read_text(), re.DOTALL)
+    return only

@@ -173,7 +173,7 @@ class Author:
 
     def __init__(self, url, credentials, folder):
         self.url, self.folder = url, folder
-        self._environment = _ISOLATED | {
+        self.environment = _ISOLATED | {
             "GIT_SSL_CAINFO": str(credentials / "ca.crt"),
             "GIT_CONFIG_COUNT": "1",
             "GIT_CONFIG_KEY_0": "http.extraHeader",
@@ -184,7 +184,7 @@ class Author:
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-        return _run("git", *identity, *arguments, cwd=self.folder, env=self._environment)
+        return _run("git", *identity, *arguments, cwd=self.folder, env=self.environment)
 
     def pull(self):
         if self.git("ls-remote", self.url, "refs/heads/main"):

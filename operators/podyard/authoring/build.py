@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +32,23 @@ class BuildError(Exception):
     """Nothing of the tree can be built."""
 
 
+@dataclass(frozen=True)
+class ImageNames:
+    tag: str
+    registry: str | None = None
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """By reference. A tag such as `pr-7` moves with each push, and a node would keep the image that it has."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]{0,127}", self.tag, re.ASCII):
+            raise BuildError(f"{self.tag!r} cannot be an image's tag: use letters, digits and _ . -")
+        if self.registry and not re.fullmatch(r"[a-z0-9][a-z0-9_.:/-]*", self.registry):
+            raise BuildError(f"{self.registry!r} cannot be a registry: use a-z, 0-9 and _ . - : /")
+        for reference, digest in self.digests.items():
+            if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
+                raise BuildError(f"cannot pin {reference}: write IMAGE@sha256:<64 hex digits>")
+
+
 @dataclass
 class Built:
     images: list[tuple[str, str]]
@@ -46,11 +64,10 @@ def marker(settings: Settings) -> File:
 class Builder:
     """Builds one part at a time, so that a team's fault, or its size, touches no other."""
 
-    def __init__(self, source: Path, settings: Settings, tag: str | None = None, registry: str | None = None) -> None:
+    def __init__(self, source: Path, settings: Settings, names: ImageNames | None = None) -> None:
         if not source.is_dir():
             raise BuildError(f"{source} is not a folder")
-        self.root, self.settings, self.tag = source.resolve(), settings, tag
-        self.registry = (registry or settings.images.registry).rstrip("/")
+        self.root, self.settings, self.names = source.resolve(), settings, names
         self.images: list[tuple[str, str]] = []
         self.already_built = self._is_built()
         self.layout = Layout.of(self.root, [team.name for team in settings.teams])
@@ -134,15 +151,16 @@ class Builder:
         if not project.has_dockerfile:
             return None
         dockerfile, name = project.folder / "Dockerfile", f"{project.team}-{project.name}"
-        if self.tag is None:
+        if self.names is None:
             reason = (
                 "its image must be built first: deliver the output of `podyard build`, or set `image` in config.yml"
             )
             raise ProjectError(dockerfile, reason)
         if not _IMAGE_NAME.fullmatch(name):
             raise ProjectError(dockerfile, f"{name!r} cannot name an image: use a-z, 0-9 and _ in the folder's name")
-        self.images.append((f"{self.registry}/{name}:{self.tag}", f"{project.team}/{project.name}"))
-        return self.images[-1][0]
+        reference = f"{(self.names.registry or self.settings.images.registry).rstrip('/')}/{name}:{self.names.tag}"
+        self.images.append((reference, f"{project.team}/{project.name}"))
+        return f"{reference}@{digest}" if (digest := self.names.digests.get(reference)) else reference
 
 
 def _fill(part: Part, paths: list[str], values: dict[str, str | None], why_unknown: str) -> None:
@@ -165,9 +183,9 @@ def _fill(part: Part, paths: list[str], values: dict[str, str | None], why_unkno
         part.files[path] = part.files[path]._replace(data=filled)
 
 
-def build(source: Path, target: Path, settings: Settings, tag: str | None = None, registry: str | None = None) -> Built:
+def build(source: Path, target: Path, settings: Settings, names: ImageNames | None = None) -> Built:
     """Build into a new or empty folder. What can be built is written, problems or not."""
-    builder = Builder(source, settings, tag, registry)
+    builder = Builder(source, settings, names)
     built = Built(builder.images, builder.unknown_teams())
     files.write({BUILD_FILE: marker(settings)}, target)
     # Unknown teams too: without the chart's values, that is most of them.
@@ -180,20 +198,16 @@ def build(source: Path, target: Path, settings: Settings, tag: str | None = None
 
 def build_bundle(source: Path, target: Path, settings: Settings, team: str, tag: str = "dev") -> list[Problem]:
     """Write what the hub would deliver to one team, problems or not."""
-    builder = Builder(source, settings, tag)
+    builder = Builder(source, settings, ImageNames(tag))
     own, shared = builder.team(team), builder.shared()
     files.write(builder.bundle(team, own.files, shared.files), target)
     return own.problems + shared.problems
 
 
 def replace_build(
-    source: Path, output: Path, settings: Settings, tag: str, registry: str | None, *, teams_are_known: bool
+    source: Path, output: Path, settings: Settings, names: ImageNames, *, teams_are_known: bool
 ) -> list[tuple[str, str]]:
     """Put a whole build in the place of an earlier one, or raise and leave that as it is."""
-    if not re.fullmatch(r"\w[\w.-]{0,127}", tag, re.ASCII):
-        raise BuildError(f"{tag!r} cannot be an image's tag: use letters, digits and _ . -")
-    if registry and not re.fullmatch(r"[a-z0-9][a-z0-9_.:/-]*", registry):
-        raise BuildError(f"{registry!r} cannot be a registry: use a-z, 0-9 and _ . - : /")
     output = output.resolve()
     if output.is_relative_to(source.resolve()) or source.resolve().is_relative_to(output):
         raise BuildError(f"{output} and {source} lie within each other")
@@ -201,9 +215,11 @@ def replace_build(
         raise BuildError(f"{output} holds something other than an earlier build: remove it, or use --output")
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".podyard-") as scratch:
-        built = build(source, Path(scratch, "new"), settings, tag, registry)
+        built = build(source, Path(scratch, "new"), settings, names)
         if problems := built.problems + (built.unknown_teams if teams_are_known else []):
             raise BuildError("\n".join(f"{source}/{problem}" for problem in problems))
+        if unused := names.digests.keys() - dict(built.images).keys():
+            raise BuildError(f"cannot pin {', '.join(sorted(unused))}: no project has that image")
         if output.exists():
             output.rename(Path(scratch, "old"))
         Path(scratch, "new").rename(output)

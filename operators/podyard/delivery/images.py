@@ -1,6 +1,7 @@
 """A project with a Dockerfile runs its tasks in its own image. The build leaves the image's name in its folder."""
 
 import copy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ def project_image(folder: Path) -> str | None:
     return file.read_text().strip() if file.is_file() else None
 
 
-def image_of_file(file: Path) -> str | None:
-    for project, root in zip(file.parents, file.parents[2:], strict=False):
+@lru_cache(maxsize=1)
+def _image_of(dag_file: str) -> str | None:
+    above = Path(dag_file).parents
+    for project, root in zip(above, above[2:], strict=False):
         if (root / BUILD_FILE).is_file():
             return project_image(project)
     return None
@@ -23,7 +26,7 @@ def image_of_file(file: Path) -> str | None:
 
 def use_project_image(task: Any) -> None:
     """For `task_policy`. An image that the task names itself stays."""
-    image = image_of_file(Path(task.dag.fileloc))
+    image = _image_of(task.dag.fileloc)
     if not image:
         return
     from kubernetes.client import V1Container, V1Pod, V1PodSpec

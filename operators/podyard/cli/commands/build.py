@@ -19,21 +19,25 @@ def build(
     registry: Annotated[
         str | None, typer.Option(help="Where project images go, if not to the values' images.registry.")
     ] = None,
+    pin: Annotated[
+        list[str] | None, typer.Option(help="IMAGE@DIGEST of a project image that is pushed: tasks get exactly that.")
+    ] = None,
 ) -> None:
     """Turn dags/ into build/, and print the project images to build as JSON."""
     import json
 
     import yaml
 
-    from podyard.authoring.build import BuildError, replace_build
+    from podyard.authoring.build import BuildError, ImageNames, replace_build
     from podyard.settings import Settings, current
 
     try:
         base = Settings.from_values(values) if values else current()
         settings = Settings.model_validate(dict(base) | {"environment": env})
-        images = replace_build(dags, output, settings, tag, registry, teams_are_known=bool(values))
+        names = ImageNames(tag, registry, dict(image.partition("@")[::2] for image in pin or []))
+        images = replace_build(dags, output, settings, names, teams_are_known=bool(values))
     except (BuildError, OSError, ValueError, yaml.YAMLError) as error:
         typer.echo(f"{error}\nNothing was built.", err=True)
         raise typer.Exit(1) from None
     listed = [{"image": image, "context": str(output / folder)} for image, folder in images]
-    typer.echo(json.dumps({"environment": env, "output": str(output), "images": listed}, indent=2))
+    typer.echo(json.dumps({"images": listed}, indent=2))

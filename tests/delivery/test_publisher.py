@@ -1,0 +1,129 @@
+import errno
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from podyard.authoring.build import ImageNames, build
+from podyard.delivery.files import File
+from podyard.delivery.publisher import Publisher
+from podyard.delivery.store import Store
+from tests.delivery.trees import install, plant
+
+PROJECTS = ["first/a/x.py", "first/b/x.py", "second/c/x.py", "common/x.py"]
+
+
+@pytest.fixture
+def dags(tmp_path):
+    return plant(tmp_path / "dags", dict.fromkeys(PROJECTS, "old"))
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "volume")
+
+
+def published(store, dags):
+    publisher = Publisher(install(dags={"maxSizeMb": 1}), store, dags)
+    publisher.poll()
+    return publisher
+
+
+def renewed(store):
+    """Of PROJECTS, those delivered in their new form. None may be missing."""
+    files = store.latest_files("first") | store.latest_files("second")
+    return [path for path in PROJECTS if files[path].data == b"new"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "held"),
+    [
+        ({"first/a/config.yml": "retries: many"}, "first/a/config.yml: retries", PROJECTS[:1]),
+        ({"first/a/q.sql": "__PROJECT_ID__"}, "has no value", PROJECTS[:1]),
+        ({"first/a/Dockerfile": ""}, "podyard build", PROJECTS[:1]),
+        ({"first/a/config.yml": "[" * 5000}, "first/", None),
+        ({"first/a/dump.csv": "x" * 2**20}, "dump.csv", PROJECTS[:2]),
+    ],
+)
+def test_a_fault_holds_back_only_its_own_folder_and_is_told_to_its_team(store, dags, fault, cause, held):
+    published(store, dags)
+    plant(dags, dict.fromkeys(PROJECTS, "new") | fault)
+    hub = published(store, dags)
+    assert cause in hub.notices("first")[0]
+    assert hub.notices("second") == []
+    assert "second/c/x.py" in renewed(store) and "first/a/x.py" not in renewed(store)
+    assert held is None or renewed(store) == [path for path in PROJECTS if path not in held]
+    (dags / next(iter(fault))).unlink()
+    assert published(store, dags).notices("first") == []
+    assert renewed(store) == PROJECTS
+
+
+def test_a_project_that_never_built_is_absent(store, dags):
+    published(store, plant(dags, {"first/a/q.sql": "__PROJECT_ID__"}))
+    assert sorted(store.latest_files("first")) == ["common/x.py", "first/b/x.py", "podyard-build.json"]
+
+
+@pytest.mark.parametrize("fault", ["__IMAGE__", "x" * 2**20], ids=["placeholder", "size"])
+def test_broken_shared_code_stays_as_it_was_and_every_team_is_told(store, dags, fault):
+    published(store, dags)
+    hub = published(store, plant(dags, dict.fromkeys(PROJECTS, "new") | {"common/y.py": fault}))
+    assert renewed(store) == PROJECTS[:3]
+    assert "common/y.py" in hub.notices("first")[0] and "common/y.py" in hub.notices("second")[0]
+
+
+def test_an_unknown_team_is_reported_unless_ignored_and_changes_no_version(store, dags):
+    published(store, dags)
+    versions = store.latest("first"), store.latest("second")
+    hub = published(store, plant(dags, {"third/a/config.yml": "", "third/a/x.py": ""}))
+    assert "third: not delivered, as no team has this name" in hub.notices("second")[0]
+    assert (store.latest("first"), store.latest("second")) == versions
+    assert published(store, plant(dags, {".airflowignore": "third/  # moved away"})).notices("second") == []
+
+
+def test_a_built_tree_passes_through_but_only_into_its_own_environment(store, dags, tmp_path):
+    plant(dags, {"first/a/Dockerfile": "", "first/a/x.py": "__IMAGE__"})
+    build(dags, tmp_path / "test", install(), ImageNames("t1"))
+    build(dags, tmp_path / "prod", install(environment="prod"), ImageNames("t2"))
+    assert published(store, tmp_path / "test").notices("first") == []
+    assert "built for 'prod', not for 'test'" in published(store, tmp_path / "prod").notices("first")[0]
+    assert store.latest_files("first")["first/a/x.py"].data == b"localhost/first-a:t1"
+
+
+def test_an_absent_folder_removes_no_dag(store, dags):
+    published(store, dags)
+    shutil.rmtree(dags)
+    assert "is not a folder" in published(store, dags).notices("first")[0]
+    assert "first/a/x.py" in store.latest_files("first")
+
+
+def test_a_full_volume_is_reported_and_tried_again(store, dags, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    published(store, dags)
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full)
+        hub = published(store, plant(dags, dict.fromkeys(PROJECTS, "new")))
+    assert "No space left" in hub.notices("first")[0] and renewed(store) == []
+    hub.poll()
+    assert (hub.notices("first"), renewed(store)) == ([], PROJECTS)
+
+
+def test_removing_versions_spares_the_kept_the_latest_and_the_recent(store):
+    kept, unused, latest = (store.publish("first", {"x": File(bytes([number]))}) for number in range(3))
+    assert store.remove_versions(keep={kept}) == []
+    assert store.remove_versions(keep={kept}, grace_seconds=0) == [store.archive("first", unused)]
+    assert {path.stem for path in store.root.glob("*/*.zip")} == {kept, latest}
+
+
+def test_the_stored_format_stays_as_it_is(store, tmp_path):
+    store.publish("first", {"first/a/x.py": File(b"1"), "run.sh": File(b"2", executable=True)})
+    version = (tmp_path / "volume/dags/v1/first/latest").read_text()
+    assert version == "3b48643f10c3996a23979891"
+    assert (tmp_path / f"volume/dags/v1/first/{version}.zip").read_bytes().startswith(b"PK")
+
+
+def test_the_hub_imports_no_airflow():
+    code = "import sys, podyard.delivery.routes; sys.exit('airflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
