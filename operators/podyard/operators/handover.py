@@ -14,6 +14,9 @@ from airflow.sdk import Connection
 from airflow.sdk.exceptions import AirflowFailException
 from kubernetes import client as k8s
 
+from podyard.secrets import secret
+from podyard.secrets.masking import mask
+
 GATE = "podyard/secret"
 LARGEST_SECRET = 1 << 20
 _VOLUME = "podyard-handover"
@@ -28,8 +31,6 @@ class FromSecret:
     template_fields: ClassVar = ("name",)
 
     def fetch(self) -> str:
-        from podyard.secrets import secret
-
         return secret(self.name)
 
 
@@ -48,8 +49,6 @@ class FromConnection:
             raise ValueError(f"a connection has no {self.part!r}: use {', '.join(parts)} or extra.<key>")
 
     def fetch(self) -> str:
-        from podyard.secrets.masking import mask
-
         connection = Connection.get(self.conn_id)
         if connection.password:
             mask(connection.password)
@@ -58,7 +57,7 @@ class FromConnection:
             uri = connection.get_uri()
             return f"postgresql{uri.removeprefix('postgres')}" if uri.startswith("postgres://") else uri
         if self.part == "json":
-            return connection.as_json()
+            return str(connection.as_json())
         key = self.part.removeprefix("extra.")
         value = getattr(connection, key) if key == self.part else connection.extra_dejson.get(key)
         if value is None:
@@ -95,6 +94,8 @@ class Handover:
         ]
         # First, so that the other variables can use them as `$(NAME)`.
         container.env = [*variables, *(variable for variable in container.env or [] if variable.name not in self.env)]
+        # Else a failed pod's status would show the end of its log, unmasked.
+        container.termination_message_policy = "File"
         if self.files:
             mounts = [
                 k8s.V1VolumeMount(name=_VOLUME, mount_path=path, sub_path=f"file-{n}", read_only=True)

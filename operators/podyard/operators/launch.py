@@ -170,12 +170,12 @@ class Launcher:
 
 def name_of(pod: V1Pod) -> str:
     assert pod.metadata and pod.metadata.name
-    return pod.metadata.name
+    return str(pod.metadata.name)
 
 
 def labels_of(pod: V1Pod) -> dict[str, str]:
-    assert pod.metadata and pod.metadata.labels
-    return pod.metadata.labels
+    labels: dict[str, str] = (pod.metadata and pod.metadata.labels) or {}
+    return labels
 
 
 def is_finished(pod: V1Pod) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import UTC
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -15,6 +16,7 @@ from podyard.operators.local import load_command, load_locally
 from podyard.operators.options import Filler, with_look_backs
 from podyard.operators.plan import Fields
 from podyard.operators.pod import PodOperator, runs_locally
+from podyard.secrets.masking import redact
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -151,7 +153,7 @@ class Loader(PodOperator):
             result = outcome | {"asset": self._asset_name}
             self.log.info("%s", outlets.summary(result))
             outlets.announce(self.outlets, self._asset_name, result, context)
-            return result
+            return dict(redact(result))
         if outcome["kind"] == "no_input" and self.if_no_input == "skip":
             raise AirflowSkipException(outcome["message"])
         if outcome["kind"] == "no_input":
@@ -168,7 +170,7 @@ class Loader(PodOperator):
             destination |= connections.postgres(Connection.get(str(self.destination_conn_id)))
         elif self.destination_conn_id:
             destination["storage"] = connections.bucket(Connection.get(self.destination_conn_id), destination["url"])
-        spec["owner"] = _owner(context, is_share="shard" in options)
+        spec["owner"] = _owner(options, context)
         plan.check(spec)
         if "destination" in options and not runs_locally():
             self._check_it_lasts(destination["url"])
@@ -217,15 +219,18 @@ def _check_destination(options: Fields, conn_id: str | None) -> None:
         raise ValueError("`table` needs `destination_conn_id`, the database's connection")
 
 
-def _owner(context: "Context", *, is_share: bool) -> Fields:
+def _owner(options: Fields, context: "Context") -> Fields:
     task = context["ti"]
-    index = f"[{task.map_index}]" if task.map_index not in (None, -1) and not is_share else ""
-    start, end = context.get("data_interval_start"), context.get("data_interval_end")
+    index = f"[{task.map_index}]" if task.map_index not in (None, -1) and "shard" not in options else ""
+    owner = {"task": f"{task.dag_id}.{task.task_id}{index}", "run": context["run_id"]}
+    # A run with a conf asks for something else than its interval's run did, and only an append could double rows.
+    if context["dag_run"].conf and options.get("mode", "append") != "append":
+        return owner
     # A plain cron schedule gives intervals of no width, and a plain DAG's manual run none at all.
-    interval = (
-        f"{start.in_tz('UTC').isoformat()}/{end.in_tz('UTC').isoformat()}" if start and end and start < end else None
-    )
-    return {"task": f"{task.dag_id}.{task.task_id}{index}", "run": context["run_id"], "interval": interval}
+    start, end = context.get("data_interval_start"), context.get("data_interval_end")
+    if start and end and start < end:
+        owner["interval"] = "/".join(moment.astimezone(UTC).isoformat() for moment in (start, end))
+    return owner
 
 
 def _encoded(spec: Fields) -> bytes:

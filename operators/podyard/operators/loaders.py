@@ -86,7 +86,7 @@ class SmbLoader(Loader):
 
 
 class EmailLoader(Loader):
-    """Loads the attachments of the mails that pass every filter. `since` and `before` also take a span, such as `7d`."""
+    """Loads the attachments of the mails that pass every filter. `since` and `before` also take a span: `7d`."""
 
     source_options = _keywords(ImapSource)
 
@@ -116,7 +116,8 @@ class RestLoader(Loader):
 
     def __init__(self, *, endpoint: Any = None, query: Any = None, body: Any = None, **kwargs: Any) -> None:
         super().__init__(endpoint=endpoint, query=query, body=body, **kwargs)
-        inherited = {*self.dag.params, *self.dag.default_args.get("params", ())} if self.has_dag() else set()
+        dag = self.get_dag()
+        inherited = {*(dag.params if dag else ()), *kwargs["default_args"].get("params", ())}
         # Else a `params` meant for the request would be dropped in silence, and the wrong rows loaded.
         if set(self.params) - inherited and "params" not in repr([getattr(self, f) for f in self.template_fields]):
             raise ValueError(f"RestLoader {self.task_id!r}: no template uses `params`. A request's go in `query`.")

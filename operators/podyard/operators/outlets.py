@@ -19,7 +19,9 @@ _COUNTS = ("rows", "bytes", "files", "skipped_files", "replaced_files", "rejecte
 def asset_name(options: Mapping[str, Any], conn_id: str | None) -> str | None:
     """None while a part of it is unknown."""
     parts = [options["destination"]] if "destination" in options else [conn_id, options.get("table")]
-    return "/".join(parts).rstrip("/") if all(isinstance(p, str) and not is_deferred(p) for p in parts) else None
+    return (
+        "/".join(map(str, parts)).rstrip("/") if all(isinstance(p, str) and not is_deferred(p) for p in parts) else None
+    )
 
 
 def with_destination(outlets: Any, name: str | None) -> list[Any]:
@@ -49,7 +51,7 @@ class LoadTotal(BaseOperator):
 
     def execute(self, context: "Context") -> dict[str, Any]:
         results = list(self.results)
-        total = {key: sum(result[key] for result in results) for key in _COUNTS}
+        total: dict[str, Any] = {key: sum(result[key] for result in results) for key in _COUNTS}
         total |= {"status": "loaded" if total["files"] else "already_loaded", "asset": results[0]["asset"]}
         self.log.info("%s", summary(total))
         announce(self.outlets, total["asset"], total, context)

@@ -25,7 +25,7 @@ SHARED_OPTIONS = frozenset({*_OF_THE_LOAD, *_OF_A_TABLE, *ReadOptions.model_fiel
 
 
 def spec_fields(options: Mapping[str, Any], source: Fields) -> Fields:
-    """The spec without credentials. `source` has what the loader made of its own options; others go to it as they are."""
+    """The spec without credentials. `source` is what the loader made of the options that are its own."""
     fields = _picked(options, _OF_THE_LOAD)
     if isinstance(fields.get("key"), str) and not is_deferred(fields["key"]):
         fields["key"] = [fields["key"]]
@@ -44,13 +44,16 @@ def check_literals(fields: Fields) -> None:
 
     Part by part, because pydantic checks how options fit together only if each is valid, and a template may not be.
     """
-    source_model = _SOURCES[fields["source"]["kind"]]
     stand_ins = {
         "source": {"kind": "file", "path": "x"},
+        "destination": {"url": "postgresql://x/x"} | fields["destination"],
         "read": {},
-        "destination": {"url": "x"} | fields["destination"],
     }
-    parts = [(source_model, fields["source"]), (ReadOptions, fields["read"]), (LoadSpec, fields | stand_ins)]
+    parts: list[tuple[type[BaseModel], Fields]] = [
+        (_SOURCES[fields["source"]["kind"]], fields["source"]),
+        (ReadOptions, fields["read"]),
+        (LoadSpec, fields | stand_ins),
+    ]
     _raise([fault for model, part in parts for fault in _faults(model, part, _may_come_right)])
 
 

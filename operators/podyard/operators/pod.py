@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from airflow.providers.cncf.kubernetes.backcompat.backwards_compat_converters import convert_env_vars
 from airflow.providers.cncf.kubernetes.callbacks import ExecutionMode
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 from airflow.providers.cncf.kubernetes.utils.pod_manager import OnFinishAction, OnKillAction
@@ -20,6 +21,7 @@ from podyard.operators.launch import CHECKED_LABEL, Launcher, Patience, PodError
 from podyard.operators.orphans import LEASE_LABEL
 from podyard.operators.relay import Relay
 from podyard.operators.streams import API_ERRORS
+from podyard.secrets.masking import holds_secret, redact
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -105,15 +107,19 @@ class PodOperator(KubernetesPodOperator):
         try:
             return self.conclude(self._run(handover, context), context)
         except PodError as error:
-            self.log.error("%s", error)
-            raise (AirflowFailException if error.hopeless else AirflowException)(str(error)) from None
+            cause = redact(str(error))
+            self.log.error("%s", cause)
+            raise (AirflowFailException if error.hopeless else AirflowException)(cause) from None
 
     def collect_handover(self, context: "Context") -> Handover:
         """The values that the pod gets and its spec must not show."""
-        return Handover(
-            env={name: reference.fetch().encode() for name, reference in self.secret_env.items()},
-            files={path: reference.fetch().encode() for path, reference in self.secret_files.items()},
-        )
+        env = {name: reference.fetch().encode() for name, reference in self.secret_env.items()}
+        files = {path: reference.fetch().encode() for path, reference in self.secret_files.items()}
+        # A template may have put a secret in an ordinary variable.
+        self.env_vars = convert_env_vars(self.env_vars)
+        leaking = {variable.name: variable.value.encode() for variable in self.env_vars if holds_secret(variable.value)}
+        self.env_vars = [variable for variable in self.env_vars if variable.name not in leaking]
+        return Handover(leaking | env, files)
 
     def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
         """Turn the finished pod into the task's result, or its failure."""
