@@ -38,6 +38,7 @@ DEBIAN = {
     "etcd": "etcd-server",
     "host-local": "containernetworking-plugins",
     "ip": "iproute2",
+    "jq": "jq",
     "pgrep": "procps",
     "promtool": "prometheus",
     "qemu-x86_64-static": "qemu-user-static",
