@@ -70,6 +70,8 @@ class Limits(BaseModel):
 
     unpacked_bytes: int = Field(default=20 * 2**30, gt=0)
     """What one archive or workbook may unpack to, nested archives included."""
+    unpack_ratio: int = Field(default=500, gt=0)
+    """How many times its own size an archive or workbook may unpack to, once past 256 MiB."""
     archive_depth: int = Field(default=4, ge=0)
     """Archives inside archives; a `.tar.gz` counts as two."""
     archive_members: int = Field(default=100_000, gt=0)
@@ -115,6 +117,8 @@ class ReadOptions(BaseModel):
     """A sheet's name, or a pattern such as `*`. Needed when several sheets hold data."""
     records: str | None = None
     """The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row."""
+    lists: list[str] = []
+    """XML elements of a record, such as `lines.line`, that are a list even when no record has more than one."""
     members: str | None = None
     """A pattern for the files to read from an archive, such as `*.csv`. By default all of them."""
     archive_password: SecretStr | None = None

@@ -1,0 +1,138 @@
+"""Dates and timestamps: which of them a column holds, whether the day comes first, and their conversion."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from podyard.loaders.columns.spellings import DATE_LENGTH, LOCAL_LENGTH, from_format, to_iso, usual
+from podyard.loaders.columns.values import Place, Style, Values, example, first, matches, only, trimmed
+from podyard.loaders.errors import TerminalError
+
+DATE, LOCAL, ZONED = pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")
+ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?P<zone>Z|[+-][\d:]+)?)?")
+MAYBE_DATE = re.compile(r"(?=.*\d\d).{5,60}|")
+ANY_DATE = r"^\d\d?[./-]\d\d?[./-](?:\d{4}|\d\d)(?: |$)"
+
+
+class Moments:
+    """What the dates of one column have shown so far, and their conversion."""
+
+    def __init__(self, name: str, date_format: str | None, timezone: str | None, target: pa.DataType | None):
+        self.name, self.date_format, self.timezone, self.target = name, date_format, timezone, target
+        self.kinds: set[pa.DataType] = set()
+        self.orders: dict[bool, tuple[str, str]] = {}
+        """By whether the day came first: a value that could only be read so."""
+        self.doubt: tuple[str, str] | None = None
+        self.short_year: tuple[str, str] | None = None
+        order = [letter for letter in re.findall("%(.)", date_format or "") if letter in "Yymd"]
+        self.chosen_order = {"dm": True, "md": False}.get("".join(order[:2]))
+        self.year_day_month = order[1:] == ["d", "m"]
+        self.day_first = self.chosen_order is not False
+
+    def observe(self, values: Values, place: Place) -> bool:
+        """Take note of these values, and tell whether all of them are dates."""
+        if (strict := self._strict(values)) is not None:
+            self.kinds.add(strict.type)
+            return True
+        if self.target is None and not MAYBE_DATE.fullmatch(first(values.array).strip()):
+            return False
+        text = trimmed(values.array)
+        iso = self._iso(text, values.style)
+        if self.chosen_order is None:
+            if iso.null_count > text.null_count:
+                iso = pc.coalesce(iso, to_iso(text, usual(not self.day_first)))
+            self._weigh_order(only(text, iso.is_valid()), place)
+        unread = only(text, iso.is_null())
+        if unread.null_count < len(unread) and self.date_format:
+            # These are meant as dates, so they are bad rows and no reason to make the column text.
+            iso = pc.coalesce(iso, pc.if_else(matches(unread, ANY_DATE), "2000-01-01", None))
+        elif unread.null_count < len(unread):
+            short = to_iso(unread, [*usual(True, "%y"), *usual(False, "%y")])
+            if short.null_count < len(short):
+                self.short_year = self.short_year or example(text, short.is_valid(), place)
+                iso = pc.coalesce(iso, short)
+        lengths = pc.unique(pc.binary_length(iso)).drop_null().to_pylist()
+        self.kinds |= {{DATE_LENGTH: DATE, LOCAL_LENGTH: LOCAL}.get(length, ZONED) for length in lengths}
+        return bool(iso.null_count == text.null_count)
+
+    def settle(self, others: Sequence["Moments"] | None) -> bool:
+        """Decide the order. Without `others` the input has not ended, so the answer may be "not yet"."""
+        if self.short_year:
+            raise self._ambiguous(self.short_year, "has a two-digit year", "%d.%m.%y")
+        if len(self.orders) > 1:
+            place, text = self.orders[True]
+            raise self._ambiguous(self.orders[False], f"has the month first, unlike {text!r} ({place})", "%d/%m/%Y")
+        orders = set(self.orders) or {order for other in others or () for order in other.orders}
+        if self.chosen_order is None and len(orders) == 1:
+            self.day_first = orders.pop()
+        elif self.doubt and others is not None:
+            raise self._ambiguous(self.doubt, "is ambiguous: the day or the month may be first", "%d/%m/%Y")
+        elif self.doubt:
+            return False
+        return True
+
+    def inferred(self) -> pa.DataType | None:
+        if ZONED in self.kinds or (LOCAL in self.kinds and self.timezone):
+            return ZONED
+        return LOCAL if LOCAL in self.kinds else DATE if self.kinds else None
+
+    def convert(self, values: Values, target: pa.DataType) -> pa.Array:
+        """The values as `target`, and null where they do not fit it."""
+        strict = self._strict(values)
+        if strict is not None and strict.type == target:
+            return strict
+        iso = self._iso(trimmed(values.array), values.style)
+        zoned = pc.greater(pc.binary_length(iso), LOCAL_LENGTH)
+        local = only(iso, pc.invert(zoned)).cast(LOCAL)
+        if pa.types.is_date(target):
+            dates = local.cast(DATE, safe=False)
+            return only(dates, pc.equal(dates.cast(LOCAL), local))
+        if not target.tz:
+            return local.cast(target)
+        instants = only(iso, zoned).cast(ZONED)
+        if self.timezone:
+            # The two differ for an hour that the clocks skipped or went through twice.
+            early, late = (
+                pc.assume_timezone(local, self.timezone, ambiguous=side, nonexistent=side).cast(ZONED)
+                for side in ("earliest", "latest")
+            )
+            instants = pc.coalesce(instants, only(early, pc.equal(early, late)))
+        return instants.cast(target)
+
+    def _strict(self, values: Values) -> pa.Array | None:
+        """The cheap way, for values that are all ISO 8601."""
+        shape = ISO.fullmatch(first(values.array))
+        if not shape or (self.year_day_month and values.style is not Style.EXACT):
+            return None
+        try:
+            return values.array.cast(ZONED if shape["zone"] else LOCAL if shape["time"] else DATE)
+        except pa.ArrowInvalid:
+            return None
+
+    def _iso(self, text: pa.Array, style: Style) -> pa.Array:
+        spellings = usual(self.day_first)
+        if self.date_format and style is not Style.EXACT:
+            short = usual(self.day_first, "%y") if "%y" in self.date_format and self.chosen_order is not None else []
+            if self.year_day_month:
+                spellings = []
+            elif self.chosen_order is False and "." in self.date_format:
+                spellings, short = [each for each in spellings if r"%d\.%m" not in each], short[1:]
+            spellings = [from_format(self.date_format), *spellings, *short]
+        return to_iso(text, spellings)
+
+    def _weigh_order(self, text: pa.Array, place: Place) -> None:
+        for day_first, pattern in ((True, r"^(?:1[3-9]|[23]\d)[/-]\d\d?"), (False, r"^\d\d?[/-](?:1[3-9]|[23]\d)")):
+            if day_first not in self.orders and (clear := matches(text, pattern + r"[/-]\d{4}")).true_count:
+                self.orders[day_first] = example(text, clear, place)
+        if not self.orders and not self.doubt:
+            parts = pc.extract_regex(text, r"^0?(?P<first>\d\d?)[/-]0?(?P<second>\d\d?)[/-]\d{4}")
+            if (doubtful := pc.not_equal(*parts.flatten())).true_count:
+                self.doubt = example(text, doubtful, place)
+
+    def _ambiguous(self, where: tuple[str, str], problem: str, like: str) -> TerminalError:
+        return TerminalError(
+            f"{where[0]}, column {self.name!r}: {where[1]!r} {problem}. Set date_format, such as {like}, "
+            "or declare the column as text in `columns`"
+        )

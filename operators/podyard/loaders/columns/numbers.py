@@ -1,0 +1,206 @@
+"""Numbers as people write them. They go from text to decimal without ever being a float."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from podyard.loaders.columns.values import Place, Style, Values, every, example, first, matches, only, trimmed
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.options import MAX_DIGITS
+
+OTHER = {".": ",", ",": "."}
+MINUS = "-−–"
+SPACES = " \u00a0\u202f\u2009"
+MAYBE_NUMBER = re.compile(rf"[-{MINUS[1:]}+().,'’\deE\s]*")
+# Arrow's casts also take 0x10 and 12E3, and wrap around at 2**128, so they only see what matches this.
+PLAIN = r"^-?(?:0|[1-9]\d{0,17})(?:\.\d{1,18})?$"
+PLAIN_SCALE = MAX_DIGITS - 18
+EXACT = r"^-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?$"
+EITHER_WAY = rf"^[{MINUS}+(]?[1-9]\d{{0,2}}[.,]\d{{3}}[-)]?$"
+IP_ADDRESS = r"^(?:1?\d?\d|2[0-4]\d|25[0-5])(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3}$"
+
+
+def _spelling(mark: str, declared: bool, exponents: bool) -> str:
+    """What counts as a number. Only a declared type makes one of `007`, or of `4.08E+19`, which is a mangled code."""
+    groups = "|".join(rf"(?:[{signs}]\d{{3}})+" for signs in (OTHER[mark], SPACES, "'’"))
+    digits = r"\d+" if declared else r"0|[1-9]\d*"
+    body = rf"(?:(?:{digits}|[1-9]\d{{0,2}}(?:{groups}))(?:[{mark}]\d+)?|[{mark}]\d+)"
+    power = rf"\d+(?:[{mark}]\d+)?[eE][-+]?\d{{1,3}}" if exponents else rf"\d(?:[{mark}]\d+)?[eE]-\d\d?"
+    return rf"^(?:[{MINUS}+]?{body}|{body}-|\({body}\)|[-+]?{power})$"
+
+
+class Numbers:
+    """What the numbers of one column have shown so far, and their conversion."""
+
+    def __init__(self, name: str, mark: str | None, target: pa.DataType | None, *, declared: bool, measure: bool):
+        self.name, self.chosen_mark, self.mark = name, mark, mark
+        self.declared, self.measure = declared, measure
+        self.whole_only = target is not None and pa.types.is_integer(target)
+        self.exponents = target is not None and (pa.types.is_floating(target) or (declared and not self.whole_only))
+        self.styles: set[Style] = set()
+        self.fraction_marks: set[str] = set()
+        self.group_marks: set[str] = set()
+        self.doubts: dict[str, tuple[str, str]] = {}
+        self.scale = self.digits = 0
+        self.negative = self.odd_sign = self.past_int64 = False
+
+    def observe(self, values: Values, place: Place) -> bool:
+        """Take note of these values, and tell whether all of them are numbers."""
+        text = values.array
+        self.styles.add(values.style)
+        if self.measure and not self.exponents and not MAYBE_NUMBER.fullmatch(first(text)):
+            return False
+        values.plain = _is_plain(text) and not self._point_may_group(values, self.chosen_mark or ".")
+        if values.plain:
+            if values.style is not Style.EXACT and "." not in self.fraction_marks:
+                self._weigh_marks(text, {".": pc.match_substring(text, ".")}, place)
+            self._measure(text)
+            return True
+        text = trimmed(text)
+        numbers = self._bare(text, values.style, place)
+        self.odd_sign |= matches(text, r"^[+(]|-$").true_count > 0
+        self.negative |= matches(text, f"^[{MINUS}]").true_count > 0
+        self._measure(numbers, text)
+        return bool(numbers.null_count == text.null_count)
+
+    def settle(self, others: Sequence["Numbers"] | None) -> bool:
+        """Decide what `1,234` means. Without `others` the input has not ended, so the answer may be "not yet"."""
+        marks = self.fraction_marks | {OTHER[mark] for mark in self.group_marks}
+        if self.chosen_mark or len(marks) == 1:
+            self.mark = self.chosen_mark or marks.pop()
+        elif self.doubts and others is None:
+            return False
+        elif self.doubts:
+            self.mark = None if marks or len(self.doubts) > 1 else self._mark_from(others or ())
+            if self.mark is None:
+                place, text = next(iter(self.doubts.values()))
+                raise TerminalError(
+                    f"{place}, column {self.name!r}: {text!r} is ambiguous: it may be a fraction or grouped "
+                    "thousands. Set decimal_mark to '.' or ','"
+                )
+        if self.mark in self.doubts:
+            self.scale = max(self.scale, 3)
+        return True
+
+    def inferred(self) -> pa.DataType | None:
+        """The narrowest type, or None if these are codes that only look like numbers."""
+        if self.digits + self.scale > MAX_DIGITS:
+            return None
+        if self.scale:
+            return pa.decimal128(MAX_DIGITS, self.scale)
+        if self.styles == {Style.QUOTED} or (self.odd_sign and not self.negative):
+            return None
+        if self.past_int64:
+            return pa.decimal128(MAX_DIGITS, 0) if self.styles == {Style.EXACT} else None
+        return pa.int64()
+
+    def convert(self, values: Values, target: pa.DataType) -> pa.Array:
+        """The values as `target`, and null where they do not fit it."""
+        if values.plain and not self._point_may_group(values, self.mark or "."):
+            with suppress(pa.ArrowInvalid):
+                if not pa.types.is_decimal(target) or target.scale <= PLAIN_SCALE:
+                    return values.array.cast(target)
+        text = trimmed(values.array)
+        numbers = self._bare(text, values.style)
+        if pa.types.is_floating(target):
+            floats = numbers.cast(target)
+            special = only(text, matches(text, r"(?i)^(?:nan|[-+]?inf(?:inity)?)$")).cast(target)
+            return pc.coalesce(only(floats, pc.is_finite(floats)), special)
+        return _decimals(numbers, target) if pa.types.is_decimal(target) else _integers(numbers, target)
+
+    def _mark_from(self, others: Sequence["Numbers"]) -> str | None:
+        """A mark is taken for grouping only on firm evidence, since a mistake is a thousandfold."""
+        (mark,) = self.doubts
+        fractions = {mark for other in others for mark in other.fraction_marks}
+        groups = {mark for other in others for mark in other.group_marks}
+        point_is_usual = Style.REGIONAL not in self.styles
+        if mark in groups:
+            return None if mark in fractions else OTHER[mark]
+        if fractions == {mark} or (point_is_usual and "," not in fractions and (mark == "." or fractions)):
+            return mark if mark in fractions else "."
+        return None
+
+    @staticmethod
+    def _point_may_group(values: Values, mark: str) -> bool:
+        return mark == "," and values.style is not Style.EXACT and pc.match_substring(values.array, ".").true_count > 0
+
+    def _bare(self, text: pa.Array, style: Style, place: Place | None = None) -> pa.Array:
+        """Each number as `-1234.5`, and null for what is none. With `place`, also learn from the marks."""
+        if style is Style.EXACT:
+            return _without_exponents(only(text, matches(text, EXACT)))
+        if not self.declared:
+            text = only(text, pc.invert(matches(text, IP_ADDRESS)))
+        # A value that reads both ways takes the first mark's reading.
+        marks = self.chosen_mark or ("," + "." if self.mark == "," else "." + ",")
+        fits = {mark: matches(text, _spelling(mark, self.declared, self.exponents)) for mark in marks}
+        if place:
+            self._weigh_marks(text, fits, place)
+        numbers = pa.nulls(len(text), pa.string())
+        for mark, fit in fits.items():
+            if fit.true_count and numbers.null_count > text.null_count:
+                bare = pc.replace_substring_regex(only(text, fit), rf"[{OTHER[mark]}{SPACES}'’+)]", "")
+                numbers = pc.coalesce(numbers, pc.replace_substring(bare, ",", ".") if mark == "," else bare)
+        if matches(numbers, rf"^[({MINUS[1:]}]|-$").true_count:
+            numbers = pc.replace_substring_regex(numbers, rf"^[({MINUS[1:]}](.*)$|^(.*)-$", r"-\1\2")
+        return _without_exponents(numbers)
+
+    def _weigh_marks(self, text: pa.Array, fits: dict[str, pa.Array], place: Place) -> None:
+        if not any(fit.true_count for fit in fits.values()):
+            return
+        doubtful = matches(text, EITHER_WAY)
+        for sign in ".,":
+            has_sign = pc.match_substring(text, sign)
+            if sign not in self.doubts and (doubts := pc.and_(has_sign, doubtful)).true_count:
+                self.doubts[sign] = example(text, doubts, place)
+            clear = pc.and_not(has_sign, doubtful)
+            if sign in fits and pc.and_(clear, fits[sign]).true_count:
+                self.fraction_marks.add(sign)
+            if OTHER[sign] in fits and pc.and_(clear, fits[OTHER[sign]]).true_count:
+                self.group_marks.add(sign)
+
+    def _measure(self, numbers: pa.Array, written: pa.Array | None = None) -> None:
+        if not self.measure:
+            return
+        if self.doubts and written is not None and self.styles != {Style.EXACT}:
+            numbers = only(numbers, pc.invert(matches(written, EITHER_WAY)))
+        unsigned = pc.ascii_ltrim(numbers, "-")
+        self.negative |= written is None and pc.starts_with(numbers, "-").true_count > 0
+        length, point = pc.binary_length(unsigned), pc.find_substring(unsigned, ".")
+        whole = pc.if_else(pc.less(point, 0), length, point)
+        self.scale = max(self.scale, (pc.max(pc.subtract(length, whole)).as_py() or 0) - 1)
+        digits = pc.max(whole).as_py() or 0
+        self.digits = max(self.digits, digits)
+        if digits > 18 and not self.scale:
+            self.past_int64 |= _integers(numbers, pa.int64()).null_count > numbers.null_count
+
+
+def _is_plain(text: pa.Array) -> bool:
+    if every(pc.ascii_is_decimal(text)) and not pc.starts_with(text, "0").true_count:
+        return (pc.max(pc.binary_length(text)).as_py() or 0) <= 18
+    return every(matches(text, PLAIN))
+
+
+def _without_exponents(numbers: pa.Array) -> pa.Array:
+    scientific = matches(numbers, "[eE]").fill_null(False)
+    if not scientific.true_count:
+        return numbers
+    spelled_out = [format(Decimal(number), "f") for number in numbers.filter(scientific).to_pylist()]
+    return pc.replace_with_mask(numbers, scientific, pa.array(spelled_out, pa.string()))
+
+
+def _decimals(numbers: pa.Array, target: pa.DataType) -> pa.Array:
+    fit = matches(numbers, rf"^-?0*\d{{0,{target.precision - target.scale}}}(?:\.\d{{0,{target.scale}}}0*)?$")
+    numbers = only(numbers, fit)
+    if (pc.max(pc.binary_length(numbers)).as_py() or 0) > MAX_DIGITS:
+        numbers = pc.replace_substring_regex(numbers, rf"(\.\d{{{max(target.scale, 1)}}})0+$", r"\1")
+    return numbers.cast(pa.decimal256(76, target.scale)).cast(target)
+
+
+def _integers(numbers: pa.Array, target: pa.DataType) -> pa.Array:
+    wide = _decimals(numbers, pa.decimal128(20, 0))
+    bound = Decimal(2 ** (target.bit_width - 1))
+    return only(wide, pc.and_(pc.greater_equal(wide, -bound), pc.less(wide, bound))).cast(target)

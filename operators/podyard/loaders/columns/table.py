@@ -1,0 +1,116 @@
+"""The columns of a whole load, matched by name across its files and with the destination."""
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from podyard.loaders.columns.column import Column
+from podyard.loaders.columns.values import Style, Values, trimmed
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import Cells, Context
+from podyard.loaders.formats.names import fold, tidy, unused
+
+
+class Table:
+    def __init__(self, context: Context, existing: pa.Schema | None):
+        self.context, self.options = context, context.options
+        self.existing = {fold(field.name): field for field in existing or ()}
+        self.columns: dict[str, Column] = {}
+        """By folded name."""
+        self.spellings: dict[str, Column] = {}
+        """By the name in the input."""
+        self.schema = pa.schema([])
+
+    def observe(self, cells: Cells) -> None:
+        self._match(cells)
+        for values in cells.values:
+            if self.options.null_values and values.array.type == pa.string():
+                nulls = pc.is_in(pc.utf8_trim_whitespace(values.array), pa.array(self.options.null_values))
+                values.array = pc.if_else(nulls, None, values.array)
+            self._check_length(values, cells)
+            column = self.spellings[values.name]
+            column.nested |= cells.nested
+            column.observe(values, cells.place)
+
+    def settle(self, *, ended: bool) -> bool:
+        """Make the schema. Before the input has `ended`, False means that something is still ambiguous."""
+        columns = list(self.columns.values())
+        if not all(column.settle(columns if ended else None) for column in columns):
+            return False
+        self.make_schema()
+        return True
+
+    def make_schema(self) -> None:
+        # A null where other records have an object is not a column of its own.
+        parents = {name[:index] for name in self.columns for index, letter in enumerate(name) if letter == "."}
+        kept = [c for name, c in self.columns.items() if not (c.nested and c.empty and name in parents)]
+        self.schema = pa.schema((column.name, column.type) for column in kept)
+
+    def check_options(self) -> None:
+        """A misspelled name would leave the real column to a guess."""
+        for option in ("columns", "date_format", "decimal_mark"):
+            names = getattr(self.options, option)
+            for name in names if isinstance(names, dict) and self.columns else ():
+                if fold(name) not in self.columns:
+                    self.context.note(f"`{option}` names {name!r}, which the input does not have")
+
+    def convert(self, cells: Cells) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Typed rows, by the index of their file. Rows that do not fit are rejected."""
+        count = len(cells.lines)
+        arrays: dict[str, pa.Array] = {}
+        faults: dict[int, tuple[Column, Values]] = {}
+        for values in cells.values:
+            column = self.spellings[values.name]
+            typed = column.convert(values)
+            if typed.null_count > values.array.null_count:
+                given = values.array if values.style is Style.TYPED else trimmed(values.array)
+                rows = pc.indices_nonzero(pc.and_(typed.is_null(), given.is_valid()))
+                faults = dict.fromkeys(rows[: self.options.max_rejects + 1].to_pylist(), (column, values)) | faults
+            arrays[column.name] = pc.coalesce(arrays[column.name], typed) if column.name in arrays else typed
+        for row, (column, values) in sorted(faults.items()):
+            self._reject(cells, row, column, values)
+        ordered = [arrays[f.name] if f.name in arrays else pa.nulls(count, f.type) for f in self.schema]
+        batch = pa.RecordBatch.from_arrays(ordered, schema=self.schema)
+        start = 0
+        for file, size in cells.parts:
+            part = batch.slice(start, size)
+            if faults:
+                part = part.filter(pa.array([row not in faults for row in range(start, start + size)], pa.bool_()))
+            if len(part):
+                yield file.source, part
+            start += size
+
+    def _reject(self, cells: Cells, row: int, column: Column, values: Values) -> None:
+        whole = {each.name: each.array[row].as_py() for each in cells.values if each.array[row].is_valid}
+        text = json.dumps(whole, ensure_ascii=False, default=str)
+        self.context.reject(cells.origin(row), cells.lines[row], column.name, column.misfit(str(whole[values.name])), text)
+
+    def _match(self, cells: Cells) -> None:
+        """Names match in any case, but two that stand side by side stay apart."""
+        names = list(dict.fromkeys(values.name for values in cells.values))
+        known = [fold(self.spellings[name].name) for name in names if name in self.spellings]
+        taken = set(known)
+        if len(taken) < len(known):
+            twins = [name for name in names if name in self.spellings and known.count(fold(name)) > 1]
+            raise TerminalError(f"{cells.origin(0).name}: {twins} stand side by side, but were one column until here")
+        for name in names:
+            if name not in self.spellings:
+                own = unused(tidy(name) or "column", taken)
+                if own != tidy(name):
+                    self.context.note(f"Column {name!r} has no name of its own, and is read as {own!r}")
+                taken.add(key := fold(own))
+                if key not in self.columns:
+                    field = self.existing.get(key)
+                    self.columns[key] = Column(field.name if field else own, self.options, field)
+                    self.context.check_width(len(self.columns), cells.origin(0))
+                self.spellings[name] = self.columns[key]
+
+    def _check_length(self, values: Values, cells: Cells) -> None:
+        limit = self.options.limits.field_bytes
+        if values.array.type in (pa.string(), pa.binary()) and values.array.get_total_buffer_size() > limit:
+            row = pc.index(pc.greater(pc.binary_length(values.array), limit), True).as_py()
+            if row >= 0:
+                where = f"{cells.place(row)}, column {values.name!r}"
+                raise self.context.past_limit(where, "the value is too long", "field_bytes")

@@ -1,0 +1,96 @@
+"""What every format takes and gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from podyard.loaders.columns.values import Values
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.options import ReadOptions
+
+MAX_NOTES = 20
+BATCH_ROWS = 10_000
+BATCH_BYTES = 2 * 2**20
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file of the load, or one that came out of an archive."""
+
+    name: str
+    path: Path
+    source: int = 0
+    """The index of the load's file that it is, or that it came out of."""
+    encoding: str | None = None
+    unit: str = "line"
+
+    def at(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
+
+@dataclass
+class Cells:
+    """Some rows, column by column. A column with values in two styles stands twice, under one name."""
+
+    values: list[Values]
+    lines: Sequence[int]
+    parts: list[tuple[Input, int]]
+    """The files that the rows came from, in order, and how many from each."""
+    nested: bool = False
+    """A dot in a name means a step into a nested record."""
+
+    def origin(self, row: int) -> Input:
+        for file, count in self.parts:
+            if row < count:
+                return file
+            row -= count
+        return self.parts[-1][0]
+
+    def place(self, row: int) -> str:
+        return self.origin(row).at(self.lines[row])
+
+
+@dataclass(frozen=True)
+class Reject:
+    """A bad row that was set aside."""
+
+    file: str
+    line: int
+    column: str | None
+    reason: str
+    text: str
+
+
+@dataclass
+class Context:
+    """What the files of one load share."""
+
+    options: ReadOptions
+    rejects: list[Reject] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    lists: set[tuple[str, ...]] = field(default_factory=set)
+    """The paths of XML elements that repeat within some record."""
+
+    def note(self, text: str) -> None:
+        """Tell the user of something left out or renamed on purpose."""
+        if len(self.notes) < MAX_NOTES and text not in self.notes:
+            self.notes.append(text)
+
+    def reject(self, file: Input, line: int, column: str | None, reason: str, text: str) -> None:
+        allowed = self.options.max_rejects
+        if len(self.rejects) >= allowed:
+            where = file.at(line) + (f", column {column!r}" if column else "")
+            raise TerminalError(f"{where}: {reason}" + (f" (more than max_rejects={allowed} bad rows)" * bool(allowed)))
+        self.rejects.append(Reject(file.name, line, column, reason, text))
+
+    def past_limit(self, where: str, what: str, limit: str) -> TerminalError:
+        return TerminalError(f"{where}: {what}, past limits.{limit}={getattr(self.options.limits, limit)}")
+
+    def check_row_size(self, size: int, file: Input, line: int, what: str = "a row is too long") -> None:
+        """A row that never ends must not fill the memory before its fields can be measured."""
+        if size > max(4 * self.options.limits.field_bytes, 2 * BATCH_BYTES):
+            raise self.past_limit(file.at(line), what, "field_bytes")
+
+    def check_width(self, count: int, file: Input) -> None:
+        if count > self.options.limits.columns:
+            raise self.past_limit(file.name, f"there are {count} columns or more", "columns")

@@ -1,0 +1,110 @@
+"""Which format a file is in, and the cells of all the files of a load."""
+
+import codecs
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from importlib import import_module
+from pathlib import PurePosixPath
+
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import Cells, Context, Input
+from podyard.loaders.formats.names import fold
+from podyard.loaders.formats.options import ReadOptions
+from podyard.loaders.formats.records import Records
+from podyard.loaders.formats.spool import Spool
+from podyard.loaders.items import File
+
+MODULES = {"csv": "delimited", "json": "json", "jsonl": "json", "xml": "xml", "excel": "excel", "parquet": "parquet"}
+SUFFIXES = {".csv": "csv", ".tsv": "csv", ".tab": "csv", ".psv": "csv", ".json": "json", ".xml": "xml"}
+SUFFIXES |= {".jsonl": "jsonl", ".ndjson": "jsonl"}
+SIGNATURES = re.compile(
+    rb"(?P<zip>PK\x03\x04|PK\x05\x06)|(?P<gz>\x1f\x8b)|(?P<sevenzip>7z\xbc\xaf\x27\x1c)|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<bz2>BZh\d1AY&SY)|(?P<tar>.{257}ustar(?:\0|  \0))|(?P<parquet>PAR1\x15)|(?P<excel>\xd0\xcf\x11\xe0)"
+    rb"|(?P<other>%PDF-|Rar!\x1a|\x89PNG|\xff\xd8\xff|GIF8[79]a|\x28\xb5\x2f\xfd|\{\\rtf)",
+    re.DOTALL,
+)
+PACKED_SUFFIXES = {".zip", ".7z", ".tar", ".tgz", ".xlsx", ".xlsm", ".xlsb", ".ods"}
+HTML = re.compile(r"(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|table\b[^>]*>\s*<t[rhb])", re.IGNORECASE)
+OPENINGS = re.compile(r'(?P<xml><[?!\w])|(?P<json>\{\s*["}]|\[\s*(?:[{\[\]"]|$)|null\s*$)')
+
+
+def identify(file: Input, options: ReadOptions, stated: str | None = None) -> str:
+    """A format or a kind of archive. The bytes count before the name: exports are often misnamed."""
+    with file.path.open("rb", buffering=0) as stream:
+        head = stream.read(1024)
+    suffix = PurePosixPath(file.name).suffix.lower()
+    if signature := SIGNATURES.match(head):
+        kind = signature.lastgroup or "other"
+        if kind == "zip":
+            return str(import_module("podyard.loaders.formats.archives").kind_of_zip(file))
+        return kind
+    if suffix == ".parquet" and head.startswith(b"PAR1"):
+        return "parquet"
+    if not head:
+        return "empty"
+    if options.format:
+        return options.format
+    start = head.decode(file.encoding or "utf-8", "ignore").lstrip("\ufeff \t\r\n\0").replace("\0", "")
+    if HTML.match(start):
+        raise TerminalError(f"{file.name}: this is an HTML page, not a table")
+    if suffix in PACKED_SUFFIXES or suffix == ".parquet":
+        raise TerminalError(f"{file.name}: this is not a {suffix} file, or it is damaged (if misnamed, set `format`)")
+    opening = OPENINGS.match(start)
+    return SUFFIXES.get(suffix) or (opening and opening.lastgroup) or (stated if stated in MODULES else None) or "csv"
+
+
+def _input(file: File, index: int, options: ReadOptions) -> Input:
+    try:
+        encoding = options.encoding or (file.encoding and codecs.lookup(file.encoding).name)
+    except LookupError:
+        raise TerminalError(f"{file.name}: the encoding {file.encoding!r} is not known. Set `encoding`") from None
+    return Input(file.name, file.path, index, encoding)
+
+
+def is_one_csv(files: Sequence[File], options: ReadOptions) -> bool:
+    return len(files) == 1 and identify(_input(files[0], 0, options), options, files[0].format) == "csv"
+
+
+def all_cells(files: Sequence[File], context: Context) -> Generator[Cells, None, None]:
+    """XML records wait for the last file, which may be the first to show that an element repeats."""
+    with closing(Spool[Cells | Records]()) as waiting:
+        for index, file in enumerate(files):
+            for chunk in _chunks(_input(file, index, context.options), file.format, context):
+                if isinstance(chunk, Cells) and not waiting.count:
+                    yield chunk
+                else:
+                    waiting.add(chunk)
+        for chunk in waiting.drain():
+            yield chunk if isinstance(chunk, Cells) else chunk.cells(context)
+
+
+def _chunks(file: Input, stated: str | None, context: Context) -> Iterator[Cells | Records]:
+    kind = identify(file, context.options, stated)
+    if kind in MODULES or kind in ("empty", "other"):
+        yield from _read(file, kind, context)
+        return
+    from podyard.loaders.formats.archives import Unpacker
+
+    seen: set[str] = set()
+    for member, member_kind in Unpacker(file, context).members(kind, lambda each: identify(each, context.options)):
+        for number, chunk in enumerate(_read(member, member_kind, context)):
+            if not number and isinstance(chunk, Cells) and member_kind in ("csv", "excel"):
+                names = {fold(values.name) for values in chunk.values}
+                if seen and seen.isdisjoint(names) and not context.options.members:
+                    raise TerminalError(
+                        f"{member.name}: it shares no column with the files before it. Set `members`, such as *.csv"
+                    )
+                seen |= names
+            yield chunk
+
+
+def _read(file: Input, kind: str, context: Context) -> Iterator[Cells | Records]:
+    if kind == "empty":
+        context.note(f"{file.name} is empty")
+    elif kind == "other":
+        raise TerminalError(
+            f"{file.name}: the format is not one that can be read. Narrow the source's pattern, or `members` in an archive"
+        )
+    else:
+        yield from import_module(f"podyard.loaders.formats.{MODULES[kind]}").read(file, context)

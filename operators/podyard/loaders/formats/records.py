@@ -1,0 +1,119 @@
+"""What JSON and XML share: nested records flatten to columns, and lists stay JSON."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from json.encoder import encode_basestring
+from typing import Any
+
+import pyarrow as pa
+
+from podyard.loaders.columns.values import Style, Values
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import Cells, Context, Input
+
+Path = tuple[str, ...]
+Record = dict[str, Any]
+"""Its values are records, lists, text, booleans, None, and numbers as the bytes that spell them."""
+
+OWN_TEXT = "#text"
+"""The key of an XML element's text, where it also has attributes or children."""
+ROWS = re.compile(r"data|items?|results?|records?|rows?|values?|entries|entry|content|list|hits", re.IGNORECASE)
+"""Names that APIs give to their rows."""
+ENVELOPE = re.compile(
+    r"next|prev|page|paging|pagina|total|count|cursor|offset|limit|size|more|status|success|^ok$|meta|link|token"
+    r"|^(?:start|first|last|skip|took|code|message|object|kind|version|errors|warnings|request_?id)$|^@odata",
+    re.IGNORECASE,
+)
+"""Names that APIs give to what stands beside their rows."""
+
+
+def chosen_path(context: Context) -> Path | None:
+    records = context.options.records
+    return None if records is None else tuple(filter(None, re.split(r"[./]", records.removeprefix("$"))))
+
+
+def which_records(file: Input, paths: Iterable[Path]) -> TerminalError:
+    choices = " or ".join(dict.fromkeys(repr(".".join(path) or ".") for path in paths))
+    return TerminalError(f"{file.name}: it is not clear which are the rows. Set `records` to {choices}")
+
+
+def note_left_out(names: Iterable[str], path: Path, context: Context) -> None:
+    if names := [name for name in dict.fromkeys(names) if not ENVELOPE.search(name)]:
+        context.note(f"The rows are those at {'.'.join(path)!r}; left out beside them: {', '.join(names[:10])}")
+
+
+@dataclass
+class Records:
+    file: Input
+    style: Style
+    rows: list[Record] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+    def cells(self, context: Context) -> Cells:
+        values: list[Values] = []
+        paths: dict[str, Path] = {}
+        try:
+            for path, column in self._flatten(self.rows, (), context):
+                name = ".".join(path)
+                if paths.setdefault(name, path) != path:
+                    raise TerminalError(f"{self.file.name}: {name!r} is both a key and the path of a nested value")
+                context.check_width(len(paths), self.file)
+                values.extend(self._by_style(name, column))
+        except RecursionError:
+            raise TerminalError(f"{self.file.name}: a record is nested too deeply") from None
+        if not values and self.rows:
+            values.append(Values("value", pa.nulls(len(self.rows), pa.string()), self.style))
+        return Cells(values, self.lines, [(self.file, len(self.lines))], nested=True)
+
+    def _flatten(self, rows: Sequence[Record], parent: Path, context: Context) -> Iterator[tuple[Path, list[Any]]]:
+        nothing: Record = {}
+        for key in dict.fromkeys(chain.from_iterable(rows)):
+            path, column = (*parent, key), [row.get(key) for row in rows]
+            if key == OWN_TEXT and parent:
+                yield parent, column
+            elif path in context.lists:
+                yield path, [_as_lists(value, path, context.lists) for value in column]
+            elif dict in set(map(type, column)):
+                yield path, [None if type(value) is dict else value for value in column]
+                yield from self._flatten([v if type(v) is dict else nothing for v in column], path, context)
+            else:
+                yield path, column
+
+    def _by_style(self, name: str, column: list[Any]) -> Iterator[Values]:
+        kinds = set(map(type, column)) - {type(None)}
+        for kind in sorted(kinds, key=str) or [str]:
+            own = column if len(kinds) < 2 else [value if type(value) is kind else None for value in column]
+            if kind is list:
+                own = [None if value is None else to_json(value) for value in own]
+            try:
+                array = pa.array(own, pa.bool_() if kind is bool else pa.string()).cast(pa.string())
+            except UnicodeEncodeError as error:
+                where = self.file.at(self.lines[own.index(error.object)])
+                raise TerminalError(f"{where}, column {name!r}: the text has half of a surrogate pair") from None
+            yield Values(name, array, Style.EXACT if kind in (bytes, bool) else self.style)
+
+
+def _as_lists(value: Any, path: Path, lists: set[Path]) -> Any:
+    """An element that repeats anywhere is a list everywhere, even where it stands once."""
+
+    def inside(one: Any) -> Any:
+        return {key: _as_lists(each, (*path, key), lists) for key, each in one.items()} if type(one) is dict else one
+
+    if path not in lists or value is None:
+        return inside(value)
+    return [inside(one) for one in (value if type(value) is list else [value])]
+
+
+def to_json(value: Any) -> str:
+    """Unlike `json.dumps`, this writes each number as it was read."""
+    if type(value) is str:
+        return encode_basestring(value)
+    if type(value) is bytes:
+        return value.decode()
+    if type(value) is dict:
+        return "{" + ",".join([f"{encode_basestring(key)}:{to_json(each)}" for key, each in value.items()]) + "}"
+    if type(value) is list:
+        return "[" + ",".join([to_json(each) for each in value]) + "]"
+    return "null" if value is None else "true" if value else "false"

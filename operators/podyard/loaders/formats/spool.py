@@ -1,0 +1,70 @@
+"""Rows wait here while the rest of the input has its say on their types."""
+
+import pickle
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from tempfile import SpooledTemporaryFile
+from typing import Generic, TypeVar
+
+import pyarrow as pa
+
+from podyard.loaders.columns.values import Values
+from podyard.loaders.formats.cells import BATCH_BYTES, BATCH_ROWS, Cells
+
+T = TypeVar("T")
+
+
+class Spool(Generic[T]):
+    """A queue in a nameless temporary file, which only this process can have written."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(4 * BATCH_BYTES)  # noqa: SIM115
+        self.count = 0
+
+    def add(self, entry: T) -> None:
+        pickle.dump(entry, self._file, protocol=5)
+        self.count += 1
+
+    def drain(self) -> Iterator[T]:
+        self._file.seek(0)
+        for _ in range(self.count):
+            yield pickle.load(self._file)
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def gathered(chunks: Iterable[Cells]) -> Iterator[Cells]:
+    """Join small neighbours with the same columns, so that a small file does not pay for a round of checks."""
+    waiting: list[Cells] = []
+    rows = size = 0
+    for cells in chunks:
+        large = len(cells.lines) >= BATCH_ROWS // 2
+        if waiting and (large or _layout(cells) != _layout(waiting[0])):
+            yield _joined(waiting)
+            waiting, rows, size = [], 0, 0
+        waiting.append(cells)
+        rows += len(cells.lines) + 10
+        size += sum(values.array.get_total_buffer_size() for values in cells.values)
+        if large or rows >= BATCH_ROWS or size >= BATCH_BYTES:
+            yield _joined(waiting)
+            waiting, rows, size = [], 0, 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _layout(cells: Cells) -> list[object]:
+    return [(values.name, values.style, values.array.type) for values in cells.values]
+
+
+def _joined(chunks: list[Cells]) -> Cells:
+    if len(chunks) == 1:
+        return chunks[0]
+    values = [
+        Values(pieces[0].name, pa.concat_arrays([piece.array for piece in pieces]), pieces[0].style)
+        for pieces in zip(*(cells.values for cells in chunks), strict=True)
+    ]
+    lines = array("q", chain.from_iterable(cells.lines for cells in chunks))
+    return Cells(values, lines, [part for cells in chunks for part in cells.parts], chunks[0].nested)
