@@ -23,6 +23,10 @@ teams: [{name: data_engineering}]
   #   namespace: ''
   #   # The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`.
   #   serviceAccountAnnotations: {}
+  #   # For all of the team's pods, such as a cost centre.
+  #   labels: {}
+  #   # Where the team's quota differs from `policies.quota`.
+  #   quota: {}
   #   # The team's pools and their slots. A pool's name is unique across teams.
   #   pools: {}
   #   # Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database.
@@ -43,8 +47,53 @@ teams: [{name: data_engineering}]
   #     smtpConnection: smtp_default
 
 tasks:
-  # For a task pod or operator pod that asks for none.
-  resources: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 384Mi}}
+  # How many tasks of one team run in pods of their own at a time.
+  podsAtOnce: 32
+  # A task picks one with `executor_config={"size": "large"}`; else it is `small`.
+  sizes:
+    small: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 384Mi}}
+    large: {limits: {memory: 8Gi}, requests: {cpu: '2', memory: 8Gi}}
+    gpu: {limits: {memory: 8Gi, nvidia.com/gpu: 1}, requests: {cpu: '2', memory: 8Gi}, tolerations: [{key: nvidia.com/gpu, operator: Exists}]}
+  # Containers that run first in every task pod, operator pod and runner.
+  initContainers: []
+  # Containers that run beside each of those, and are stopped when its work ends.
+  sidecars: []
+  # Volumes for those containers.
+  volumes: []
+  runner:
+    # Each team's warm process, for tasks that only launch or wait, and for those with `queue="runner"`.
+    enabled: true
+    replicas: 1
+    # Tasks at once in each replica. They share its memory, which is `resources.runner`.
+    slots: 32
+
+policies:
+  # Of one DAG. Like each limit here, it beats a DAG's higher value.
+  maxActiveRuns: 16
+  # The ceiling on `execution_timeout`, and the timeout of a task that sets none.
+  maxTaskHours: 24
+  # For a task that sets none, outside `make_pipeline`.
+  defaultRetries: 0
+  # Each DAG needs a tag that begins with each of these, such as `tier:`.
+  requiredTags: []
+  # By class name, subclasses included.
+  forbiddenOperators: [DockerOperator]
+  # The first that matches a task sets its pool and queue.
+  routes: []
+    # Each one takes:
+    #   # The name of an operator's class, or of a class that it extends.
+    #   operator: <required>
+    #   # Empty: every team.
+    #   team: ''
+    #   pool: ''
+    #   # `runner` or `pod` also says where the task runs.
+    #   queue: ''
+  # Added to the priority of a backfill's tasks, so that scheduled runs go first.
+  backfillPriority: -10000
+  # Where a team's pods may take images from, besides `images`, such as `registry.example/data`. Empty: anywhere.
+  allowedRegistries: []
+  # Each team's ResourceQuota. Leave room for the pods that its running tasks launch.
+  quota: {pods: 100, requests.cpu: 32, requests.memory: 128Gi}
 
 dags:
   git:
@@ -68,6 +117,8 @@ pipelines:
   retries: 2
   # Whom Google operators impersonate in a project that has a `project_id`. Empty: nobody.
   serviceAccount: 'project-service-account@{project_id}.iam.gserviceaccount.com'
+  # Python packages that you have added to the Airflow image, so that `podyard check` knows of them.
+  basePackages: []
 
 secrets:
   vault:
@@ -87,6 +138,7 @@ secrets:
     # Turns Google Secret Manager on. Holds the shared secrets, and those of teams without a project.
     project: ''
     endpoint: secretmanager.googleapis.com
+    iamEndpoint: iamcredentials.googleapis.com
     connectionsPrefix: airflow-connections
     variablesPrefix: airflow-variables
   # The store asked first when both are on. Airflow's database is always last.
@@ -122,17 +174,18 @@ airflow:
 
 replicas: {api: 1, scheduler: 1}
 
-# No CPU limits: throttling a scheduler only delays everyone's tasks.
+# No CPU limits: throttling leaves cores idle, and only makes tasks late.
 resources:
   api: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
   scheduler: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
   dag-processor: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
   triggerer: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 384Mi}}
+  runner: {limits: {memory: 4Gi}, requests: {cpu: 100m, memory: 512Mi}}
   hub: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 128Mi}}
   postgres: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 256Mi}}
   setup: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
 
-# The one escape hatch: part of a pod template, merged into the pods of `all`, `task` or one component.
+# The one escape hatch: part of a pod template, merged into the pods of `all`, `task` (runners too) or one component.
 # Maps merge, list items with one name merge, and other items are added. The main container is `base`:
 # `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`
 patches: {}

@@ -8,6 +8,8 @@ everywhere:
     # A cleared run should use the mended code.
     rerun_with_latest_version: true
     hostname_callable: socket.gethostname
+    # For a site's own plugins and airflow_local_settings.py, in an image built on ours or from a mount.
+    plugins_folder: /opt/podyard/plugins
   logging:
     logging_config_class: podyard.execution.task_logs.LOGGING
     colored_console_log: false
@@ -32,9 +34,20 @@ executor:
     # The log is in the hub, so a failed pod has nothing more to tell.
     delete_worker_pods_on_failure: true
 
-task:
+# Where a team's code meets its secrets: tasks and triggerers. The API server has no store to be asked for them.
+team:
+  core:
+    xcom_backend: podyard.secrets.xcom.SecretFreeXCom
+  email:
+    email_backend: podyard.secrets.mail.send
+  logging:
+    secret_mask_adapter: podyard.secrets.masking.adapter
+    min_length_masked_secret: 4
   workers:
     secrets_backend: podyard.secrets.backend.PodyardBackend
+
+task:
+  workers:
     # The supervisor may sleep this long after its task has ended.
     min_heartbeat_interval: 2
     # With these a task, and its final report, outlast some minutes without the API server.

@@ -12,25 +12,32 @@ spec:
 {{- end }}
 
 {{- define "podyard.sharedValues" -}}
-{{ pick .Values "environment" "images" "teams" "tasks" "dags" "pipelines" "secrets" | toYaml }}
+{{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" | toYaml }}
 {{- end }}
 
-{{/* Airflow's options for (list $ "controlPlane") or (list $ "task"), and the token for the hub. */}}
+{{/* Airflow's options from some sections of files/airflow.yaml, and the token for the hub: (list $ section…). */}}
 {{- define "podyard.airflow" -}}
 {{- $root := first . }}
 {{- $file := $root.Files.Get "files/airflow.yaml" | fromYaml }}
 {{- $executors := list "podyard.execution.no_team.NoTeamExecutor" }}
+{{- $tasks := $root.Values.tasks }}
+{{- $teamExecutors := "KubernetesExecutor:podyard.execution.pod_executor.PodExecutor" }}
+{{- if $tasks.runner.enabled }}
+  {{- $teamExecutors = print $teamExecutors ",runner:podyard.execution.runner_executor.RunnerExecutor" }}
+{{- end }}
 {{- $bundles := list }}
 {{- range $root.Values.teams }}
-  {{- $executors = append $executors (printf "%s=KubernetesExecutor:podyard.execution.pod_executor.PodExecutor" .name) }}
+  {{- $executors = append $executors (printf "%s=%s" .name $teamExecutors) }}
   {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.delivery.bundle.HubBundle" "kwargs" dict) }}
 {{- end }}
 {{- $api := printf "http://%s-api.%s.svc:8080/execution/" $root.Release.Name $root.Release.Namespace }}
 {{- $config := dict "core" (dict "executor" (join ";" $executors) "execution_api_server_url" $api) }}
+{{- /* Airflow's own limit is one for all teams, so it must not bind before theirs do. */}}
+{{- $_ := set $config.core "parallelism" (mul (len $root.Values.teams) (add $tasks.podsAtOnce (mul $tasks.runner.replicas $tasks.runner.slots))) }}
+{{- $_ := set $config.core "default_task_retries" $root.Values.policies.defaultRetries }}
 {{- $_ := set $config "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
-{{- range list $file.everywhere (get $file (last .)) $root.Values.airflow.config }}
-  {{- include "podyard.patch" (list $config (deepCopy .)) }}
-{{- end -}}
+{{- range prepend (rest .) "everywhere" }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}
+{{- include "podyard.patch" (list $config (deepCopy $root.Values.airflow.config)) -}}
 spec:
   containers:
     - name: base
@@ -127,7 +134,7 @@ livenessProbe: {httpGet: {path: {{ . }}, port: 8080}, periodSeconds: 30, timeout
 {{- define "podyard.teamIdentity" -}}
 {{- $team := last . -}}
 metadata:
-  labels: {podyard/team: {{ quote $team.name }}}
+  labels: {{ merge (dict "podyard/team" $team.name "podyard/environment" (first .).Values.environment) ($team.labels | default dict) | toJson }}
 spec:
   containers:
     - name: base
@@ -147,10 +154,10 @@ spec:
     {{- end }}
 {{- end }}
 
-{{/* A whole pod that runs a team's tasks: (list $ team part…). It holds no key of the control plane. */}}
+{{/* A whole pod that runs a team's tasks: (list $ team component part…). It holds no key of the control plane. */}}
 {{- define "podyard.taskPod" -}}
 {{- $root := first . }}
 {{- $account := "spec: {serviceAccountName: podyard-task, automountServiceAccountToken: true}" }}
-{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "task")) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
-{{- include "podyard.pod" (concat (list $root "task") $parts (slice . 2)) }}
+{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "team" "task")) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
+{{- include "podyard.pod" (concat (list $root (index . 2)) $parts (slice . 3)) }}
 {{- end }}

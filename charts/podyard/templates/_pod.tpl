@@ -11,7 +11,7 @@ Called with (list $ component part…).
   {{- with $part.Error }}{{ fail . }}{{ end }}
   {{- include "podyard.patch" (list $pod $part) }}
 {{- end }}
-{{- range list "all" $component }}
+{{- range list "all" (ternary "task" "" (eq $component "runner")) $component }}
   {{- include "podyard.patch" (list $pod (get $root.Values.patches . | default dict | deepCopy)) }}
 {{- end }}
 {{- toYaml $pod }}
@@ -44,7 +44,9 @@ spec:
 {{- $root := first . -}}
 image: {{ include "podyard.image" (list $root "airflow") | quote }}
 imagePullPolicy: {{ $root.Values.images.pullPolicy }}
-resources: {{ get $root.Values.resources (last .) | default $root.Values.tasks.resources | toJson }}
+{{- with get $root.Values.resources (last .) }}
+resources: {{ toJson . }}
+{{- end }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true

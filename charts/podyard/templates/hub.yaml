@@ -26,12 +26,3 @@ spec:
 {{ include "podyard.service" (list . "hub" 8080) }}
 ---
 {{ include "podyard.account" (list . "hub") }}
----
-# For TokenReview, which exists only at the level of the cluster.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: "podyard:{{ .Release.Namespace }}:{{ .Release.Name }}-hub"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:auth-delegator"}
-subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name }}-hub, namespace: {{ .Release.Namespace | quote }}}

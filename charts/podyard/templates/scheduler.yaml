@@ -3,7 +3,7 @@
 {{ .name }}.yaml: |
   apiVersion: v1
   kind: Pod
-  {{- include "podyard.taskPod" (list $ . "spec: {restartPolicy: Never}") | nindent 2 }}
+  {{- include "podyard.taskPod" (list $ . "task" "spec: {restartPolicy: Never}") | nindent 2 }}
 {{- end }}
 {{- end }}
 
@@ -22,7 +22,7 @@ spec:
         {{- range .Values.teams }}
         {{- $config := ($.Files.Get "files/airflow.yaml" | fromYaml).executor }}
         {{- include "podyard.patch" (list $config (pick $.Values.airflow.config "kubernetes_executor" | deepCopy)) }}
-        {{- $_ := set $config "core" (pick ($.Values.airflow.config.core | default dict) "parallelism") }}
+        {{- $_ := set $config "core" (dict "parallelism" $.Values.tasks.podsAtOnce) }}
         {{- $_ := set $config.kubernetes_executor "namespace" (include "podyard.teamNamespace" (list $ .)) }}
         {{- $_ := set $config.kubernetes_executor "pod_template_file" (printf "/etc/podyard/pods/%s.yaml" .name) }}
         {{- include "podyard.options" (list (printf "%s___" .name) $config) | indent 8 }}
@@ -32,6 +32,13 @@ spec:
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
   volumes:
     - {name: pods, configMap: {name: {{ .Release.Name }}-scheduler}}
+    # One token for each team's runner, so that no team can show another the token that it was shown.
+    - name: identity
+      projected:
+        sources:
+          {{- range .Values.teams }}
+          - serviceAccountToken: {audience: "podyard-runner-{{ .name }}", path: "runner-{{ .name }}"}
+          {{- end }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment

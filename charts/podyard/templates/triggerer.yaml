@@ -6,8 +6,6 @@ spec:
   containers:
     - name: base
       args: [airflow, triggerer, --skip-serve-logs, --team-name, {{ quote $team.name }}]
-      env:
-        - {name: AIRFLOW__WORKERS__SECRETS_BACKEND, value: podyard.secrets.backend.PodyardBackend}
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
 {{- end }}
 
@@ -34,6 +32,7 @@ spec:
     matchLabels: {{- include "podyard.selector" (list $ "triggerer") | nindent 6 }}
       podyard/team: {{ quote $team.name }}
   {{- $identity := include "podyard.teamIdentity" (list $ $team) }}
-  template: {{- include "podyard.airflowPod" (list $ "triggerer" $identity (include "podyard.triggerer" (list $ $team $name))) | nindent 4 }}
+  {{- $parts := list (include "podyard.settings" $) (include "podyard.airflow" (list $ "controlPlane" "team")) (include "podyard.database" (list $ "triggerer")) }}
+  template: {{- include "podyard.pod" (concat (list $ "triggerer") $parts (list $identity (include "podyard.triggerer" (list $ $team $name)))) | nindent 4 }}
 {{- end }}
 {{- end }}

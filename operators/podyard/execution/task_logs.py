@@ -26,7 +26,11 @@ class HubLogs:
 
     @property
     def processors(self) -> tuple["Processor", ...]:
-        return (self._follow_file,) if settings.own_team() else ()
+        if not settings.own_team():
+            return ()
+        from podyard.secrets.masking import redact_event
+
+        return (redact_event, self._follow_file)
 
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         # Only the logger that writes the task's file has a path; the others write to a pipe or a socket.

@@ -1,7 +1,12 @@
+import logging
+
 from fastapi import FastAPI
 
 from podyard.delivery import routes as dag_routes
 from podyard.hub import log_routes
+
+logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+logging.getLogger("podyard").setLevel(logging.INFO)
 
 app = FastAPI(openapi_url=None)
 app.include_router(log_routes.router)

@@ -37,8 +37,8 @@ def _fields(model: type[Section]) -> Iterator[tuple[str, str, Any, type[Section]
         kinds = (field.annotation, *get_args(field.annotation))
         inner = next((k for k in kinds if not get_origin(k) and isinstance(k, type) and issubclass(k, Section)), None)
         default = ... if field.is_required() else field.get_default(call_default_factory=True, validated_data={})
-        plain = inner is not None and not _docstrings(inner) and default != inner.model_construct()
-        yield field.alias or name, docstrings.get(name, ""), default, None if plain and default else inner
+        # A model whose fields need no comment, such as Kubernetes' resources, is shown as a value.
+        yield field.alias or name, docstrings.get(name, ""), default, inner if inner and _docstrings(inner) else None
 
 
 def _plain(value: Any) -> Any:

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from podyard.settings import SharedValues
 from podyard.settings.base import Section
-from podyard.settings.tasks import Resources
+from podyard.settings.tasks import Resources, asks
 
-Component = Literal["api", "scheduler", "dag-processor", "triggerer", "hub", "postgres", "setup"]
+Component = Literal["api", "scheduler", "dag-processor", "triggerer", "runner", "hub", "postgres", "setup"]
 
 
 class Volume(Section):
@@ -35,10 +35,6 @@ class Airflow(Section):
     """Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here."""
 
 
-def _asks(cpu: str, memory: str, limit: str) -> Resources:
-    return Resources(requests={"cpu": cpu, "memory": memory}, limits={"memory": limit})
-
-
 class Values(SharedValues):
     database: Database = Field(default_factory=Database)
     keys_secret: str = ""
@@ -47,17 +43,18 @@ class Values(SharedValues):
     airflow: Airflow = Field(default_factory=Airflow)
     replicas: dict[Literal["api", "scheduler"], int] = {"api": 1, "scheduler": 1}
     resources: dict[Component, Resources] = {
-        "api": _asks("100m", "512Mi", "2Gi"),
-        "scheduler": _asks("100m", "512Mi", "2Gi"),
-        "dag-processor": _asks("100m", "512Mi", "2Gi"),
-        "triggerer": _asks("50m", "384Mi", "1Gi"),
-        "hub": _asks("50m", "128Mi", "1Gi"),
-        "postgres": _asks("50m", "256Mi", "1Gi"),
-        "setup": _asks("50m", "256Mi", "2Gi"),
+        "api": asks("100m", "512Mi", "2Gi"),
+        "scheduler": asks("100m", "512Mi", "2Gi"),
+        "dag-processor": asks("100m", "512Mi", "2Gi"),
+        "triggerer": asks("50m", "384Mi", "1Gi"),
+        "runner": asks("100m", "512Mi", "4Gi"),
+        "hub": asks("50m", "128Mi", "1Gi"),
+        "postgres": asks("50m", "256Mi", "1Gi"),
+        "setup": asks("50m", "256Mi", "2Gi"),
     }
-    """No CPU limits: throttling a scheduler only delays everyone's tasks."""
+    """No CPU limits: throttling leaves cores idle, and only makes tasks late."""
     patches: dict[Literal["all", "task"] | Component, dict[str, Any]] = Field(default_factory=dict)
-    """The one escape hatch: part of a pod template, merged into the pods of `all`, `task` or one component.
+    """The one escape hatch: part of a pod template, merged into the pods of `all`, `task` (runners too) or one component.
 
     Maps merge, list items with one name merge, and other items are added. The main container is `base`:
     `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`

@@ -1,26 +1,48 @@
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
+from airflow import settings as airflow_settings
 from airflow.policies import hookimpl
 
 if TYPE_CHECKING:
     from kubernetes.client import V1Pod
 
+# Airflow lowers this flag for an entry point's hook only if the site also has an airflow_local_settings.py.
+airflow_settings.task_instance_mutation_hook.is_noop = False  # type: ignore[attr-defined]
 
-@hookimpl
+
+# These run last, so that limits and hardening also hold for what a site's own policies have done.
+@hookimpl(trylast=True)
+def dag_policy(dag: Any) -> None:
+    from podyard.policies import dags
+
+    dags.apply(dag)
+
+
+@hookimpl(trylast=True)
 def task_policy(task: Any) -> None:
-    from airflow.exceptions import AirflowClusterPolicyViolation
+    from podyard.policies import tasks
 
-    from podyard.policies.overrides import OverrideRefused, check_executor_config
-
-    try:
-        check_executor_config(task.executor_config)
-    except OverrideRefused as refusal:
-        raise AirflowClusterPolicyViolation(f"Task {task.task_id}: {refusal}") from None
+    tasks.apply(task)
 
 
-# Last, so that it also hardens what a site's own hook has added.
 @hookimpl(trylast=True)
 def pod_mutation_hook(pod: "V1Pod") -> None:
     from podyard.policies import pods
 
     pods.pod_mutation_hook(pod)
+
+
+@hookimpl
+def task_instance_mutation_hook(task_instance: Any) -> None:
+    from podyard.policies import instances
+
+    instances.apply(task_instance)
+
+
+# Airflow takes only the first answer, so a plain hook would displace the site's own.
+@hookimpl(wrapper=True)
+def get_airflow_context_vars(context: Any) -> Generator[None, dict[str, str], dict[str, str]]:
+    from podyard.policies import dags
+
+    return ((yield) or {}) | dags.context_variables(context["dag"])

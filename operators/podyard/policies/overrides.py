@@ -8,7 +8,11 @@ _FIXED_IN_MAIN_CONTAINER = ("command", "args")
 
 
 class OverrideRefused(ValueError):
-    pass
+    remedy = "Remove it; to run another command, use podyard.operators.PodOperator"
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"The task {problem}. {self.remedy}.")
+        self.problem = problem
 
 
 def check_executor_config(executor_config: Any) -> None:
@@ -21,10 +25,7 @@ def check_executor_config(executor_config: Any) -> None:
         *(f"the first container's {name}" for name in _FIXED_IN_MAIN_CONTAINER if _field(containers[0], name)),
     ]
     if overridden:
-        raise OverrideRefused(
-            f"executor_config sets {', '.join(overridden)}, which the task's team decides. "
-            "Remove it; to run another command, use PodOperator."
-        )
+        raise OverrideRefused(f"sets {', '.join(overridden)} in its executor_config, which is not a task's to choose")
 
 
 def _field(model: Any, path: str) -> Any:

@@ -1,82 +1,92 @@
-"""Places and hardens every pod that a task runs in or launches.
+"""Shapes every pod that a task runs in or launches.
 
 These are defaults. For operator pods the hook runs in the author's own process, so Kubernetes admission enforces them.
 """
 
+import os
 from typing import Any
 
+from airflow.providers.cncf.kubernetes.pod_generator import make_safe_label_value
+from airflow.providers.cncf.kubernetes.utils.xcom_sidecar import PodDefaults
 from kubernetes import client as k8s
 
 from podyard import settings
+from podyard.policies import labels, sizing
+from podyard.policies.hardening import containers_of, fill, harden, make_root_read_only
+from podyard.secrets.guards import refuse_secret_in_pod
 from podyard.settings import Settings
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 
-TEAM_LABEL = "podyard/team"
-USER_ID = 50000
+_CONTEXT_PREFIX = "AIRFLOW_CTX_"
 
 
 def pod_mutation_hook(pod: k8s.V1Pod) -> None:
     install = settings.current()
+    if team := settings.own_team():
+        refuse_secret_in_pod(pod)
+        _pass_on_context(pod)
     # In the scheduler the team's own executor has set the namespace, and has refused any override of it.
-    team = settings.own_team() or install.team_in(pod.metadata.namespace)
-    if team is None:
+    elif not (team := install.team_in(pod.metadata.namespace)):
         raise ValueError(f"no team has the namespace {pod.metadata.namespace!r}")
     shape(pod, team, install)
 
 
 def shape(pod: k8s.V1Pod, team: str, install: Settings) -> None:
     _place(pod, team, install)
-    _harden_pod(pod.spec)
+    _add_companions(pod.spec, install)
+    sizing.apply(pod, install.tasks.sizes)
+    harden(pod.spec)
     own_images = {install.images.reference(name) for name in ("airflow", "loader")}
-    for container in [*(pod.spec.init_containers or []), *pod.spec.containers]:
-        _harden_container(container)
+    for container in containers_of(pod.spec):
+        # The stock XCom sidecar needs only a shell, and its own image comes from a public registry.
+        if container.name == PodDefaults.SIDECAR_CONTAINER_NAME and container.image.startswith("alpine"):
+            container.image = install.images.reference("loader")
         if container.image in own_images:
-            _fill(container, image_pull_policy=install.images.pull_policy)
-            _make_root_read_only(pod.spec, container)
-    defaults = {
-        kind: {name: str(amount) for name, amount in amounts.items()}
-        for kind, amounts in install.tasks.resources.model_dump().items()
-    }
-    _fill(pod.spec.containers[0], resources=k8s.V1ResourceRequirements(**defaults))
+            fill(container, image_pull_policy=install.images.pull_policy)
+            make_root_read_only(pod.spec, container)
+        else:
+            _refuse_foreign_image(container.image or "", install)
+
+
+def _pass_on_context(pod: k8s.V1Pod) -> None:
+    """Airflow exports the task's context only to the task's own process."""
+    context = {name: value for name, value in os.environ.items() if name.startswith(_CONTEXT_PREFIX)}
+    main = pod.spec.containers[0]
+    variables = [{"name": name, "value": value.replace("$", "$$")} for name, value in sorted(context.items())]
+    main.env = _with_named(main.env, variables, k8s.V1EnvVar)
+    if project := context.get(f"{_CONTEXT_PREFIX}PROJECT"):
+        pod.metadata.labels = (pod.metadata.labels or {}) | {labels.PROJECT: make_safe_label_value(project)}
 
 
 def _place(pod: k8s.V1Pod, team: str, install: Settings) -> None:
     pod.metadata.namespace = install.team_namespace(team)
-    pod.metadata.labels = (pod.metadata.labels or {}) | {TEAM_LABEL: team}
+    owner = {labels.TEAM: team, labels.ENVIRONMENT: install.environment}
+    pod.metadata.labels = (pod.metadata.labels or {}) | install.team(team).labels | owner
     # The account may create pods, so only a pod that asks for its token gets it.
-    _fill(pod.spec, automount_service_account_token=False, enable_service_links=False)
+    fill(pod.spec, automount_service_account_token=False, enable_service_links=False)
     pod.spec.service_account_name = TASK_SERVICE_ACCOUNT
-    pull_secrets = [*(secret.name for secret in pod.spec.image_pull_secrets or []), *install.images.pull_secrets]
-    pod.spec.image_pull_secrets = [k8s.V1LocalObjectReference(name=name) for name in dict.fromkeys(pull_secrets)]
+    pull_secrets = [{"name": name} for name in install.images.pull_secrets]
+    pod.spec.image_pull_secrets = _with_named(pod.spec.image_pull_secrets, pull_secrets, k8s.V1LocalObjectReference)
 
 
-def _harden_pod(spec: k8s.V1PodSpec) -> None:
-    spec.security_context = spec.security_context or k8s.V1PodSecurityContext()
-    _fill(
-        spec.security_context,
-        run_as_non_root=True,
-        run_as_user=USER_ID,
-        fs_group=USER_ID,
-        seccomp_profile=k8s.V1SeccompProfile(type="RuntimeDefault"),
-    )
+def _add_companions(spec: k8s.V1PodSpec, install: Settings) -> None:
+    # An init container that always restarts is Kubernetes' own sidecar: it never keeps a finished pod alive.
+    sidecars = [sidecar | {"restartPolicy": "Always"} for sidecar in install.tasks.sidecars]
+    companions = [*install.tasks.init_containers, *sidecars]
+    spec.init_containers = _with_named(spec.init_containers, companions, k8s.V1Container)
+    spec.volumes = _with_named(spec.volumes, install.tasks.volumes, k8s.V1Volume)
 
 
-def _harden_container(container: k8s.V1Container) -> None:
-    container.security_context = context = container.security_context or k8s.V1SecurityContext()
-    _fill(context, allow_privilege_escalation=False, capabilities=k8s.V1Capabilities())
-    context.capabilities.drop = ["ALL"]
+def _with_named(present: list[Any] | None, wanted: list[dict[str, Any]], model: Any) -> list[Any] | None:
+    names = {item.name for item in present or []}
+    return [*(present or []), *(model.from_dict(item) for item in wanted if item["name"] not in names)] or None
 
 
-def _make_root_read_only(spec: k8s.V1PodSpec, container: k8s.V1Container) -> None:
-    _fill(container.security_context, read_only_root_filesystem=True)
-    mounts, volumes = container.volume_mounts or [], spec.volumes or []
-    if all(mount.mount_path != "/tmp" for mount in mounts):
-        container.volume_mounts = [*mounts, k8s.V1VolumeMount(name="podyard-tmp", mount_path="/tmp")]
-        if all(volume.name != "podyard-tmp" for volume in volumes):
-            spec.volumes = [*volumes, k8s.V1Volume(name="podyard-tmp", empty_dir=k8s.V1EmptyDirVolumeSource())]
-
-
-def _fill(model: Any, **defaults: Any) -> None:
-    for name, value in defaults.items():
-        if getattr(model, name) is None:
-            setattr(model, name, value)
+def _refuse_foreign_image(image: str, install: Settings) -> None:
+    if allowed := install.policies.allowed_registries:
+        prefixes = tuple(f"{registry.rstrip('/')}/" for registry in (install.images.registry, *allowed))
+        if not image.startswith(prefixes):
+            raise ValueError(
+                f"The image {image} breaks policies.allowedRegistries. "
+                f"Use one whose full name begins with {' or '.join(prefixes)}."
+            )

@@ -17,6 +17,7 @@ from podyard.settings.base import Section
 from podyard.settings.dags import Dags
 from podyard.settings.images import Images
 from podyard.settings.pipelines import Pipelines
+from podyard.settings.policies import Policies
 from podyard.settings.secrets import Secrets
 from podyard.settings.tasks import Tasks
 from podyard.settings.teams import Team
@@ -32,6 +33,7 @@ class SharedValues(Section):
     teams: list[Team] = Field(default_factory=lambda: [Team(name="data_engineering")], min_length=1)
     """Each team gets a folder in `dags/`, an executor, a namespace and an identity."""
     tasks: Tasks = Field(default_factory=Tasks)
+    policies: Policies = Field(default_factory=Policies)
     dags: Dags = Field(default_factory=Dags)
     pipelines: Pipelines = Field(default_factory=Pipelines)
     secrets: Secrets = Field(default_factory=Secrets)

@@ -11,4 +11,5 @@ class Section(BaseModel):
         alias_generator=to_camel,
         populate_by_name=True,
         defer_build=True,
+        hide_input_in_errors=True,
     )

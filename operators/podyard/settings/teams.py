@@ -3,6 +3,7 @@ from pydantic import Field
 from podyard.settings.base import Section
 from podyard.settings.pipelines import TeamAlerts
 from podyard.settings.secrets import TeamSecrets
+from podyard.settings.tasks import Quantities
 
 TASK_SERVICE_ACCOUNT = "podyard-task"
 
@@ -14,6 +15,10 @@ class Team(Section):
     """An existing namespace that this team has to itself. Empty: the chart makes `<release>-<name>`."""
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
     """The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """For all of the team's pods, such as a cost centre."""
+    quota: Quantities = Field(default_factory=dict)
+    """Where the team's quota differs from `policies.quota`."""
     pools: dict[str, int] = Field(default_factory=dict)
     """The team's pools and their slots. A pool's name is unique across teams."""
     triggerer: bool = False

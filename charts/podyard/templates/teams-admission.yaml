@@ -1,0 +1,70 @@
+{{/* A task can call Kubernetes itself, past the pod hook. These hold whatever it sends. */}}
+{{- $images := .Values.images }}
+{{- $allowed := .Values.policies.allowedRegistries }}
+{{- $prefixes := list (printf "%s/" $images.registry) }}
+{{- range $allowed }}{{ $prefixes = append $prefixes (printf "%s/" (trimSuffix "/" .)) }}{{ end }}
+{{- $small := .Values.tasks.sizes.small }}
+
+{{- range $team := .Values.teams }}
+{{- $namespace := include "podyard.teamNamespace" (list $ $team) }}
+{{- $name := printf "podyard-%s" $namespace }}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: podyard, namespace: {{ quote $namespace }}}
+spec:
+  hard: {{ mergeOverwrite (deepCopy $.Values.policies.quota) ($team.quota | default dict) | toJson }}
+---
+# So that a container which asks for nothing is still counted, and bounded.
+apiVersion: v1
+kind: LimitRange
+metadata: {name: podyard, namespace: {{ quote $namespace }}}
+spec:
+  limits:
+    - type: Container
+      defaultRequest: {cpu: 10m, memory: 32Mi}
+      default: {{ pick $small.limits "memory" | toJson }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: {{ quote $name }}}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: {{ quote $namespace }}}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, secrets]}
+  matchConditions:
+    - name: from-a-task-or-the-scheduler
+      expression: >-
+        request.userInfo.username in ["system:serviceaccount:{{ $namespace }}:podyard-task",
+        "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-scheduler"]
+  variables:
+    - name: newImages
+      expression: >-
+        request.kind.kind != "Pod" ? [] :
+        (object.spec.containers + object.spec.?initContainers.orValue([])).map(c, c.image).filter(image,
+        oldObject == null || !(oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(c, c.image == image))
+  validations:
+    - expression: request.kind.kind != "Pod" || object.spec.serviceAccountName == "podyard-task"
+      message: A team's pod runs as the service account podyard-task.
+    - expression: request.kind.kind != "Pod" || oldObject != null || !has(object.spec.nodeName)
+      message: A team's pod may not name its node, which would pass by the nodes' taints. Use a node selector.
+    # Kubernetes would fill a Secret of another type with a token that never expires.
+    - expression: request.kind.kind != "Secret" || (object.type == "Opaque" && has(object.metadata.ownerReferences))
+      message: A task may make only an Opaque Secret that a pod owns.
+    {{- if $allowed }}
+    - expression: >-
+        variables.newImages.all(image, image in {{ values $images.overrides | sortAlpha | toJson }} ||
+        {{ toJson $prefixes }}.exists(prefix, image.startsWith(prefix)))
+      message: {{ printf "Images must come from %s (policies.allowedRegistries)." (join ", " $prefixes) | quote }}
+    {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: {{ quote $name }}}
+spec:
+  policyName: {{ quote $name }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,33 @@
+"""Imports that every parse of a DAG would otherwise repeat. Run as a module, it does them and becomes `airflow`."""
+
+from importlib import import_module
+
+_FOR_PARSING = (
+    "airflow.dag_processing.dagbag",
+    "airflow.providers.standard.decorators.python",
+    "airflow.providers.standard.operators.bash",
+    "airflow.providers.standard.operators.trigger_dagrun",
+    "airflow.providers.standard.sensors.external_task",
+    "podyard.authoring.pipeline",
+    "podyard.authoring.variables",
+    "podyard.operators.loaders",
+    "podyard.policies.dags",
+    "podyard.policies.tasks",
+)
+
+
+def for_parsing() -> None:
+    from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
+
+    for module in _FOR_PARSING:
+        import_module(module)
+    providers = ProvidersManagerTaskRuntime()
+    providers.initialize_providers_taskflow_decorator()
+    providers.initialize_providers_asset_uri_resources()
+
+
+if __name__ == "__main__":
+    from airflow.__main__ import main
+
+    for_parsing()
+    main()

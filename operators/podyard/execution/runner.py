@@ -1,0 +1,126 @@
+"""A team's warm runner: `python -m podyard.execution.runner`.
+
+It does a task's imports once, and forks for each task. It never runs DAG code itself, so no Python state passes from
+one task to the next. It has one thread, because only that is safe to fork.
+"""
+
+import os
+import shutil
+import signal
+import socket
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from typing import Any
+
+import httpx
+
+from podyard import settings
+from podyard.execution import warm_start
+from podyard.token_review import account_of
+
+KEEP_ALIVE_SECONDS = 5
+
+
+@dataclass
+class Slot:
+    scheduler: socket.socket
+    scratch: str
+    spoke_at: float = field(default_factory=time.monotonic)
+
+    def say(self, text: str) -> None:
+        self.spoke_at = time.monotonic()
+        # The scheduler may have gone. The task goes on without it.
+        with suppress(OSError):
+            self.scheduler.sendall(f"{text}\n".encode())
+
+
+class Request(BaseHTTPRequestHandler):
+    server: "Runner"
+    timeout = 5
+
+    def do_GET(self) -> None:
+        self._reply(HTTPStatus.OK)
+
+    def do_POST(self) -> None:
+        install = settings.current()
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        try:
+            caller = account_of(token, f"podyard-runner-{settings.own_team()}")
+        except PermissionError as error:
+            return self._reply(HTTPStatus.UNAUTHORIZED, str(error))
+        except httpx.HTTPError as error:
+            return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"Kubernetes could not review the token: {error}")
+        if caller != (install.namespace, f"{install.release}-scheduler"):
+            return self._reply(HTTPStatus.FORBIDDEN, "only the scheduler may hand over work")
+        workload = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.server.draining or len(self.server.slots) >= install.tasks.runner.slots:
+            return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, "it has no free slot")
+        self._reply(HTTPStatus.OK)
+        return self.server.start(workload, self.connection)
+
+    def _reply(self, status: HTTPStatus, text: str = "") -> None:
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_request(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+class Runner(HTTPServer):
+    request_queue_size = 256
+    timeout = 0.1
+
+    def __init__(self, port: int) -> None:
+        super().__init__(("", port), Request)
+        self.slots: dict[int, Slot] = {}
+        self.draining = False
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "draining", True))
+        while self.slots or not self.draining:
+            self.handle_request()
+            for pid, slot in list(self.slots.items()):
+                if ended := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    self._release(pid, ended.si_status)
+                elif time.monotonic() > slot.spoke_at + KEEP_ALIVE_SECONDS:
+                    slot.say("")
+
+    def start(self, workload: bytes, scheduler: socket.socket) -> None:
+        scratch = tempfile.mkdtemp(prefix="task-")
+        if pid := os.fork():
+            self.slots[pid] = Slot(scheduler, scratch)
+            return
+        try:
+            os.setsid()
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            for inherited in (self.socket, scheduler, *(slot.scheduler for slot in self.slots.values())):
+                os.close(inherited.detach())
+            os.environ["TMPDIR"] = tempfile.tempdir = scratch
+            os.chdir(scratch)
+            os._exit(warm_start.supervise(workload))
+        finally:
+            os._exit(1)
+
+    def _release(self, pid: int, status: int) -> None:
+        # A pod would take the task's stray processes and files with it.
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        slot = self.slots.pop(pid)
+        slot.say(f"The task's supervisor on {socket.gethostname()} ended with status {status}." if status else "done")
+        slot.scheduler.close()
+        shutil.rmtree(slot.scratch, ignore_errors=True)
+
+    def shutdown_request(self, request: Any) -> None:
+        if all(slot.scheduler is not request for slot in self.slots.values()):
+            super().shutdown_request(request)
+
+
+if __name__ == "__main__":
+    warm_start.prepare()
+    Runner(8080).serve()

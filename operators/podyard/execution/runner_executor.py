@@ -1,0 +1,122 @@
+"""Hands tasks to a team's warm runner.
+
+Each task is one HTTP request, which the runner answers when the task has ended. A broken connection is therefore a
+lost runner, and there is no queue to keep or to recover. The task reports its own state to the API server.
+"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+import httpx
+from airflow.executors.base_executor import BaseExecutor
+from airflow.models.taskinstance import TaskInstance
+from airflow.utils.session import create_session
+from airflow.utils.state import TaskInstanceState
+from sqlalchemy import select
+
+from podyard import settings
+from podyard.execution.notes import tell_author
+from podyard.kube import TokenFile
+
+SILENCE_SECONDS = 60
+"""The runner writes a blank line every few seconds."""
+QUIET_WAIT_SECONDS = 30
+
+
+class RunnerExecutor(BaseExecutor):
+    supports_multi_team = True
+
+    def __init__(self, team_name: str) -> None:
+        install = settings.current()
+        super().__init__(parallelism=install.tasks.runner.slots * install.tasks.runner.replicas, team_name=team_name)
+        self._namespace = install.team_namespace(team_name)
+        self._runner = httpx.Client(
+            base_url=f"http://podyard-runner.{self._namespace}.svc:8080",
+            auth=TokenFile(Path(f"/var/run/secrets/podyard/runner-{team_name}")),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+            timeout=httpx.Timeout(SILENCE_SECONDS, connect=2),
+            trust_env=False,
+        )
+        self._in_hand: dict[Any, Any] = {}
+        self._ended: SimpleQueue[tuple[Any, str | None]] = SimpleQueue()
+
+    def _process_workloads(self, workload_items: Sequence[Any]) -> None:
+        for workload in workload_items:
+            del self.queued_tasks[workload.key]
+            self.running.add(workload.key)
+            self._in_hand[workload.key] = workload
+            Thread(target=self._attend, args=[workload], daemon=True).start()
+
+    def _attend(self, workload: Any) -> None:
+        fault: str | None = "The scheduler failed while it handed this task to the runner."
+        try:
+            fault = self._run(workload)
+        finally:
+            if fault:
+                tell_author(self.team_name, workload, fault)
+            self._ended.put((workload, fault))
+
+    def _run(self, workload: Any) -> str | None:
+        """Offer the task until a replica takes it, or Airflow revokes it as stuck. Gives what went wrong, if any."""
+        tell_at: float | None = time.monotonic() + QUIET_WAIT_SECONDS
+        while self._in_hand.get(workload.key) is workload:
+            taken = False
+            try:
+                with self._runner.stream("POST", "/tasks", content=workload.model_dump_json()) as reply:
+                    taken = reply.is_success
+                    answer = reply.read().decode().strip()
+            except httpx.TransportError as error:
+                answer = "" if taken else repr(error)
+            if taken:
+                return None if answer == "done" else answer or self._lost()
+            if tell_at and time.monotonic() > tell_at:
+                tell_author(self.team_name, workload, f"Waiting for the team's runner: {answer}", "warning")
+                tell_at = None
+            time.sleep(0.5)
+        return None
+
+    def _lost(self) -> str:
+        return (
+            f"The team's runner (podyard-runner in {self._namespace}) died, or lost its network, during this task. "
+            'If it ran out of memory, give this task a pod with queue="pod", or raise the chart\'s resources.runner.'
+        )
+
+    def sync(self) -> None:
+        while not self._ended.empty():
+            workload, fault = self._ended.get()
+            # A rescheduled sensor comes back under the same key.
+            if self._in_hand.get(workload.key) is not workload:
+                continue
+            del self._in_hand[workload.key]
+            if fault:
+                self.fail(workload.key, fault)
+            elif _awaits_the_executor(workload.ti.id):
+                self.success(workload.key)
+            else:
+                self.running.discard(workload.key)
+
+    def revoke_task(self, *, ti: TaskInstance) -> None:
+        self._in_hand.pop(ti.key, None)
+        self.queued_tasks.pop(ti.key, None)
+        self.running.discard(ti.key)
+
+    def try_adopt_task_instances(self, tis: Sequence[TaskInstance]) -> Sequence[TaskInstance]:
+        """A running task needs no scheduler. Should it die, Airflow misses its heartbeat."""
+        return [ti for ti in tis if ti.state != TaskInstanceState.RUNNING]
+
+    def end(self) -> None:
+        pass
+
+    def terminate(self) -> None:
+        pass
+
+
+def _awaits_the_executor(instance_id: Any) -> bool:
+    """Airflow would fail a sensor that is already scheduled for its next poke, on hearing that the last one ended."""
+    with create_session(scoped=False) as session:
+        state = session.scalar(select(TaskInstance.state).where(TaskInstance.id == instance_id))
+    return state in (TaskInstanceState.RUNNING, TaskInstanceState.RESTARTING)
