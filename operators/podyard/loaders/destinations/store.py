@@ -13,6 +13,7 @@ from pyarrow import fs
 from podyard.loaders.errors import TransientError
 
 MAX_ROUNDS = 50
+BACKOFF_SECONDS = 0.05
 
 
 class Store:
@@ -88,7 +89,7 @@ class Store:
             if leads(f"{ballot}.vote", seen):
                 self.write(name, content)
                 break
-            time.sleep(random.uniform(0, min(0.05 * 2**attempt, 3)))
+            time.sleep(random.uniform(0, min(BACKOFF_SECONDS * 2**attempt, 3)))
         else:
             raise TransientError("too many loads are committing to this destination at once")
         for ballot in seen:

@@ -1,0 +1,61 @@
+import pytest
+
+from tests.loaders.targets import ParquetTarget, PostgresTarget
+from tests.servers import gcs as gcs_server
+from tests.servers import postgres as postgres_server
+from tests.servers import s3 as s3_server
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with s3_server.serve(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gcs():
+    with gcs_server.serve() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with postgres_server.serve(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    """The folder whose files a target loads."""
+    (folder := tmp_path / "inbox").mkdir()
+    return folder
+
+
+@pytest.fixture
+def on_disk(inbox, tmp_path):
+    return ParquetTarget(inbox, str(tmp_path / "data set"))
+
+
+@pytest.fixture
+def on_s3(inbox, s3):
+    return ParquetTarget(inbox, f"{s3.bucket()}/data set", s3.storage)
+
+
+@pytest.fixture
+def on_gcs(inbox, gcs):
+    return ParquetTarget(inbox, f"{gcs.bucket()}/data set", gcs.storage)
+
+
+@pytest.fixture
+def in_postgres(inbox, postgres):
+    return PostgresTarget(inbox, postgres.database())
+
+
+@pytest.fixture(params=["on_disk", "in_postgres"])
+def target(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["on_disk", "on_s3", "on_gcs", "in_postgres"])
+def any_target(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,67 @@
+"""Loads in processes of their own, forked from one that has done the imports."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+
+from podyard.loaders import engine
+
+_forks = multiprocessing.get_context("forkserver")
+_DESTINATIONS = "podyard.loaders.destinations"
+_forks.set_forkserver_preload(
+    [__name__, "tests.loaders.targets", "pyarrow.compute", f"{_DESTINATIONS}.parquet", f"{_DESTINATIONS}.postgres"]
+)
+
+
+def run_killed(spec, line, delay=0):
+    """SIGKILL a load at the given line of the destination's code, or `delay` later, in a native call.
+
+    Returns how many lines it ran if it came to its end first, and else None.
+    """
+    lines = _forks.RawValue("i")
+    [code] = _finish([_forks.Process(target=_load_until, args=(spec, line, delay, lines))])
+    assert code in (0, -signal.SIGKILL)
+    return None if code else lines.value
+
+
+def run_at_once(specs):
+    start = _forks.Barrier(len(specs))
+    assert _finish([_forks.Process(target=_load_with_others, args=(spec, start)) for spec in specs]) == [0] * len(specs)
+
+
+def _finish(processes):
+    try:
+        for process in processes:
+            process.start()
+        for process in processes:
+            process.join(200)
+        return [process.exitcode for process in processes]
+    finally:
+        for process in processes:
+            if process.is_alive():
+                process.kill()
+
+
+def _load_with_others(spec, start):
+    start.wait(200)
+    engine.run_load(spec)
+
+
+def _load_until(spec, line, delay, lines):
+    def count(frame, event, _):
+        lines.value += event == "line"
+        if lines.value == line and event == "line":
+            (killer := threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL))).start()
+            if not delay:
+                killer.join()
+        return count
+
+    def trace(frame, *_):
+        module = frame.f_globals.get("__name__", "")
+        is_step = module.endswith(("parquet", "store", "postgres", "manifest")) and module.startswith(_DESTINATIONS)
+        return count if is_step and not frame.f_code.co_name.startswith(("<", "path", "_table", "staged")) else None
+
+    sys.settrace(trace)
+    engine.run_load(spec)

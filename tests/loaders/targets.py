@@ -1,0 +1,88 @@
+"""Destinations as tests use them: load the inbox, then read back as any other program would."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from podyard.loaders.overrides import build_spec
+from podyard.loaders.sources.spec import Storage
+from tests.servers.postgres import query
+
+
+@dataclass
+class Target:
+    inbox: Path
+    url: str
+
+    def put(self, **files):
+        for name, text in files.items():
+            (self.inbox / f"{name}.csv").write_text(text, encoding="utf-8")
+
+    def spec(self, path="*", run=None, **options):
+        fields = {"source": {"kind": "file", "path": str(self.inbox / path), "settle_seconds": 0}}
+        owner = {"owner": {"task": "dag.task", "run": run}} if run else {}
+        return build_spec(fields | {"destination": self.destination} | owner, options)
+
+    def load(self, path="*", run=None, **options):
+        from podyard.loaders.engine import run_load
+
+        return run_load(self.spec(path, run, **options))
+
+    def column(self, name):
+        return sorted((row[name] for row in self.records()), key=lambda value: (value is None, value))
+
+    def rows(self):
+        """Without the bookkeeping columns, in a fixed order."""
+        rows = (tuple(v for name, v in row.items() if name not in ("_source", "_load_id")) for row in self.records())
+        return sorted(rows, key=lambda row: [(value is None, value) for value in row])
+
+
+@dataclass
+class ParquetTarget(Target):
+    storage: dict = field(default_factory=dict)
+
+    @property
+    def destination(self):
+        return {"kind": "parquet", "url": self.url, "storage": self.storage}
+
+    @property
+    def location(self):
+        from podyard.loaders.sources.storage import filesystem
+
+        return filesystem(self.url, Storage(**self.storage))
+
+    def records(self):
+        from pyarrow.dataset import dataset
+
+        files, path = self.location
+        return dataset(path, filesystem=files).to_table().to_pylist()
+
+    def contents(self):
+        """Everything stored, to show that nothing changed."""
+        from pyarrow.fs import FileSelector
+
+        files, path = self.location
+        found = files.get_file_info(FileSelector(path, recursive=True, allow_not_found=True))
+        return {info.path.removeprefix(f"{path}/"): info.size for info in found if info.is_file}
+
+
+@dataclass
+class PostgresTarget(Target):
+    table: str = "things"
+
+    @property
+    def destination(self):
+        return {"kind": "postgres", "url": self.url, "table": self.table}
+
+    def sql(self, text, parameters=None):
+        return query(self.url, text, parameters)
+
+    def records(self, table=None):
+        import psycopg
+
+        name = psycopg.sql.Identifier(*(table or self.table).split("."))
+        with psycopg.connect(self.url, row_factory=psycopg.rows.dict_row) as connection:
+            return connection.execute(psycopg.sql.SQL("TABLE {}").format(name)).fetchall()
+
+    def contents(self):
+        tables = "SELECT schemaname || '.' || relname FROM pg_stat_user_tables"
+        return {name: self.records(name) for (name,) in self.sql(tables)}

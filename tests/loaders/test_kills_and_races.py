@@ -1,0 +1,91 @@
+import random
+from collections import Counter
+
+import pytest
+
+from tests.loaders.processes import run_at_once, run_killed
+from tests.loaders.targets import PostgresTarget
+
+KILLS = 50
+
+
+@pytest.fixture(autouse=True)
+def scratch_of_killed_loads(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.getbasetemp()))
+
+
+def numbers(*values):
+    return "n\n" + "".join(f"{value}\n" for value in values)
+
+
+@pytest.mark.timeout(900)
+def test_a_load_killed_at_any_point_and_run_again_neither_loses_nor_doubles_a_row(any_target):
+    target, chance = any_target, random.Random(3)
+    files, lengths, kills, survived, step = {}, {}, 0, Counter(), 0
+    while kills < KILLS:
+        # Each round: a replace, a correction to one of its two files, and an append that adds a column.
+        kind = ("replace", "correct", "append")[step % 3]
+        before, step = sorted(n for values in files.values() for n in values), step + 1
+        rows = range(step * 100, step * 100 + 20)
+        if kind == "replace":
+            (target.inbox / "c.csv").unlink(missing_ok=True)
+            files = {"a": rows[:10], "b": rows[10:]}
+            target.put(a=numbers(*rows[:10]), b=numbers(*rows[10:]))
+        elif kind == "correct":
+            files["a"] = rows
+            target.put(a=numbers(*rows))
+        else:
+            files["c"] = rows
+            target.put(c="n,note\n" + "".join(f"{n},x\n" for n in rows))
+        after = sorted(n for values in files.values() for n in values)
+        options = {"mode": "replace"} if kind == "replace" else {"on_change": "replace"}
+
+        # The first two rounds run to their end, to count the lines among which the kills are spread.
+        line = chance.randint(1, lengths[kind]) if step > 6 else 0
+        length = run_killed(target.spec(run=f"run {step}", **options), line, chance.choice([0, chance.random() / 500]))
+        if length:
+            lengths[kind] = length
+        else:
+            kills += 1
+            seen = target.column("n")
+            survived[seen == before] += 1
+            if isinstance(target, PostgresTarget):
+                assert seen in (before, after)
+            else:
+                assert len(seen) == len(set(seen))
+                assert set(seen) <= set(before) or set(seen) <= set(after)
+            target.load(run=chance.choice([f"run {step}", "a new run", None]), **options)
+        assert target.column("n") == after
+    assert len(survived) == 2, "kills must fall on both sides of the commit"
+
+
+def test_runs_at_once_load_each_file_once(any_target):
+    for turn in range(3):
+        any_target.put(**{f"f{turn}": numbers(*range(turn * 10, turn * 10 + 10))})
+        run_at_once([any_target.spec(run=run) for run in (None, None, f"run {turn}", f"run {turn}")])
+        assert any_target.column("n") == list(range(turn * 10 + 10))
+
+
+def test_shards_at_once_all_commit_though_each_brings_its_own_columns(any_target):
+    any_target.put(**{f"f{n}": f"n,only_{n},amount\n{n},x,0.{'0' * n}1\n" for n in range(9)})
+    for _ in ("run", "cleared"):
+        run_at_once([any_target.spec(run="monday", shard={"index": index, "count": 4}) for index in range(4)])
+        records = sorted(any_target.records(), key=lambda record: record["n"])
+        assert [(r["n"], r[f"only_{r['n']}"], r["amount"].scaleb(r["n"] + 1)) for r in records] == [
+            (n, "x", 1) for n in range(9)
+        ]
+
+
+def test_of_two_replaces_at_once_one_stands_whole(any_target):
+    for turn in range(3):
+        any_target.put(a=numbers(1, turn + 10), b=numbers(2, turn + 20))
+        run_at_once([any_target.spec(name, mode="replace") for name in ("a.csv", "b.csv")])
+        assert any_target.column("n") in ([1, turn + 10], [2, turn + 20])
+
+
+def test_corrections_at_once_to_two_files_of_one_load_both_hold(any_target):
+    any_target.put(a=numbers(1), b=numbers(2), c=numbers(3))
+    any_target.load()
+    any_target.put(a=numbers(10), b=numbers(20))
+    run_at_once([any_target.spec(name, on_change="replace") for name in ("a.csv", "b.csv")])
+    assert any_target.column("n") == [3, 10, 20]
