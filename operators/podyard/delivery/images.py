@@ -31,10 +31,12 @@ def use_project_image(task: Any) -> None:
         return
     from kubernetes.client import V1Container, V1Pod, V1PodSpec
 
+    from podyard.policies.task_options import set_option
+
     # Tasks often share one config, through `default_args`.
     config = copy.deepcopy(task.executor_config or {})
     pod = config.setdefault("pod_override", V1Pod())
     pod.spec = pod.spec or V1PodSpec(containers=[])
     pod.spec.containers = pod.spec.containers or [V1Container(name="base")]
     pod.spec.containers[0].image = pod.spec.containers[0].image or image
-    task.executor_config = config
+    set_option(task, "executor_config", config)
