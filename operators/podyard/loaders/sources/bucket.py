@@ -4,14 +4,15 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from pyarrow import fs
 
-from podyard.loaders.errors import TransientError
+from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, Tree, split
+from podyard.loaders.sources.globbing import Entry, Tree, has_wildcard, split
 from podyard.loaders.sources.spec import FileSource
 from podyard.loaders.sources.storage import explained, filesystem
 
@@ -28,31 +29,49 @@ class Bucket(Source, Tree):
         self._scheme = spec.path.partition("://")[0].lower()
         with explained(spec.path):
             self._files, self._path = filesystem(spec.path, spec.storage)
-        self._listed: dict[str, list[Entry]] | None = None
+        self._below: dict[str, dict[Entry, None]] | None = None
 
     def items(self) -> Iterator[Item]:
-        root, pattern = split(self._path if "/" in self._path else f"{self._path}/**")
+        bucket, _, path = self._path.partition("/")
         with explained(self._location):
-            if pattern[0] == "**":  # One listing of everything, not one for each folder.
-                self._listed = defaultdict(list)
-                for entry in self._list(root, recursive=True):
-                    self._listed[entry.path.rpartition("/")[0]].append(entry)
+            is_folder = not path or (not has_wildcard(path) and self._type(self._path) == fs.FileType.Directory)
+            root, pattern = split(f"{self._path}/**" if is_folder else self._path)
+            if pattern[1:] or pattern == ["**"]:
+                self._below = self._everything_below(root)
             entries = self.find(root, pattern)
+        with suppress(OSError):  # A login may be allowed no more than one prefix.
+            if not entries and self._type(bucket) == fs.FileType.NotFound:
+                raise TerminalError(f"{self._location}: there is no such bucket")
         for entry in entries:
             key = f"{self._scheme}://{entry.path}"
             stamp = entry.version if time.time() - entry.modified > _SAME_MOMENT else None
             yield Item(key, partial(self._fetch, key, entry.path), stamp)
 
     def children(self, folder: str) -> Sequence[Entry]:
-        return self._list(folder, recursive=False) if self._listed is None else self._listed[folder]
+        return self._list(folder, recursive=False) if self._below is None else list(self._below[folder])
 
     def child(self, folder: str, name: str) -> Entry | None:
+        if self._below is not None:
+            return next((entry for entry in self._below[folder] if entry.name == name), None)
         info = self._files.get_file_info(f"{folder}/{name}")
-        return None if info.type == fs.FileType.NotFound else _entry(info)
+        return _entry(info) if info.is_file else None
+
+    def _everything_below(self, root: str) -> dict[str, dict[Entry, None]]:
+        """One listing for all depths. Folders are made up from the names, since GCS does not list them."""
+        below: dict[str, dict[Entry, None]] = defaultdict(dict)
+        for entry in self._list(root, recursive=True):
+            while len(entry.path) > len(root):
+                parent = entry.path.rpartition("/")[0]
+                below[parent][entry] = None
+                entry = Entry(parent, is_folder=True)
+        return below
 
     def _list(self, folder: str, *, recursive: bool) -> list[Entry]:
         selector = fs.FileSelector(folder, allow_not_found=True, recursive=recursive)
-        return [_entry(info) for info in self._files.get_file_info(selector)]
+        return [_entry(info) for info in self._files.get_file_info(selector) if info.is_file]
+
+    def _type(self, path: str) -> fs.FileType:
+        return self._files.get_file_info(path).type
 
     def _fetch(self, key: str, path: str, target: Path) -> list[File]:
         with explained(key):
@@ -68,5 +87,4 @@ class Bucket(Source, Tree):
 
 
 def _entry(info: fs.FileInfo) -> Entry:
-    modified = (info.mtime_ns or 0) / 1e9
-    return Entry(info.path.rstrip("/"), not info.is_file, f"{info.size}:{info.mtime_ns}", info.size or 0, modified)
+    return Entry(info.path, False, f"{info.size}:{info.mtime_ns}", info.size, (info.mtime_ns or 0) / 1e9)

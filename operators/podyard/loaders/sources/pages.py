@@ -6,7 +6,7 @@ from functools import cached_property
 
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.formats.pages import count_records
+from podyard.loaders.formats.pages import count_rows
 from podyard.loaders.items import File
 from podyard.loaders.sources.envelope import Envelope
 from podyard.loaders.sources.media import described
@@ -37,7 +37,7 @@ class Page:
 
     @cached_property
     def rows(self) -> int:
-        return count_records(self.file, self.options)
+        return count_rows(self.file, self.options)
 
     @property
     def is_large(self) -> bool:

@@ -24,7 +24,8 @@ from podyard.loaders.sources.spec import SmbSource
 
 _SMALL = 2**16
 """What every dialect reads in one request."""
-_CHUNK = 2**20
+_CHUNK = 2**19
+"""Four of these at once stay well within the 64 credits that a session starts with."""
 _LOCK_CONFLICT = 0xC0000054
 _BUSY = {NtStatus.STATUS_SHARING_VIOLATION, _LOCK_CONFLICT}
 _MISSING = {
@@ -43,6 +44,7 @@ _REFUSED = {
     0xC0000234: "the account is locked out",
     NtStatus.STATUS_ACCESS_DENIED: "access is denied",
     NtStatus.STATUS_BAD_NETWORK_NAME: "there is no such share",
+    NtStatus.STATUS_NOT_FOUND: "there is no such share",  # From a server that also looked in DFS.
     NtStatus.STATUS_OBJECT_NAME_INVALID: "this is not a valid name",
 }
 _LINKS = {ReparseTags.IO_REPARSE_TAG_MOUNT_POINT, ReparseTags.IO_REPARSE_TAG_SYMLINK}
@@ -107,10 +109,10 @@ class Share(Source, Tree):
     def _list(self, folder: str, name: str) -> list[Entry]:
         entries = []
         try:
-            with self._deadline() as extend, SMBDirectoryIO(folder, share_access="rwd", **self._login) as listing:
+            with self._deadline() as ticket, SMBDirectoryIO(folder, share_access="rwd", **self._login) as listing:
                 for info in listing.query_directory(name, FileInformationClass.FILE_ID_FULL_DIRECTORY_INFORMATION):
                     entries.append(_entry(folder, info))
-                    self._waiting[extend] = time.monotonic()
+                    self._waiting[ticket] = time.monotonic()
         except exceptions.SMBOSError as error:
             if error.ntstatus not in _MISSING or entries:
                 raise
@@ -154,12 +156,12 @@ class Share(Source, Tree):
         """Copy a file without locking it, and give its version afterwards."""
         file = SMBFileIO(path, share_access="rwd", **self._login)
         try:
-            with self._deadline() as extend:
+            with self._deadline() as ticket:
                 file.open()
                 try:
                     while chunk := file.read(_CHUNK):
                         copy.write(chunk)
-                        self._waiting[extend] = time.monotonic()
+                        self._waiting[ticket] = time.monotonic()
                 finally:
                     file.fd.close(get_attributes=True)
         except (exceptions.SMBOSError, exceptions.SMBResponseException) as error:
@@ -221,7 +223,7 @@ def _entry(folder: str, info: Any) -> Entry:
         # For a reparse point, this field holds its tag.
         is_link=attributes.has_flag(FileAttributes.FILE_ATTRIBUTE_REPARSE_POINT)
         and info["ea_size"].get_value() in _LINKS,
-        identity=(number, info["creation_time"].get_value(), written) if number else None,
+        identity=(number, written) if number else None,
     )
 
 

@@ -248,21 +248,24 @@ def source_from_url(argument: str, kind: str | None = None) -> dict[str, Any]:
         return {"kind": "file", "path": argument}
     if scheme not in ("http", "https", "rest+http", "rest+https", "smb", "imap", "imaps"):
         raise ValueError(f"unknown source {scheme}://: use a path, s3, gs, http(s), rest+http(s), smb or imap(s)")
-    parts = urlsplit(argument)
+    if scheme == "smb":
+        argument = re.sub(r"\\(?!.*@)", "/", argument)  # But for the one in `DOMAIN\user@`.
+    try:
+        parts = urlsplit(argument)
+        port = {"port": parts.port} if parts.port else {}
+    except ValueError:  # Its message would quote what may be half of a password.
+        raise ValueError("the source's address is not valid: percent-encode any / ? # [ ] in a password") from None
     login = {"username": parts.username, "password": parts.password}
     login = {name: unquote(value) for name, value in login.items() if value is not None}
     if "http" in scheme:
         url = parts._replace(scheme=scheme.removeprefix("rest+"), netloc=parts.netloc.rpartition("@")[2]).geturl()
         auth = {"auth": {"kind": "basic", **login}} if login else {}
         return {"kind": kind or ("rest" if scheme.startswith("rest+") else "http"), "url": url, **auth}
-    server = {"host": parts.hostname, **({"port": parts.port} if parts.port else {}), **login}
+    server = {"host": parts.hostname, **port, **login}
     if scheme == "smb":
         # Taken as typed: `?`, `#` and `%` are part of a glob or a file's name.
         share, _, path = argument.partition(parts.netloc)[2].replace("\\", "/").lstrip("/").partition("/")
         return {"kind": "smb", **server, "share": share, "path": path}
     folder = unquote(parts.path).strip("/") or "INBOX"
     tls = "implicit" if scheme == "imaps" else "starttls"
-    return {**dict(parse_qsl(parts.query)), "kind": "imap", **server, "tls": tls, "folder": folder}
-
-
-Source, source_fields = SourceSpec, source_from_url
+    return {**dict(parse_qsl(parts.query.replace("+", "%2B"))), "kind": "imap", **server, "tls": tls, "folder": folder}

@@ -51,7 +51,8 @@ class Tally:
         self._has_more, self._points_on = page.envelope.has_more(), page.envelope.pointer() is not None
         if page.rows or number == 1:
             self._note_totals(page)
-        if (self._total_pages or 0) > self._max_pages or (page.rows and number > self._max_pages):
+        foreseen = (self._total or 0) / page.rows if number > 1 and page.rows == self._sizes[0] > 0 else 0
+        if max(foreseen, self._total_pages or 0, number if page.rows else 0) > self._max_pages:
             raise TerminalError(f"{page.name}: there are more than max_pages ({self._max_pages}) pages")
         return True
 

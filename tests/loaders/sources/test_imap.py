@@ -1,0 +1,230 @@
+import imaplib
+import os
+import uuid
+from datetime import UTC, datetime
+from email.policy import SMTP
+
+import pytest
+
+from podyard.loaders.errors import TerminalError, TransientError
+from tests.loaders.sources.fetching import contents, fetched, opened
+from tests.servers import dovecot
+from tests.servers.dovecot import mail
+from tests.servers.running import free_port
+
+REPORTS = '"&BB4EQgRHBFEEQgRL- &- \\"Q1\\""'
+"""`Отчёты & "Q1"` on the wire."""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with dovecot.serve(tmp_path_factory.mktemp("dovecot")) as server:
+        yield server
+
+
+class Box:
+    def __init__(self, server):
+        self.fields = {"kind": "imap", **server.fields, "username": uuid.uuid4().hex}
+        self.client = server.connect(self.fields["username"])
+
+    def add(self, message, folder="INBOX", flags=None, arrived=None):
+        raw = message if isinstance(message, bytes) else message.as_bytes(policy=SMTP)
+        assert self.client.append(folder, flags, arrived, raw)[0] == "OK"
+
+    def flags(self, folder="INBOX"):
+        count = int(self.client.select(folder, readonly=True)[1][0])
+        lines = self.client.fetch("1:*", "FLAGS")[1] if count else []
+        return [{flag.decode() for flag in imaplib.ParseFlags(line)} for line in lines]
+
+
+@pytest.fixture
+def box(server):
+    box = Box(server)
+    yield box
+    box.client.logout()
+
+
+@pytest.fixture(scope="module")
+def filled(server):
+    box = Box(server)
+    for content, name, sender, subject, arrived, flags in [
+        (b"1", "Выписка.CSV", "Сбербанк <info@sber.example>", "Выписка за март", (3, 1, 0, 0), r"(\Seen)"),
+        (b"2", "lønn.xlsx", "Bjørn <bjorn@bank.example>", 'Lønn "mars" (ny)', (3, 1, 23, 30), None),
+        (b"3", "a[1].csv", '"bjorn@bank.example" <other@else.example>', "Relevé", (3, 2, 0, 0), None),
+        (b"deleted", "a.csv", "a@bank.example", "Relevé", (3, 2, 0, 0), r"(\Deleted)"),
+    ]:
+        message = mail([(name, content)], From=sender, Subject=subject)
+        box.add(message, flags=flags, arrived=datetime(2026, *arrived, tzinfo=UTC))
+    box.client.logout()
+    return box.fields
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({}, b"123"),
+        ({"sender": "Bjorn@Bank.example"}, b"2"),
+        ({"sender": "@bank.example"}, b"2"),
+        ({"sender": "*@s*.example"}, b"1"),
+        ({"sender": "сбербанк"}, b"1"),
+        ({"subject": "ЗА МАРТ"}, b"1"),
+        ({"subject": '"mars" (ny)'}, b"2"),
+        ({"subject": '" ALL\r\nx DELETE INBOX'}, b""),
+        ({"since": "2026-03-02"}, b"3"),
+        ({"before": "2026-03-02"}, b"12"),
+        ({"since": "2026-03-02T00:00:00+01:00", "before": "2026-03-02T00:00:00Z"}, b"2"),
+        ({"unseen": True}, b"23"),
+        ({"attachment": "*.csv"}, b"13"),
+        ({"attachment": "выписка*"}, b"1"),
+        ({"attachment": "a[1].csv"}, b"3"),
+    ],
+)
+def test_filters_pick_the_attachments(filled, filters, expected):
+    assert b"".join(contents(**filled, **filters)) == expected
+
+
+def test_a_folder_may_have_any_name(box):
+    box.client.create(REPORTS)
+    box.add(mail([("a.csv", b"1")]), REPORTS)
+    assert contents(**box.fields, folder='Отчёты & "Q1"') == [b"1"]
+
+
+def test_two_attachments_with_one_name_are_both_loaded(box):
+    box.add(mail([("a.csv", b"1"), ("a.csv", b"2")]))
+    assert contents(**box.fields) == [b"1", b"2"]
+
+
+def test_the_same_content_in_another_mail_is_another_item(box):
+    box.add(mail([("a.csv", b"1")]))
+    box.add(mail([("a.csv", b"1")]))
+    assert contents(**box.fields) == [b"1", b"1"]
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_forwarded_attachment_is_found_and_is_the_same_item_as_the_original(box, as_file):
+    original = mail([("a.csv", b"1")])
+    forward = mail([("report.eml", original.as_bytes())] if as_file else [])
+    if not as_file:
+        forward.add_attachment(original)
+    box.add(forward)
+    first = fetched(**box.fields, attachment="*.csv")
+    box.add(original)
+    assert list(first.values()) == [[b"1"]]
+    assert fetched(**box.fields) == first
+
+
+def test_mails_without_a_message_id_keep_their_keys_when_moved(box):
+    for day in (1, 2):
+        box.add(mail([("a.csv", b"1")], Message_ID=None, Date=f"0{day} Mar 2026 08:00:00 +0000"))
+    before = fetched(**box.fields)
+    with opened(**box.fields, move_to="Done") as source:
+        source.committed(source.items())
+    assert len(before) == 2
+    assert fetched(**box.fields, folder="Done") == before
+
+
+def test_logos_and_signatures_are_not_data(box):
+    message = mail([("a.csv", b"1")])
+    message.add_attachment(b"logo", "image", "png", filename="logo.png")
+    message.add_attachment(b"signature", "application", "pkcs7-signature", filename="smime.p7s")
+    box.add(message)
+    assert contents(**box.fields) == [b"1"]
+
+
+def test_a_large_mail_arrives_whole_and_in_its_turn(box):
+    expected = [b"before", os.urandom(7 * 2**20), b"after"]
+    for content in expected:
+        box.add(mail([("a.csv", content)]))
+    assert contents(**box.fields) == expected
+
+
+def test_a_broken_text_body_costs_nothing(box):
+    raw = mail([("a.csv", b"1")]).as_bytes().replace(b'"utf-8"', b"nonsense").replace(b"See the", b"\xff\xfe")
+    box.add(raw.replace(b"7bit", b"base64"))
+    assert contents(**box.fields) == [b"1"]
+
+
+def test_a_damaged_mail_is_reported_and_left_in_place_and_the_rest_load(box):
+    box.add(mail([("a.csv", b"x" * 300)], Subject="Cut").as_bytes()[:-200])
+    with pytest.raises(TerminalError, match="cut short"):
+        fetched(**box.fields)
+    box.add(b"Subject: Noise\r\nContent-Type: multipart/mixed; boundary=x\r\n\r\n\xff\xfe")
+    box.add(mail([("b.csv", b"2")]))
+    with opened(**box.fields, move_to="Done") as source:
+        [item] = source.items()
+        source.committed([item])
+    assert "b.csv" in item.key
+    assert ["'Cut'" in source.notes[0], "'Noise'" in source.notes[1]] == [True, True]
+    assert (len(box.flags()), len(box.flags("Done"))) == (2, 1)
+
+
+def test_the_mailbox_stays_untouched_by_default(box):
+    box.add(mail([("a.csv", b"1")]))
+    with opened(**box.fields) as source:
+        source.committed(source.items())
+    assert box.flags() == [{r"\Recent"}]
+
+
+def test_only_mails_whose_parts_are_all_committed_change_and_only_then(box):
+    box.add(mail([("a.csv", b"1")]))
+    box.add(mail([("b.csv", b"2"), ("c.csv", b"3")]))
+    box.add(mail([]))
+    box.add(mail([]), flags=r"(\Deleted)")
+    with opened(**box.fields, mark_seen=True, move_to='Отчёты & "Q1"') as source:
+        items = source.items()
+        assert [r"\Seen" in flags for flags in box.flags()] == [False] * 4
+        source.committed(items[:2])
+    assert [r"\Seen" in flags for flags in box.flags()] == [False] * 3
+    assert [r"\Seen" in flags for flags in box.flags(REPORTS)] == [True]
+
+
+def test_a_folder_that_was_rebuilt_meanwhile_is_left_alone(box):
+    box.client.create("In")
+    box.add(mail([("a.csv", b"1")]), "In")
+    with opened(**box.fields, folder="In", mark_seen=True) as source:
+        items = source.items()
+        box.client.delete("In"), box.client.create("In")
+        box.add(mail([("other.csv", b"2")]), "In")
+        with pytest.raises(TransientError, match="rebuilt"):
+            source.committed(items)
+    assert r"\Seen" not in box.flags("In")[0]
+
+
+def test_every_way_to_log_in_works(server, filled):
+    user = filled["username"]
+    oauth2 = {"token_url": server.token_url, "client_id": user, "client_secret": server.password}
+    for login in (
+        {"password": None, "access_token": f"token-of-{user}"},
+        {"password": None, "oauth2": oauth2},
+        {"tls": "starttls", "port": server.starttls_port},
+        {"ca": server.ca.read_text()},
+    ):
+        assert contents(**filled | login) == [b"1", b"2", b"3"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"password": "пароль"}, "refused the login"),
+        ({"password": None, "access_token": "stale"}, "refused the login"),
+        ({"password": "a\r\nb"}, "line break"),
+        ({"ca": None}, "not trusted"),
+        ({"host": "localhost"}, "not trusted"),
+        ({"ca": "/no/such.pem"}, "`ca` must be"),
+        ({"folder": "Typo"}, "cannot open the folder 'Typo'"),
+        ({"folder": 'x"\r\nx DELETE INBOX'}, "cannot open the folder"),
+    ],
+)
+def test_what_a_retry_cannot_mend_is_terminal(filled, fields, message):
+    with pytest.raises(TerminalError, match=message):
+        fetched(**filled | fields)
+
+
+def test_starttls_verifies_the_certificate_too(server, filled):
+    with pytest.raises(TerminalError, match="not trusted"):
+        fetched(**filled | {"tls": "starttls", "port": server.starttls_port, "ca": None})
+
+
+def test_a_server_that_is_down_is_transient(filled):
+    with pytest.raises(TransientError, match="refused"):
+        fetched(**filled | {"port": free_port()})

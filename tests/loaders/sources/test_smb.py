@@ -1,0 +1,152 @@
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+
+import pytest
+import smbclient
+
+from podyard.loaders.errors import TerminalError, TransientError
+from tests.loaders.sources.fetching import contents, fetched, opened, write
+from tests.servers import samba
+from tests.servers.running import free_port
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with samba.serve(tmp_path_factory.mktemp("samba")) as server:
+        write(server.files, "In/a.csv", "In/B.CSV", "In/Отчёты/март [1].csv", "In/Bjørn/æ/été.csv", "In/~$a.csv")
+        write(server.files, "In/$RECYCLE.BIN/old.csv")
+        yield server
+
+
+@pytest.fixture
+def share(server):
+    return {"kind": "smb", **server.fields, "settle_seconds": 0}
+
+
+@pytest.fixture
+def colleague(server):
+    """Opens a new file from another connection."""
+    connections, name = {}, f"{uuid.uuid4().hex}.csv"
+    login = {"username": server.username, "password": server.password, "port": server.port}
+
+    def open_file(sharing):
+        path = f"//{server.host}/{server.share}/{name}"
+        return name, smbclient.open_file(path, "wb", 0, share_access=sharing, connection_cache=connections, **login)
+
+    yield open_file
+    smbclient.reset_connection_cache(connection_cache=connections)
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("In/a.csv", ["In/a.csv"]),
+        ("/In/a.csv", ["In/a.csv"]),
+        (r"\in\A.csv", ["In/a.csv"]),
+        (r"In\*.csv", ["In/B.CSV", "In/a.csv"]),
+        ("In/**/*.csv", ["In/B.CSV", "In/Bjørn/æ/été.csv", "In/a.csv", "In/Отчёты/март [1].csv"]),
+        ("in/отчёты/март [1].csv", ["In/Отчёты/март [1].csv"]),
+        ("In/Bjørn", ["In/Bjørn/æ/été.csv"]),
+        ("In/*.xlsx", []),
+        ("Out/*.csv", []),
+    ],
+)
+def test_files_are_found_and_keyed_by_the_servers_spelling(share, path, expected):
+    found = fetched(**share, path=path)
+    assert list(found.items()) == [(f"smb://127.0.0.1/exports/{name}", [name.encode()]) for name in expected]
+
+
+@pytest.mark.parametrize(
+    "login", [{"domain": "OFFICE"}, {"username": r"OFFICE\loader"}, {"username": "OFFICE;loader"}, {"encrypt": True}]
+)
+def test_domain_logins_and_encryption_work(share, login):
+    assert contents(**share | login, path="In/a.csv") == [b"In/a.csv"]
+
+
+@pytest.mark.parametrize("size", [0, 2**16, 2**16 + 1, 3 * 2**20 + 5])
+def test_a_file_of_any_size_arrives_whole(server, share, size):
+    (server.files / f"{size}.bin").write_bytes(content := os.urandom(size))
+    assert contents(**share, path=f"{size}.bin") == [content]
+
+
+def test_a_link_that_the_server_hides_does_not_double_a_folder(server, share):
+    write(server.files, "links/2026/a.csv")
+    (server.files / "links/latest").symlink_to("2026")
+    (server.files / "links/2026/again").symlink_to(".")
+    assert contents(**share, path="links/**/*.csv") == [b"links/2026/a.csv"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [({"password": "wrong"}, "login was refused"), ({"share": "typo"}, "no such share"), ({"path": "../a"}, r"\.\.")],
+)
+def test_what_a_retry_cannot_mend_is_terminal(share, fields, message):
+    with pytest.raises(TerminalError, match=message):
+        fetched(**share | {"path": "In/a.csv"} | fields)
+
+
+def test_a_server_that_is_down_is_transient(share):
+    with pytest.raises(TransientError, match="connect"):
+        fetched(**share | {"port": free_port()}, path="*")
+
+
+def test_a_server_that_never_answers_is_transient(share):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(TransientError, match=r"no answer|timeout"):
+        fetched(**share | {"port": silent.getsockname()[1]}, path="*", timeout=0.3)
+
+
+def test_a_server_that_freezes_during_the_load_is_transient(server, share, tmp_path):
+    group = int((server.files.parent / "samba/smbd.pid").read_text())
+    with opened(**share, path="In/a.csv", timeout=2) as source:
+        [item] = source.items()
+        os.killpg(group, signal.SIGSTOP)
+        try:
+            with pytest.raises(TransientError, match="no answer in 2 s"):
+                item.fetch(tmp_path / "a")
+        finally:
+            os.killpg(group, signal.SIGCONT)
+
+
+def test_a_file_that_someone_has_open_is_loaded(share, colleague):
+    name, file = colleague("r")  # As Excel does.
+    with file:
+        file.write(b"saved")
+        assert contents(**share, path=name, open_seconds=0.3) == [b"saved"]
+
+
+@pytest.mark.parametrize("sharing", [None, "r", "rwd"])
+@pytest.mark.parametrize("start", [b"first", bytes(100_000)], ids=["small", "large"])
+def test_a_file_is_not_taken_until_its_stalled_writer_has_finished(share, colleague, sharing, start):
+    name, file = colleague(sharing)
+    file.write(start[:60_000]), file.write(start[60_000:])
+    threading.Timer(0.4, lambda: (file.write(b"last"), file.close())).start()
+    assert contents(**share, path=name) == [start + b"last"]
+
+
+def test_a_writer_that_closes_the_file_between_lines_is_waited_for(server, share):
+    def append_slowly():
+        for _ in range(5):
+            time.sleep(0.1)
+            with (server.files / "log.csv").open("a") as file:
+                file.write("+")
+
+    write(server.files, "log.csv")
+    threading.Thread(target=append_slowly).start()
+    del share["settle_seconds"]
+    assert contents(**share, path="log.csv") == [b"log.csv+++++"]
+
+
+def test_an_old_file_is_not_waited_for(server, share):
+    write(server.files, "old.csv")
+    os.utime(server.files / "old.csv", (1e9, 1e9))
+    assert contents(**share | {"settle_seconds": 3600}, path="old.csv") == [b"old.csv"]
+
+
+def test_a_file_that_stays_locked_is_transient(share, colleague):
+    name, file = colleague(None)
+    with file, pytest.raises(TransientError, match=f"{name} is still being written, or another program has locked"):
+        fetched(**share, path=name, timeout=2)
