@@ -20,7 +20,9 @@ def test_each_sample_gives_its_right_result(case):
 
     def by_value(rows):
         kinds = case["columns"].values()
-        return [[Decimal(v) if v and kind == "decimal" else v for v, kind in zip(row, kinds, strict=True)] for row in rows]
+        return [
+            [Decimal(v) if v and kind == "decimal" else v for v, kind in zip(row, kinds, strict=True)] for row in rows
+        ]
 
     result = load(content, case["file"], **options)
     assert list(result.types.items()) == list(case["columns"].items())

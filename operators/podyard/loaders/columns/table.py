@@ -85,7 +85,9 @@ class Table:
     def _reject(self, cells: Cells, row: int, column: Column, values: Values) -> None:
         whole = {each.name: each.array[row].as_py() for each in cells.values if each.array[row].is_valid}
         text = json.dumps(whole, ensure_ascii=False, default=str)
-        self.context.reject(cells.origin(row), cells.lines[row], column.name, column.misfit(str(whole[values.name])), text)
+        self.context.reject(
+            cells.origin(row), cells.lines[row], column.name, column.misfit(str(whole[values.name])), text
+        )
 
     def _match(self, cells: Cells) -> None:
         """Names match in any case, but two that stand side by side stay apart."""

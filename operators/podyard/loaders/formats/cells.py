@@ -70,6 +70,8 @@ class Context:
     notes: list[str] = field(default_factory=list)
     lists: set[tuple[str, ...]] = field(default_factory=set)
     """The paths of XML elements that repeat within some record."""
+    xml_rows: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By root element: where earlier XML files had their rows, for a file with too few to show it."""
 
     def note(self, text: str) -> None:
         """Tell the user of something left out or renamed on purpose."""

@@ -146,7 +146,9 @@ class _Table:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data)[:end],
                 pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=end + 1),
-                pyarrow.csv.ParseOptions(delimiter=self.dialect.delimiter, quote_char=quotes and '"', ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.delimiter, quote_char=quotes and '"', ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(positions, pa.string()), null_values=[""], strings_can_be_null=True
                 ),

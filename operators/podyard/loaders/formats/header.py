@@ -40,7 +40,7 @@ def _shapes(rows: Sequence[Row], column: int) -> set[str | None]:
 def is_data(rows: Sequence[Row]) -> bool:
     """Whether the first row has a number or a date above others of its kind. Years are common as names."""
     for column, shape in enumerate(map(_shape, rows[0][1])):
-        if shape and (len(rows) == 1 and shape != "year" or _is_among(shape, _shapes(rows[1:], column))):
+        if shape and ((len(rows) == 1 and shape != "year") or _is_among(shape, _shapes(rows[1:], column))):
             return True
     return False
 

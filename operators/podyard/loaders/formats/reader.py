@@ -19,7 +19,9 @@ from podyard.loaders.items import File
 
 
 class Reading:
-    def __init__(self, files: Sequence[File], context: Context, table: Table, chunks: Iterator[Cells], spool: Spool[Cells]):
+    def __init__(
+        self, files: Sequence[File], context: Context, table: Table, chunks: Iterator[Cells], spool: Spool[Cells]
+    ):
         self._files, self._table, self._spool = files, table, spool
         self.rejects, self.notes = context.rejects, context.notes
         head = list(islice(chunks, 1))

@@ -1,7 +1,7 @@
 """From bytes to text: UTF-8, unless the `encoding` option or the server names another."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import BATCH_BYTES, Input
@@ -13,7 +13,7 @@ def undecodable(file: Input) -> TerminalError:
     )
 
 
-def text_blocks(file: Input) -> Iterator[str]:
+def text_blocks(file: Input) -> Generator[str, None, None]:
     try:
         with file.path.open(encoding=file.encoding or "utf-8", newline="") as stream:
             block = stream.read(BATCH_BYTES).removeprefix("\ufeff")

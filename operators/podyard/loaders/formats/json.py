@@ -1,0 +1,157 @@
+"""JSON and JSON Lines. The outer structure is walked here and each record is decoded alone, so memory stays flat."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+from podyard.loaders.columns.values import Style
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import BATCH_BYTES, BATCH_ROWS, Cells, Context, Input
+from podyard.loaders.formats.json_scanner import Malformed, Scanner
+from podyard.loaders.formats.records import (
+    ENVELOPE,
+    ROWS,
+    Path,
+    Record,
+    Records,
+    chosen_path,
+    note_left_out,
+    to_json,
+    which_records,
+)
+
+FIRST_ELEMENT = re.compile(r"\[\s*(\S)")
+LINES = re.compile(r"\{[^\n]*\}[ \t\r]*\n\s*\{")
+NEVER_ROWS = {"links", "_links", "errors", "warnings"}
+MAX_BESIDE = 1000
+
+
+def read(file: Input, context: Context) -> Iterator[Cells]:
+    with closing(Scanner(file, context)) as scanner:
+        records, start = Records(file, Style.QUOTED), 0
+        try:
+            for line, value in _rows(scanner):
+                if scanner.duplicate is not None:
+                    context.reject(
+                        file, line, scanner.duplicate, "the key stands twice, with two values", to_json(value)
+                    )
+                    scanner.duplicate = None
+                elif value is not None:
+                    records.rows.append(value if type(value) is dict else {"value": value})
+                    records.lines.append(line)
+                if len(records.rows) >= BATCH_ROWS or scanner.offset - start >= BATCH_BYTES:
+                    yield records.cells(context)
+                    records, start = Records(file, Style.QUOTED), scanner.offset
+        except RecursionError:
+            raise scanner.error("the value is nested too deeply") from None
+        yield records.cells(context)
+
+
+def _rows(scanner: Scanner) -> Iterator[tuple[int, Any]]:
+    path = chosen_path(scanner.context)
+    scanner.peek()
+    named_so = scanner.file.name.lower().endswith((".jsonl", ".ndjson")) or scanner.context.options.format == "jsonl"
+    if not path and (named_so or LINES.match(scanner.text, scanner.position)):
+        yield from _lines(scanner)
+        return
+    while scanner.peek():
+        document = _Document(scanner, path)
+        yield from document.rows()
+        if path is None and document.found and scanner.peek():
+            raise scanner.error("a second document follows the first. Set `records`, or format=jsonl")
+
+
+def _lines(scanner: Scanner) -> Iterator[tuple[int, Any]]:
+    while opening := scanner.peek():
+        line = scanner.line()
+        if opening == "[":
+            yield from ((scanner.line(), scanner.value()) for _ in scanner.elements())
+            continue
+        try:
+            yield line, scanner.value()
+        except Malformed as error:
+            text = scanner.rest_of_line()
+            scanner.context.reject(scanner.file, line, None, error.reason, text)
+
+
+class _Document:
+    """Finds the rows: at the chosen path, or else in the one list of objects, or else the document is the row."""
+
+    def __init__(self, scanner: Scanner, path: Path | None):
+        self.scanner, self.path = scanner, path
+        self.found: Path | None = None
+        self.beside: list[Path] = []
+        """The values that are not rows."""
+        self.empty: list[Path] = []
+
+    def rows(self) -> Iterator[tuple[int, Any]]:
+        file, line = self.scanner.file, self.scanner.line()
+        rest = yield from self._walk(())
+        hollow = [path for path in self.empty if ROWS.fullmatch(path[-1])]
+        content = [path for path in self.beside if not any(ENVELOPE.search(key) for key in path)]
+        content = [path for path in content if path not in self.empty]
+        if self.found is not None:
+            if self.path is None and hollow and not ROWS.fullmatch(self.found[-1]):
+                raise which_records(file, [*hollow, self.found])
+            if self.path is None:
+                note_left_out((".".join(path) for path in content), self.found, self.scanner.context)
+        elif self.path is not None:
+            if content or any(path != self.path[: len(path)] for path in hollow):
+                raise TerminalError(f"{file.name}: there is nothing at records={'.'.join(self.path)!r}")
+        elif isinstance(rest, dict) and rest.get("errors") and not content:
+            raise TerminalError(f"{file.name}: there are errors in place of rows: {to_json(rest['errors'])[:300]}")
+        elif content and (lists := [path for path in self.empty if _at(rest, path) == []]):
+            raise which_records(file, [*lists, ()])
+        elif content or (rest and not self.empty and not all(map(_is_paging, self.beside))):
+            yield line, rest
+
+    def _walk(self, here: Path) -> Generator[tuple[int, Any], None, Any]:
+        """Yield the rows under this value, and return what else it holds."""
+        scanner, opening = self.scanner, self.scanner.peek()
+        if self._holds_rows(here, opening):
+            if self.path is None and self.found is not None:
+                raise which_records(scanner.file, [self.found, here])
+            self.found = here
+            for _ in scanner.elements() if opening == "[" else [None]:
+                yield scanner.line(), scanner.value()
+            return None
+        if opening == "{":
+            rest: Record = {}
+            for key in scanner.keys():
+                if key in rest:
+                    raise scanner.error(f"the key {key!r} stands twice")
+                rest[key] = yield from self._walk((*here, key))
+            return rest
+        if opening == "[" and self.path and here == self.path[: len(here)]:
+            for _ in scanner.elements():
+                yield from self._walk(here)
+            return None
+        if opening == "[" and self.path:
+            # Another list may be as long as the rows, so it is not kept.
+            value: Any = sum(scanner.value() is not None for _ in scanner.elements()) or []
+        else:
+            value = scanner.value()
+        if self.path is None or len(self.beside) < MAX_BESIDE:
+            self.beside.append(here)
+            if self.path is None:
+                scanner.context.check_width(len(self.beside), scanner.file)
+            if here and (value is None or value == []):
+                self.empty.append(here)
+        return value
+
+    def _holds_rows(self, here: Path, opening: str) -> bool:
+        if self.path is not None:
+            return here == self.path
+        if not here or opening != "[" or NEVER_ROWS.intersection(here):
+            return not here and opening == "["
+        start = FIRST_ELEMENT.match(self.scanner.text, self.scanner.position)
+        return bool(start and (start[1] == "{" or (start[1] != "]" and ROWS.fullmatch(here[-1]))))
+
+
+def _is_paging(path: Path) -> bool:
+    return bool(path) and bool(re.search("next|page|cursor|offset|more|^total$|^count$", path[-1], re.IGNORECASE))
+
+
+def _at(value: Any, path: Path) -> Any:
+    return _at(value[path[0]], path[1:]) if path else value

@@ -1,0 +1,79 @@
+"""7z, whose members share their compression, and so are unpacked in one go."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+import py7zr
+from py7zr.io import Py7zIO, WriterFactory
+
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import Input
+
+
+class _Folder(WriterFactory):
+    """Gives each member a numbered file, whatever its name, and counts what is written."""
+
+    def __init__(self, path: Path, check_size: Callable[[int], None]):
+        self.path, self.check_size = path, check_size
+        self.names: list[str] = []
+        self.written = 0
+
+    def create(self, filename: str) -> Py7zIO:
+        self.names.append(filename)
+        return _Member(self, self.path / str(len(self.names)))
+
+
+class _Member(Py7zIO):
+    def __init__(self, folder: _Folder, path: Path):
+        self.folder, self.path = folder, path
+        path.touch()
+
+    def write(self, s: bytes | bytearray) -> int:
+        self.folder.written += len(s)
+        self.folder.check_size(self.folder.written)
+        with self.path.open("ab") as stream:
+            return stream.write(s)
+
+    def read(self, size: int | None = None) -> bytes:
+        raise io.UnsupportedOperation
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return 0
+
+    def flush(self) -> None:
+        pass
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+
+def members(
+    file: Input,
+    password: str | None,
+    wanted: Callable[[str], bool],
+    check_size: Callable[[int], None],
+    locked: TerminalError,
+) -> Iterator[tuple[str, Callable[[], IO[bytes]]]]:
+    with TemporaryDirectory() as scratch:
+        folder = _Folder(Path(scratch), check_size)
+        try:
+            # Given a stream rather than a path, py7zr unpacks on this thread, in order.
+            with file.path.open("rb") as stream, py7zr.SevenZipFile(stream, password=password) as archive:
+                entries = [entry for entry in archive.list() if not entry.is_directory]
+                check_size(sum(entry.uncompressed for entry in entries))
+                archive.extract(targets=[entry.filename for entry in entries if wanted(entry.filename)], factory=folder)
+        except TerminalError:
+            raise
+        except Exception as error:
+            # A wrong password shows as any error at all, from the garbage that it decrypts to.
+            if isinstance(error, OSError) and error.errno not in (None, 22):
+                raise
+            if password or isinstance(error, py7zr.PasswordRequired):
+                raise locked from None
+            raise TerminalError(f"{file.name}: the archive is damaged or cannot be read: {error}") from None
+        for number, name in enumerate(folder.names, 1):
+            yield name, partial((folder.path / str(number)).open, "rb")

@@ -1,0 +1,261 @@
+"""XML. The rows are found in the first block, and elements leave the tree as they are read, so memory stays flat."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Any
+
+from lxml import etree
+
+from podyard.loaders.columns.values import Style
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
+from podyard.loaders.formats.records import (
+    ENVELOPE,
+    OWN_TEXT,
+    ROWS,
+    Path,
+    Record,
+    Records,
+    chosen_path,
+    note_left_out,
+    which_records,
+)
+from podyard.loaders.formats.text import text_blocks
+
+Element = etree._Element
+SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+DECLARES_ENCODING = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*<\?xml[^>]*encoding")
+
+
+def read(file: Input, context: Context) -> Iterator[Records]:
+    try:
+        yield from _Document(file, context).records()
+    except etree.XMLSyntaxError as error:
+        hint = " (see `encoding`)" if re.search("encod|UTF-8", error.msg, re.IGNORECASE) else ""
+        hint += " (external entities are never read)" if "not defined" in error.msg else ""
+        raise TerminalError(f"{file.at(error.lineno or 1)}: this is not valid XML: {error.msg}{hint}") from None
+
+
+def _blocks(file: Input) -> Iterator[bytes]:
+    with file.path.open("rb") as stream:
+        if file.encoding and not DECLARES_ENCODING.match(stream.peek()):
+            blocks = (re.sub(r"^\s*<\?xml [^>]*>", "", text).encode() for text in text_blocks(file))
+        else:
+            blocks = (block for block in iter(lambda: stream.read(BATCH_BYTES // 2), b""))
+        yield next(blocks, b"").lstrip()
+        yield from blocks
+
+
+def _parser(tag: str | None) -> Any:
+    # libxml2 itself refuses entities that expand out of proportion.
+    settings = {"resolve_entities": "internal", "no_network": True, "remove_comments": True, "remove_pis": True}
+    return etree.XMLPullParser(["start"], tag=tag, **settings)  # type: ignore[arg-type]
+
+
+@lru_cache(4096)
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]
+
+
+def _structured(element: Element) -> bool:
+    return bool(len(element) or element.attrib)
+
+
+def _fields(element: Element) -> set[str]:
+    return {_local(str(name)) for name in chain(element.keys(), (child.tag for child in element))}
+
+
+class _Document:
+    def __init__(self, file: Input, context: Context):
+        self.file, self.context = file, context
+        self.chosen = self.path = chosen_path(context)
+        self.beside: Counter[Path] = Counter()
+        self.fields: set[str] = set()
+        self.batch = Records(file, Style.POINT)
+        self.left_some = False
+
+    def records(self) -> Iterator[Records]:
+        blocks = _blocks(self.file)
+        head = b"".join(islice(blocks, 1))
+        if not head:
+            return
+        root, parser = self._start(head)
+        unread, count = len(head), 0
+        for block in chain(blocks, [b""]):
+            self._advance(root, parser, block)
+            count += len(self.batch.rows)
+            unread = len(block) + (0 if self.batch.rows or self.left_some else unread)
+            self.context.check_row_size(unread, self.file, root.sourceline or 1, "a record is too long (see `records`)")
+            if self.batch.rows:
+                yield self.batch
+                self.batch = Records(self.file, Style.POINT)
+        content = [".".join(path) for path in self.beside if not any(map(ENVELOPE.search, path))]
+        if self.chosen and not count and content:
+            raise TerminalError(f"{self.file.name}: there is nothing at records={'.'.join(self.chosen)!r}")
+        if self.chosen is None and self.path:
+            note_left_out(content, self.path, self.context)
+
+    def _start(self, head: bytes) -> tuple[Element, Any]:
+        """The root, and a parser that reports nothing more: the tree itself shows what has been read."""
+        probe = _parser(None)
+        for start in range(0, len(head), 512):
+            probe.feed(head[start : start + 512])
+            for _, root in probe.read_events():
+                if root.tag == "{urn:schemas-microsoft-com:office:spreadsheet}Workbook":
+                    raise TerminalError(f"{self.file.name}: an XML Spreadsheet 2003 cannot be read. Save it as xlsx")
+                parser = _parser(root.tag)
+                parser.feed(head)
+                return next(parser.read_events())[1], parser
+        return probe.close(), None
+
+    def _advance(self, root: Element, parser: Any, block: bytes) -> None:
+        self.left_some = False
+        if parser is not None:
+            parser.feed(block) if block else parser.close()
+            list(parser.read_events())
+        if self.path is None:
+            earlier = self.context.xml_rows.get(root.tag)
+            as_before = earlier and root.find("/".join(f"{{*}}{name}" for name in earlier)) is not None
+            self.path = earlier if as_before else self._find(root, ())
+            if self.path:
+                self.context.xml_rows[root.tag] = self.path
+            elif not block:
+                self.path = self._lone_record(root)
+        elif self.path is self.chosen and self.path[:1] == (_local(root.tag),) and self.path[0] not in _fields(root):
+            self.path = self.path[1:]
+        if self.path is not None:
+            self._harvest(root, (), complete=not block)
+
+    def _find(self, element: Element, here: Path) -> Path | None:
+        """The outermost element that repeats, or that is named as the one row of its parent."""
+        tags = Counter(_local(child.tag) for child in element)
+        groups = {_local(child.tag): child for child in element if _structured(child)}
+        own = _local(element.tag).lower()
+        rows = [tag for tag in groups if tags[tag] > 1]
+        rows = rows or [tag for tag in groups if _is_member(tag.lower(), own)]
+        rows = rows or [tag for tag, count in tags.items() if len(tags) == 1 and count > 1]
+        paths = [(*here, tag) for tag in rows]
+        if not paths:
+            paths = [path for tag, child in groups.items() if (path := self._find(child, (*here, tag)))]
+            if paths and here and not all(ENVELOPE.search(name) for name in _fields(element) - set(groups)):
+                paths.append(here)
+        elif (
+            here
+            and not ROWS.fullmatch(own)
+            and any(not ENVELOPE.search(tag) for tag in tags.keys() - groups - set(rows))
+        ):
+            paths.append(here)  # One order with its lines, in a file that tomorrow has two orders.
+        paths = [path for path in paths if not re.fullmatch("links?|errors?|warnings?", path[-1], re.IGNORECASE)]
+        if len(paths) > 1:
+            raise which_records(self.file, paths)
+        return paths[0] if paths else None
+
+    def _lone_record(self, element: Element) -> Path | None:
+        """With nothing repeating, the document is one row inside its wrappers, or an empty page."""
+        here: Path = ()
+        while True:
+            content = [child for child in element if not ENVELOPE.search(_local(child.tag))]
+            if len(content) == 1 and _structured(content[0]):
+                element, here = content[0], (*here, _local(content[0].tag))
+                continue
+            hollow = [child for child in content if not _structured(child) and not (child.text or "").strip()]
+            listlike = _is_plural(_local((hollow[0] if hollow else element).tag))
+            return None if len(hollow) == len(content) < 2 and (listlike or not _fields(element)) else here
+
+    def _harvest(self, element: Element, here: Path, complete: bool) -> None:
+        """Take the finished rows under this element, and drop whatever else is finished."""
+        if here == self.path:
+            if complete:
+                self._take(element)
+            return
+        finished = len(element) - (not complete)
+        last_step = self.path is not None and here == self.path[:-1]
+        for index, child in enumerate(element):
+            path = (*here, _local(child.tag))
+            if last_step and path == self.path and index < finished:
+                self._take(child)
+            elif index >= finished or path == (self.path or ())[: len(path)]:
+                self._harvest(child, path, index < finished)
+            else:
+                self._leave(child, path)
+        del element[: max(finished, 0)]
+
+    def _take(self, element: Element) -> None:
+        value = self._value(element, ())
+        record = value if type(value) is dict else {} if value is None else {OWN_TEXT: value}
+        if OWN_TEXT in record:
+            record[_local(element.tag) if _local(element.tag) not in record else OWN_TEXT] = record.pop(OWN_TEXT)
+        self.fields = self.fields or set(record)
+        self.batch.rows.append(record)
+        self.batch.lines.append(element.sourceline or 0)
+
+    def _leave(self, element: Element, path: Path) -> None:
+        """Something beside the rows, which must not be rows itself."""
+        self.left_some = True
+        if _structured(element) or (element.text or "").strip():
+            self.beside[path] += 1
+        if self.chosen is None and self.path and _structured(element) and not any(map(ENVELOPE.search, path)):
+            fields = _fields(element)
+            alike = 2 * len(fields & self.fields) > max(len(fields), len(self.fields))
+            rival = path if alike or self.beside[path] > 1 else self._find(element, path)
+            if rival:
+                raise which_records(self.file, [self.path, rival])
+
+    def _value(self, element: Element, path: Path) -> Record | str | None:
+        record: Record = {}
+        attributes = [(name, text) for name, text in element.items() if not str(name).startswith(SCHEMA_INSTANCE)]
+        for name, text in attributes:
+            record[str(name) if _local(name) in record else _local(name)] = text or None
+        tags: dict[str, str] = {}
+        mixed = False
+        for child in element:
+            tag = child.tag
+            name = _local(tag)
+            if name in record and tags.get(name) != tag:
+                if name in tags:
+                    name = f"{child.prefix or ''}:{name}"  # The same name in another namespace.
+                else:
+                    record[f"@{name}"] = record.pop(name)
+            value = self._value(child, (*path, name)) if len(child) or child.keys() else _text(child.text)
+            if name not in record:
+                record[name], tags[name] = value, tag
+            elif type(record[name]) is list:
+                record[name].append(value)
+            else:
+                record[name] = [record[name], value]
+                self.context.lists.add((*path, name))
+            if (tail := child.tail) and not tail.isspace():
+                mixed = True
+        own = "".join(map(str, element.itertext())) if mixed else element.text
+        if not record:
+            return _text(own)
+        if own and not own.isspace():
+            record[OWN_TEXT] = _text(own)
+        return record
+
+
+def _text(text: str | None) -> str | None:
+    """Text on lines of its own was put there by a formatter."""
+    return (text.strip() or None) if text and text[0] == "\n" else text
+
+
+def _is_plural(name: str) -> bool:
+    return bool(
+        ROWS.fullmatch(name) or re.search("(?:[^su]s|list|set|er|ы|и)$|^(?:root|response|export)$", name.lower())
+    )
+
+
+def _is_member(tag: str, parent: str) -> bool:
+    """As `payment` is of `payments`."""
+    return parent in (
+        f"{tag}s",
+        f"{tag}es",
+        f"{tag[:-1]}ies",
+        f"{tag}list",
+        f"{tag}er",
+        f"{tag}r",
+        f"arrayof{tag}",
+    ) or (tag in ("row", "item", "record", "entry"))
