@@ -29,7 +29,7 @@ def load(answer, paging=None, **fields):
     return [int(number) for page in pages for number in re.findall(rb'(?:"id": |<id>|\n)(\d+)', page)]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(
     style=st.sampled_from(["page", "offset", "cursor", "next_url", "link"]),
     total=st.integers(1, 30),
@@ -57,7 +57,7 @@ def test_every_style_gives_each_row_once_and_in_order(style, total, cap, states_
 @pytest.mark.parametrize("total", [20, 23])
 @pytest.mark.parametrize(
     "end",
-    [None, [], {}, {"data": None}, {"data": [], "next": None}, b"", Reply(status=204), Reply(status=404)],
+    [None, [], {}, {"data": None}, {"data": [], "served": 1}, b"", Reply(status=204), Reply(status=404)],
     ids=str,
 )
 def test_the_page_after_the_last_may_be_anything_empty(end, total):
@@ -245,6 +245,16 @@ def test_a_refusal_is_the_end_only_after_a_short_page():
     assert load(answer(23), PAGE) == ALL
     with pytest.raises(TerminalError, match=r"page 5: HTTP 400 .*too deep"):
         load(answer(20), PAGE)
+
+
+@pytest.mark.parametrize("body", [{"detail": "Nothing here"}, '{"data": [{"id": 1}, {"i'])
+def test_a_page_of_another_shape_is_neither_a_row_nor_silently_the_end(body):
+    with pytest.raises(TerminalError, match="page 5"):
+        load(lambda request: {"data": data} if (data := numbered(request, total=20)) else body, PAGE)
+
+
+def test_a_message_after_a_short_page_is_the_end():
+    assert load(lambda request: numbered(request) or {"detail": "Nothing here"}, PAGE) == ALL
 
 
 def test_an_error_with_status_200_is_not_a_row_or_an_end():

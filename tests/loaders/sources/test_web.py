@@ -8,6 +8,7 @@ import time
 import traceback
 from email.utils import formatdate
 from itertools import pairwise
+from urllib.parse import unquote_plus
 
 import pytest
 
@@ -226,7 +227,8 @@ def test_secrets_stay_out_of_errors_logs_and_keys(login, caplog):
 @pytest.mark.parametrize("location", ["body", "header"])
 def test_an_oauth2_token_is_reused_and_renewed_when_it_is_refused(location):
     def issue(request):
-        assert carries_secret(request) or request.headers["Authorization"].startswith("Basic ")
+        login = base64.b64decode(request.headers.get("Authorization", "")[6:]).decode()
+        assert (request.form.get("client_secret") or unquote_plus(login.removeprefix("ann:"))) == SECRET
         assert (request.form["grant_type"], request.form["scope"]) == ("client_credentials", "read")
         return {"access_token": f"t{len(provider.requests)}", "expires_in": 3600}
 

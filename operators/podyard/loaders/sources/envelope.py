@@ -30,7 +30,7 @@ class Envelope:
     def __init__(self, reply: Reply, file: File, encoding: str | None, *, parse: bool = True) -> None:
         self._reply = reply
         self._digest = hashlib.sha256()
-        self._document = self._parse(file, encoding or file.encoding) if parse else None
+        self._document = self._parse(file, encoding or file.encoding) if parse else MISSING
         self._fields = list(_fields(self._document, ""))
 
     def at(self, path: str) -> Any:
@@ -70,23 +70,27 @@ class Envelope:
                 return str(value)
         return None
 
+    def lists(self) -> dict[str, list[Any]]:
+        """The outermost lists of records, by path."""
+        return dict(_lists(self._document, ""))
+
     def fingerprint(self) -> bytes:
         """Equal for two replies with the same rows, whatever time or page number stands beside them."""
         digest = self._digest.copy()
-        lists = list(_lists(self._document))
+        lists = list(self.lists().values())
         digest.update(repr(lists).encode(errors="replace") if lists else self._reply.path.read_bytes())
         return digest.digest()
 
     def _parse(self, file: File, encoding: str | None) -> Any:
-        """None for whatever is not one JSON or XML document. If it should be one, the reader says what is wrong."""
+        """MISSING for whatever is not one JSON or XML document. If it should be one, the reader says what is wrong."""
         with file.path.open("rb") as stream:
             start = stream.read(256).removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n\0\xff\xfe")[:1]
         try:
             if start in (b"{", b"["):
                 return json.loads(file.path.read_text(encoding or "utf-8").lstrip("\ufeff"), parse_float=str)
-            return self._parse_xml(file, encoding) if start == b"<" else None
+            return self._parse_xml(file, encoding) if start == b"<" else MISSING
         except (ValueError, SyntaxError, RecursionError, LookupError):
-            return None
+            return MISSING
 
     def _parse_xml(self, file: File, encoding: str | None) -> Any:
         from lxml import etree
@@ -110,8 +114,8 @@ def is_set(value: Any) -> bool:
 
 def _dig(node: Any, path: str) -> Any:
     """A name may itself hold a dot, as `@odata.nextLink` does."""
-    if node is None:
-        return None
+    if node is None or (not path and isinstance(node, list)):
+        return node
     if isinstance(node, dict) and path in node:
         return node[path]
     head, _, rest = path.partition(".")
@@ -146,13 +150,13 @@ def _fields(node: Any, prefix: str, about_pages: bool = True) -> Iterator[tuple[
         yield from _fields(value, f"{prefix}{key}.", _ABOUT_PAGES.fullmatch(name) is not None)
 
 
-def _lists(node: Any) -> Iterator[list[Any]]:
+def _lists(node: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
     if isinstance(node, list) and node and isinstance(node[0], dict | list):
-        yield node
+        yield path.removeprefix("."), node
     elif isinstance(node, dict):
         for key, value in node.items():
             if not _ABOUT_PAGES.fullmatch(key.strip("_").lower()):
-                yield from _lists(value)
+                yield from _lists(value, f"{path}.{key}")
 
 
 def _largest(values: list[Any]) -> int | None:

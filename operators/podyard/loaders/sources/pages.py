@@ -6,9 +6,9 @@ from functools import cached_property
 
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.formats.pages import count_rows
+from podyard.loaders.formats.pages import count_records
 from podyard.loaders.items import File
-from podyard.loaders.sources.envelope import Envelope
+from podyard.loaders.sources.envelope import MISSING, Envelope
 from podyard.loaders.sources.media import described
 from podyard.loaders.sources.web import Reply
 
@@ -23,6 +23,8 @@ class Page:
     name: str
     reply: Reply
     options: ReadOptions
+    rows_at: str | None = None
+    """Where earlier pages had their rows, which tells an empty page from a document that is one row."""
 
     @cached_property
     def file(self) -> File:
@@ -37,7 +39,21 @@ class Page:
 
     @cached_property
     def rows(self) -> int:
-        return count_rows(self.file, self.options)
+        if self.rows_at is not None and self.envelope.at(self.rows_at) in (None, []):
+            return 0
+        return count_records(self.file, self.options)
+
+    @property
+    def is_stray(self) -> bool:
+        """It holds something, but not where the rows belong: a message, most likely."""
+        return self.rows_at is not None and self.rows > 0 and self.envelope.at(self.rows_at) is MISSING
+
+    def place_of_rows(self) -> str | None:
+        if self.rows_at is None and self.options.records != "." and len(lists := self.envelope.lists()) == 1:
+            [(path, records)] = lists.items()
+            # On a page of one row, a longer list lies inside that row.
+            return path if self.rows > 1 or len(records) == self.rows else None
+        return self.rows_at
 
     @property
     def is_large(self) -> bool:

@@ -61,7 +61,7 @@ class Api(Source):
         ahead = deque([(style.first, self._start(style.first, f"{self._name} page 1", folder))])
         for number in count(1):
             try:
-                page = self._page(f"{self._name} page {number}", ahead.popleft()[1])
+                page = self._page(f"{self._name} page {number}", ahead.popleft()[1], tally.rows_at)
             except RefusedError as error:
                 if not isinstance(style, Chain) and tally.is_past_the_end(error.status):
                     break
@@ -94,8 +94,8 @@ class Api(Source):
         name = f"{self._name} page 0"
         try:
             reply = self._session.fetch(style.numbered(0), name, folder / "zero", retry=False)
-            page = Page(name, reply, self._options)
-            new = not page.envelope.error() and page.rows and not tally.has_seen(page)
+            page = Page(name, reply, self._options, tally.rows_at)
+            new = not page.envelope.error() and page.rows and not page.is_stray and not tally.has_seen(page)
         except LoadError:
             return  # Which is how most servers that count from 1 take it.
         if new:
@@ -104,8 +104,8 @@ class Api(Source):
     def _start(self, call: Call, name: str, folder: Path) -> Future[Reply]:
         return self._pool.submit(self._session.fetch, call, name, folder / str(next(self._serials)))
 
-    def _page(self, name: str, reply: Future[Reply], *, check: bool = True) -> Page:
-        page = Page(name, reply.result(), self._options)
+    def _page(self, name: str, reply: Future[Reply], rows_at: str | None = None, *, check: bool = True) -> Page:
+        page = Page(name, reply.result(), self._options, rows_at)
         if check and not page.is_large and self._options.records != "errors" and (error := page.envelope.error()):
             raise TerminalError(f"{name} reports an error: {self._session.credentials.masked(error)[:200]}")
         return page

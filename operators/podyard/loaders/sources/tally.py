@@ -22,6 +22,7 @@ class Tally:
         self._total_pages: int | None = None
         self._has_more: bool | None = None
         self._points_on = False
+        self.rows_at: str | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -39,6 +40,11 @@ class Tally:
     def add(self, page: Page) -> bool:
         """False if the page lies past the end."""
         number = len(self._sizes) + 1
+        if page.is_stray:
+            if self._looks_finished():
+                return False
+            raise TerminalError(f"{page.name} is not like the pages before it: it has no list at {page.rows_at!r}")
+        self.rows_at = page.place_of_rows()
         if page.rows and (earlier := self._seen.setdefault(page.envelope.fingerprint(), number)) != number:
             if self._looks_finished():  # Some servers answer any page past the end with the last one, or the first.
                 return False
