@@ -89,7 +89,8 @@ class Column:
             if self.type.scale < (scale := min(max(scales), MAX_DIGITS)):
                 self.type = pa.decimal128(min(self.type.precision + scale - self.type.scale, MAX_DIGITS), scale)
         elif self.given is None:
-            inferred = (family.inferred() if family and (self.has_text or self.dated) else None) or pa.string()
+            inferred = family.inferred() if family and (self.has_text or self.dated) else None
+            inferred = inferred or (pa.date32() if self.dated else pa.string())
             self.type = widest(self.own_types | ({inferred} if self.has_values else set()))
         return True
 

@@ -21,6 +21,8 @@ PLAIN = r"^-?(?:0|[1-9]\d{0,17})(?:\.\d{1,18})?$"
 PLAIN_SCALE = MAX_DIGITS - 18
 EXACT = r"^-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?$"
 EITHER_WAY = rf"^[{MINUS}+(]?[1-9]\d{{0,2}}[.,]\d{{3}}[-)]?$"
+ODD_SIGN = r"^[+(]|-$"
+"""Among whole numbers with no minus, this is a phone number or a code."""
 IP_ADDRESS = r"^(?:1?\d?\d|2[0-4]\d|25[0-5])(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3}$"
 
 
@@ -58,13 +60,13 @@ class Numbers:
         if values.plain:
             if values.style is not Style.EXACT and "." not in self.fraction_marks:
                 self._weigh_marks(text, {".": pc.match_substring(text, ".")}, place)
-            self._measure(text)
+            self._measure(text, text, values.style)
             return True
         text = trimmed(text)
         numbers = self._bare(text, values.style, place)
-        self.odd_sign |= matches(text, r"^[+(]|-$").true_count > 0
-        self.negative |= matches(text, f"^[{MINUS}]").true_count > 0
-        self._measure(numbers, text)
+        self.odd_sign |= matches(text, ODD_SIGN).true_count > 0
+        self.negative = self.negative or matches(text, f"^[{MINUS}]").true_count > 0
+        self._measure(numbers, text, values.style)
         return bool(numbers.null_count == text.null_count)
 
     def settle(self, others: Sequence["Numbers"] | None) -> bool:
@@ -105,6 +107,8 @@ class Numbers:
                 if not pa.types.is_decimal(target) or target.scale <= PLAIN_SCALE:
                     return values.array.cast(target)
         text = trimmed(values.array)
+        if self.whole_only and not (self.declared or self.negative):
+            text = only(text, pc.invert(matches(text, ODD_SIGN)))
         numbers = self._bare(text, values.style)
         if pa.types.is_floating(target):
             floats = numbers.cast(target)
@@ -162,13 +166,14 @@ class Numbers:
             if OTHER[sign] in fits and pc.and_(clear, fits[OTHER[sign]]).true_count:
                 self.group_marks.add(sign)
 
-    def _measure(self, numbers: pa.Array, written: pa.Array | None = None) -> None:
+    def _measure(self, numbers: pa.Array, written: pa.Array, style: Style) -> None:
         if not self.measure:
             return
-        if self.doubts and written is not None and self.styles != {Style.EXACT}:
-            numbers = only(numbers, pc.invert(matches(written, EITHER_WAY)))
+        if self.doubts and style is not Style.EXACT:
+            # Their places are counted once they are known to be fractions.
+            numbers = only(numbers, pc.invert(matches(written, EITHER_WAY.replace(".,", "".join(self.doubts)))))
         unsigned = pc.ascii_ltrim(numbers, "-")
-        self.negative |= written is None and pc.starts_with(numbers, "-").true_count > 0
+        self.negative = self.negative or pc.starts_with(written, "-").true_count > 0
         length, point = pc.binary_length(unsigned), pc.find_substring(unsigned, ".")
         whole = pc.if_else(pc.less(point, 0), length, point)
         self.scale = max(self.scale, (pc.max(pc.subtract(length, whole)).as_py() or 0) - 1)

@@ -167,7 +167,7 @@ class _Table:
             breaks = [pc.count_substring_regex(column, r"\r\n?|\n").fill_null(0) for column in columns]
             lines = array("q", accumulate(reduce(pc.add, breaks, 1).to_pylist(), initial=self.line))
         self.line, lines = lines[-1], lines[:-1]
-        if all(column.null_count or pc.starts_with(column, " ").true_count for column in columns):
+        if all(column.null_count or pc.utf8_is_space(column).true_count for column in columns):
             keep = reduce(pc.or_, [trimmed(column).is_valid() for column in columns])
             if keep.false_count:
                 columns, lines = [column.filter(keep) for column in columns], array("q", compress(lines, keep.tolist()))

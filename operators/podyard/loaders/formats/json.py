@@ -10,15 +10,17 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import BATCH_BYTES, BATCH_ROWS, Cells, Context, Input
 from podyard.loaders.formats.json_scanner import Malformed, Scanner
 from podyard.loaders.formats.records import (
-    ENVELOPE,
+    PAGING,
     ROWS,
     Path,
     Record,
     Records,
     chosen_path,
+    is_envelope,
     note_left_out,
     to_json,
     which_records,
+    words,
 )
 
 FIRST_ELEMENT = re.compile(r"\[\s*(\S)")
@@ -84,12 +86,13 @@ class _Document:
         self.beside: list[Path] = []
         """The values that are not rows."""
         self.empty: list[Path] = []
+        self.other_list = False
 
     def rows(self) -> Iterator[tuple[int, Any]]:
         file, line = self.scanner.file, self.scanner.line()
         rest = yield from self._walk(())
         hollow = [path for path in self.empty if ROWS.fullmatch(path[-1])]
-        content = [path for path in self.beside if not any(ENVELOPE.search(key) for key in path)]
+        content = [path for path in self.beside if not any(is_envelope(key) for key in path)]
         content = [path for path in content if path not in self.empty]
         if self.found is not None:
             if self.path is None and hollow and not ROWS.fullmatch(self.found[-1]):
@@ -97,7 +100,7 @@ class _Document:
             if self.path is None:
                 note_left_out((".".join(path) for path in content), self.found, self.scanner.context)
         elif self.path is not None:
-            if content or any(path != self.path[: len(path)] for path in hollow):
+            if content or self.other_list or any(path != self.path[: len(path)] for path in hollow):
                 raise TerminalError(f"{file.name}: there is nothing at records={'.'.join(self.path)!r}")
         elif isinstance(rest, dict) and rest.get("errors") and not content:
             raise TerminalError(f"{file.name}: there are errors in place of rows: {to_json(rest['errors'])[:300]}")
@@ -130,6 +133,7 @@ class _Document:
         if opening == "[" and self.path:
             # Another list may be as long as the rows, so it is not kept.
             value: Any = sum(scanner.value() is not None for _ in scanner.elements()) or []
+            self.other_list |= bool(value)
         else:
             value = scanner.value()
         if self.path is None or len(self.beside) < MAX_BESIDE:
@@ -150,7 +154,7 @@ class _Document:
 
 
 def _is_paging(path: Path) -> bool:
-    return bool(path) and bool(re.search("next|page|cursor|offset|more|^total$|^count$", path[-1], re.IGNORECASE))
+    return bool(path) and any(PAGING.fullmatch(word) for key in path for word in words(key))
 
 
 def _at(value: Any, path: Path) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain
 from json.encoder import encode_basestring
 from typing import Any
@@ -21,12 +22,22 @@ OWN_TEXT = "#text"
 """The key of an XML element's text, where it also has attributes or children."""
 ROWS = re.compile(r"data|items?|results?|records?|rows?|values?|entries|entry|content|list|hits", re.IGNORECASE)
 """Names that APIs give to their rows."""
+PAGING = re.compile(r"next|prev(?:ious)?|pages?|paging|pagination|cursors?|offset|limit|more|total|count")
 ENVELOPE = re.compile(
-    r"next|prev|page|paging|pagina|total|count|cursor|offset|limit|size|more|status|success|^ok$|meta|link|token"
-    r"|^(?:start|first|last|skip|took|code|message|object|kind|version|errors|warnings|request_?id)$|^@odata",
-    re.IGNORECASE,
+    rf"{PAGING.pattern}|size|per|has|is|current|first|last|start|end|from|to|skip|of|num|number|url|token|self|links?"
+    r"|meta|metadata|info|status|success|ok|code|message|errors?|warnings?|took|kind|object|version|odata|context"
 )
-"""Names that APIs give to what stands beside their rows."""
+"""The words in the names that APIs give to what stands beside their rows."""
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z]+", name)]
+
+
+@lru_cache(1024)
+def is_envelope(name: str) -> bool:
+    own = [word for word in words(name) if not ROWS.fullmatch(word)]
+    return bool(own) and all(map(ENVELOPE.fullmatch, own))
 
 
 def chosen_path(context: Context) -> Path | None:
@@ -40,7 +51,7 @@ def which_records(file: Input, paths: Iterable[Path]) -> TerminalError:
 
 
 def note_left_out(names: Iterable[str], path: Path, context: Context) -> None:
-    if names := [name for name in dict.fromkeys(names) if not ENVELOPE.search(name)]:
+    if names := [name for name in dict.fromkeys(names) if not is_envelope(name)]:
         context.note(f"The rows are those at {'.'.join(path)!r}; left out beside them: {', '.join(names[:10])}")
 
 

@@ -13,13 +13,13 @@ from podyard.loaders.columns.values import Style
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
 from podyard.loaders.formats.records import (
-    ENVELOPE,
     OWN_TEXT,
     ROWS,
     Path,
     Record,
     Records,
     chosen_path,
+    is_envelope,
     note_left_out,
     which_records,
 )
@@ -92,7 +92,7 @@ class _Document:
             if self.batch.rows:
                 yield self.batch
                 self.batch = Records(self.file, Style.POINT)
-        content = [".".join(path) for path in self.beside if not any(map(ENVELOPE.search, path))]
+        content = [".".join(path) for path in self.beside if not any(map(is_envelope, path))]
         if self.chosen and not count and content:
             raise TerminalError(f"{self.file.name}: there is nothing at records={'.'.join(self.chosen)!r}")
         if self.chosen is None and self.path:
@@ -140,13 +140,9 @@ class _Document:
         paths = [(*here, tag) for tag in rows]
         if not paths:
             paths = [path for tag, child in groups.items() if (path := self._find(child, (*here, tag)))]
-            if paths and here and not all(ENVELOPE.search(name) for name in _fields(element) - set(groups)):
+            if paths and here and not all(is_envelope(name) for name in _fields(element) - set(groups)):
                 paths.append(here)
-        elif (
-            here
-            and not ROWS.fullmatch(own)
-            and any(not ENVELOPE.search(tag) for tag in tags.keys() - groups - set(rows))
-        ):
+        elif here and not ROWS.fullmatch(own) and any(not is_envelope(tag) for tag in tags.keys() - groups - set(rows)):
             paths.append(here)  # One order with its lines, in a file that tomorrow has two orders.
         paths = [path for path in paths if not re.fullmatch("links?|errors?|warnings?", path[-1], re.IGNORECASE)]
         if len(paths) > 1:
@@ -157,7 +153,7 @@ class _Document:
         """With nothing repeating, the document is one row inside its wrappers, or an empty page."""
         here: Path = ()
         while True:
-            content = [child for child in element if not ENVELOPE.search(_local(child.tag))]
+            content = [child for child in element if not is_envelope(_local(child.tag))]
             if len(content) == 1 and _structured(content[0]):
                 element, here = content[0], (*here, _local(content[0].tag))
                 continue
@@ -190,14 +186,14 @@ class _Document:
             record[_local(element.tag) if _local(element.tag) not in record else OWN_TEXT] = record.pop(OWN_TEXT)
         self.fields = self.fields or set(record)
         self.batch.rows.append(record)
-        self.batch.lines.append(element.sourceline or 0)
+        self.batch.lines.append(_line(element))
 
     def _leave(self, element: Element, path: Path) -> None:
         """Something beside the rows, which must not be rows itself."""
         self.left_some = True
         if _structured(element) or (element.text or "").strip():
             self.beside[path] += 1
-        if self.chosen is None and self.path and _structured(element) and not any(map(ENVELOPE.search, path)):
+        if self.chosen is None and self.path and _structured(element) and not any(map(is_envelope, path)):
             fields = _fields(element)
             alike = 2 * len(fields & self.fields) > max(len(fields), len(self.fields))
             rival = path if alike or self.beside[path] > 1 else self._find(element, path)
@@ -235,6 +231,16 @@ class _Document:
         if own and not own.isspace():
             record[OWN_TEXT] = _text(own)
         return record
+
+
+def _line(element: Element) -> int:
+    """Past line 65535 libxml2 knows only where the nearest text ends."""
+    line = element.sourceline or 0
+    if line < 2**16 - 1:
+        return line
+    while not element.text and len(element):
+        element = element[0]
+    return line - (element.text or element.tail or "").count("\n")
 
 
 def _text(text: str | None) -> str | None:
