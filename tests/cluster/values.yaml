@@ -10,7 +10,7 @@ teams:
 dags:
   git:
     url: https://git.podyard-demo.svc/dags.git
-    credentialsSecret: git-login
+    credentialsSecret: git-credentials
     pollSeconds: 2
 
 airflow:

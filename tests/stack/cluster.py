@@ -1,11 +1,13 @@
 """A Kubernetes cluster as the host sees it: the embedded one, or the kubectl context that CONTEXT names."""
 
+import base64
 import json
 import os
 import re
 import signal
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -63,6 +65,14 @@ class Cluster:
     @cached_property
     def apps(self) -> client.AppsV1Api:
         return client.AppsV1Api(self.api)
+
+    def secret(self, namespace: str, name: str) -> dict[str, str]:
+        data = self.core.read_namespaced_secret(name, namespace).data
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+    def ensure_secret(self, namespace: str, name: str, make: Callable[[], dict[str, str]]) -> None:
+        if not self.core.list_namespaced_secret(namespace, field_selector=f"metadata.name={name}").items:
+            self.core.create_namespaced_secret(namespace, {"metadata": {"name": name}, "stringData": make()})
 
     def check(self) -> None:
         """Fail before anything is built if the stack cannot run here."""

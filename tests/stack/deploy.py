@@ -6,7 +6,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.stack import diagnosis, images, pushes
+from tests.stack import diagnosis, images
 from tests.stack.cluster import Cluster, External, close_forwards
 from tests.stack.demo import services, vault
 from tests.stack.embedded import lifecycle
@@ -31,11 +31,13 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
             _wait_for_services(stack)
             vault.fill(stack.vault, stack.passwords, DEMO_VALUES, stack.release)
         if for_tests:
-            _store_git_login(stack)
+            credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
+            del credentials["tls.key"]
+            cluster.ensure_secret(stack.namespace, services.GIT_SECRET, lambda: credentials)
         _install(stack, [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES], references)
         if for_tests:
             with step("Pushing the DAGs"):
-                pushes.push_dags(stack)
+                stack.push_dags()
     return stack
 
 
@@ -68,12 +70,6 @@ def _claim_namespaces(stack: Stack) -> None:
     for name in levels.keys() - existing.keys():
         labels = OWNED | {"pod-security.kubernetes.io/enforce": levels[name]}
         stack.core.create_namespace({"metadata": {"name": name, "labels": labels}})
-
-
-def _store_git_login(stack: Stack) -> None:
-    if not stack.core.list_namespaced_secret(stack.namespace, field_selector="metadata.name=git-login").items:
-        login = {"username": "podyard", "password": stack.passwords["git"], "ca.crt": stack.passwords["tls.crt"]}
-        stack.core.create_namespaced_secret(stack.namespace, {"metadata": {"name": "git-login"}, "stringData": login})
 
 
 def _wait_for_services(stack: Stack) -> None:

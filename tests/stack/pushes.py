@@ -1,14 +1,11 @@
 """Push DAGs to the git server that the tests' install reads."""
 
-import os
 import shutil
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tests.stack.demo import services
-from tests.stack.shell import ROOT, STATE, StackError, locked, run, say, wait_for
-from tests.stack.tools import program
+from tests.stack.shell import ROOT, STATE, StackError, locked, say, wait_for
 
 if TYPE_CHECKING:
     from tests.stack.stack import Stack
@@ -28,34 +25,13 @@ def push_dags(stack: "Stack", files: dict[str, str | None] | None = None, *, wai
 
 
 def _push(stack: "Stack", files: dict[str, str | None] | None) -> list[str]:
-    port = stack.cluster.forward(services.NAMESPACE, "git", 443)
-    with tempfile.TemporaryDirectory() as folder:
-        clone, ca = Path(folder, "clone"), Path(folder, "ca.crt")
-        ca.write_text(stack.passwords["tls.crt"])
-        environment = {"PATH": os.environ["PATH"], "GIT_SSL_CAINFO": str(ca), "GIT_CONFIG_NOSYSTEM": "1"}
-        # The server reads no chunked request, which git sends when a push outgrows this buffer.
-        options = ["-c", "http.postBuffer=500M", "-c", "user.name=tests", "-c", "user.email=tests@podyard.example"]
-
-        def git(*words: object) -> str:
-            return run(program("git"), *options, *words, cwd=clone, env=environment)
-
-        clone.mkdir()
-        git("clone", f"https://podyard:{stack.passwords['git']}@127.0.0.1:{port}/dags.git", ".")
+    """Return the paths that changed."""
+    with stack.author() as author, tempfile.TemporaryDirectory() as folder:
         if files is None:
-            shutil.rmtree(clone / "dags", ignore_errors=True)
             for source in SOURCES:
-                shutil.copytree(
-                    source, clone / "dags", ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
-                )
-        for name, text in (files or {}).items():
-            file = clone / "dags" / name
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.unlink(missing_ok=True) if text is None else file.write_text(text)
-        git("add", "--all")
-        if changed := git("diff", "--cached", "--name-only", "--no-renames", "-z").split("\0")[:-1]:
-            git("commit", "--message", "Change the DAGs")
-            git("push", "origin", "HEAD:refs/heads/main")
-    return changed
+                shutil.copytree(source, folder, dirs_exist_ok=True)
+        author.push({"dags": Path(folder)} if files is None else {f"dags/{name}": files[name] for name in files})
+        return author.git("show", "--format=", "--name-only", "--no-renames", "-z", "--", "dags").split("\0")[:-1]
 
 
 def _versions(stack: "Stack") -> dict[str, set[str]]:

@@ -1,16 +1,18 @@
 """A handle on the installed stack, for the demo and for tests. Each part connects when it is first used."""
 
-import base64
 import email
 import email.policy
 import json
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 
 import hvac
 
+from tests.servers.git import Author
 from tests.stack import diagnosis, pushes
 from tests.stack.airflow import Airflow, Run
 from tests.stack.cluster import Cluster
@@ -52,12 +54,12 @@ class Stack:
 
     @cached_property
     def keys(self) -> dict[str, str]:
-        data = self.core.read_namespaced_secret(f"{self.release}-keys", self.namespace).data
-        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+        return self.cluster.secret(self.namespace, f"{self.release}-keys")
 
     @cached_property
     def passwords(self) -> dict[str, str]:
-        return services.passwords(self.cluster)
+        """Each demo service's password by its name, and the mailbox's `tls.crt`."""
+        return self.cluster.secret(services.NAMESPACE, "passwords")
 
     @property
     def url(self) -> str:
@@ -111,6 +113,21 @@ class Stack:
 
     def metadata(self, statement: str, *parameters: object) -> list[tuple]:
         return _sql(self.metadata_url, statement, parameters)
+
+    def in_service(self, name: str, *command: str) -> str:
+        """Run a command in the pod of one of the demo's services."""
+        return self.kubectl("exec", "-n", services.NAMESPACE, f"deployment/{name}", "--", *command)
+
+    @contextmanager
+    def author(self) -> Iterator[Author]:
+        """A fresh working copy of the repository that the tests' install reads."""
+        url = f"https://127.0.0.1:{self.cluster.forward(services.NAMESPACE, 'git', 443)}/dags.git"
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in self.cluster.secret(services.NAMESPACE, services.GIT_SECRET).items():
+                Path(folder, name).write_text(text)
+            author = Author(url, Path(folder), Path(folder, "clone"))
+            author.pull()
+            yield author
 
     def push_dags(self, files: dict[str, str | None] | None = None, *, wait: bool = True) -> None:
         pushes.push_dags(self, files, wait=wait)

@@ -42,7 +42,8 @@ def demo() -> None:
     from tests.stack import cluster, deploy
     from tests.stack.demo import flow
 
-    flow.show(deploy.deploy(cluster.chosen(), for_tests=False))
+    stack = deploy.deploy(cluster.chosen(), for_tests=False)
+    print(flow.summary(stack, flow.run_loads(stack)))
 
 
 def deploy() -> None:

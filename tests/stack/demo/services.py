@@ -1,20 +1,21 @@
 """The services, as Kubernetes objects. To add one, add it to `services()`; its connection goes in `vault.py`."""
 
-import base64
 import json
 import secrets
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.servers import git, running
 from tests.stack import images, tools
 from tests.stack.cluster import Cluster
 from tests.stack.demo import samples
-from tests.stack.shell import ROOT, fingerprint, run
+from tests.stack.shell import ROOT, fingerprint
 
 NAMESPACE = "podyard-demo"
 HERE = Path(__file__).parent
-PASSWORDS = ("vault", "warehouse", "fileshare", "mailbox", "git")
+PASSWORDS = ("vault", "warehouse", "fileshare", "mailbox")
+GIT_SECRET = "git-credentials"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Service:
     port: int
     command: str = ""
     files: dict[str, str] = field(default_factory=dict)
-    """Text by its path under /files. Passwords and the certificate are in /passwords."""
+    """Text by its path under /files."""
+    secret: str = "passwords"
+    """Mounted at /passwords."""
     container: dict = field(default_factory=dict)
     pod: dict = field(default_factory=dict)
 
@@ -36,7 +39,10 @@ def services(postgres_image: str) -> list[Service]:
     def own(name: str) -> dict[str, str]:
         return {name: (HERE / "files" / name).read_text()}
 
-    web = {name: (ROOT / name).read_text() for name in ("tests/servers/rest.py", "tests/servers/running.py")}
+    def servers(*names: str) -> dict[str, str]:
+        return {path: (ROOT / path).read_text() for path in (f"tests/servers/{name}.py" for name in names)}
+
+    rest = "python3 -m tests.servers.rest /files/api --host 0.0.0.0 --port 80"
     warehouse = [
         {"name": "PGDATA", "value": "/tmp/data"},
         {"name": "POSTGRES_USER", "value": "warehouse"},
@@ -48,11 +54,9 @@ def services(postgres_image: str) -> list[Service]:
         Service("warehouse", 5432, container={"image": postgres_image, "env": warehouse}),
         Service("fileshare", 445, "sh /files/fileshare.sh", own("fileshare.sh") | samples.ledger()),
         Service("mailbox", 993, "sh /files/mailbox.sh", own("mailbox.sh") | samples.statements()),
-        Service(
-            "rates", 80, "python3 -m tests.servers.rest /files/api --host 0.0.0.0 --port 80", web | samples.rates()
-        ),
+        Service("rates", 80, rest, servers("rest", "running") | samples.rates()),
         Service("smtp", 25, "python3 -m aiosmtpd --nosetuid --listen 0.0.0.0:25"),
-        Service("git", 443, "python3 /files/git_server.py", web | own("git_server.py")),
+        Service("git", 443, "python3 -m tests.servers.git /tmp/git /passwords 443", servers("git"), secret=GIT_SECRET),
     ]
 
 
@@ -69,8 +73,8 @@ def recipe() -> images.Recipe:
 
 
 def install(cluster: Cluster, image: str, postgres_image: str) -> None:
-    if not cluster.core.list_namespaced_secret(NAMESPACE, field_selector="metadata.name=passwords").items:
-        cluster.core.create_namespaced_secret(NAMESPACE, {"metadata": {"name": "passwords"}, "stringData": _new_keys()})
+    cluster.ensure_secret(NAMESPACE, "passwords", _new_passwords)
+    cluster.ensure_secret(NAMESPACE, GIT_SECRET, _new_git_credentials)
     account = {"kind": "ServiceAccount", "name": "vault", "namespace": NAMESPACE}
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:auth-delegator"}
     objects = [
@@ -84,19 +88,15 @@ def install(cluster: Cluster, image: str, postgres_image: str) -> None:
         cluster.core.patch_namespace(NAMESPACE, {"metadata": {"annotations": applied}})
 
 
-def passwords(cluster: Cluster) -> dict[str, str]:
-    """Each service's password by its name, and `tls.crt`, which the mailbox and the git server show."""
-    data = cluster.core.read_namespaced_secret("passwords", NAMESPACE).data
-    return {key: base64.b64decode(value).decode() for key, value in data.items()}
-
-
-def _new_keys() -> dict[str, str]:
-    names = f"subjectAltName=DNS:{host('mailbox')},DNS:{host('git')},IP:127.0.0.1"
-    request = "req -x509 -newkey rsa:2048 -nodes -days 3650 -subj /CN=podyard-demo -keyout tls.key -out tls.crt"
+def _new_passwords() -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder:
-        run(tools.program("openssl"), *request.split(), "-addext", names, cwd=folder)
-        certificate = {file.name: file.read_text() for file in Path(folder).iterdir()}
-    return certificate | {name: secrets.token_hex(12) for name in PASSWORDS}
+        certificate, key = (file.read_text() for file in running.certificate(Path(folder), host("mailbox")))
+    return {"tls.crt": certificate, "tls.key": key} | {name: secrets.token_hex(12) for name in PASSWORDS}
+
+
+def _new_git_credentials() -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as folder:
+        return {file.name: file.read_text() for file in git.make_credentials(Path(folder), host("git")).iterdir()}
 
 
 def _object(version: str, kind: str, name: str, **fields: object) -> dict:
@@ -121,7 +121,7 @@ def _objects(service: Service, image: str) -> list[dict]:
         "containers": [container | service.container],
         "volumes": [
             {"name": "files", "configMap": {"name": service.name, "items": items}},
-            {"name": "passwords", "secret": {"secretName": "passwords"}},
+            {"name": "passwords", "secret": {"secretName": service.secret}},
         ],
     }
     metadata = {"labels": labels, "annotations": {"podyard/files": fingerprint(json.dumps(service.files))}}

@@ -11,4 +11,5 @@ secrets:
 
 # Small requests, so that a node with two cores has room for many pods.
 tasks:
-  resources: {requests: {cpu: 20m, memory: 256Mi}}
+  sizes:
+    small: {requests: {cpu: 20m, memory: 256Mi}}

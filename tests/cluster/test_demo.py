@@ -1,0 +1,66 @@
+"""What `make demo` does once the stack is up."""
+
+from datetime import date
+from decimal import Decimal
+
+import httpx
+import pytest
+
+from tests.stack.demo import flow, services
+from tests.stack.shell import StackError, wait_for
+
+
+@pytest.fixture(scope="module")
+def runs(stack):
+    return flow.run_loads(stack)
+
+
+def test_a_python_task_runs_in_a_pod_of_its_own(runs):
+    pod = runs["sales"].xcom("greet")
+    assert pod != runs["sales"].task("load")["hostname"]
+    assert f"Hello from data_engineering's pod {pod}" in runs["sales"].log("greet")
+
+
+def test_the_csv_reaches_postgresql_exactly(stack, runs):
+    rows = stack.warehouse("SELECT order_id, day, shop, amount FROM sales ORDER BY order_id")
+    assert len(rows) == 10
+    assert rows[5] == ("000106", date(2026, 1, 19), "Пермь", Decimal("12400.00"))
+
+
+def test_the_warehouses_password_comes_from_vault_and_shows_in_no_log(stack, runs):
+    assert stack.metadata("SELECT conn_id FROM connection WHERE conn_id = 'warehouse'") == []
+    stored = stack.vault.read("secret/data/connections/data_engineering/warehouse")["data"]["data"]
+    assert stored["password"] not in runs["sales"].log("load")
+
+
+def test_the_summary_gives_the_rows_and_a_login_that_works(stack, runs):
+    lines = {words[0]: words[1:] for words in map(str.split, flow.summary(stack, runs).splitlines()) if words}
+    assert {table: int(lines[table][1]) for table in runs} == {
+        "sales": 10,
+        "ledger": 50,
+        "statements": 20,
+        "rates": 250,
+    }
+    [url], (username, _, password) = lines["Airflow"], lines["Login"]
+    assert url.startswith("http://127.0.0.1:")
+    answer = httpx.post(f"{url}/auth/token", json={"username": username, "password": password}, timeout=60)
+    assert answer.json()["access_token"]
+
+
+def test_the_releases_namespace_enforces_the_restricted_level(stack):
+    labels = stack.core.read_namespace(stack.namespace).metadata.labels
+    assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
+
+
+def test_a_failed_step_shows_the_pods_events_and_last_lines(stack):
+    container = {"name": "main", "image": stack.images["postgres"], "command": ["sh", "-c", "echo last words; exit 3"]}
+    pod = {"metadata": {"generateName": "doomed-"}, "spec": {"restartPolicy": "Never", "containers": [container]}}
+    name = stack.core.create_namespaced_pod(services.NAMESPACE, pod).metadata.name
+    try:
+        wait_for("the pod", lambda: stack.core.read_namespaced_pod(name, services.NAMESPACE).status.phase == "Failed")
+        with pytest.raises(StackError) as failure, stack.explained(services.NAMESPACE):
+            raise StackError("the step failed")
+    finally:
+        stack.core.delete_namespaced_pod(name, services.NAMESPACE)
+    for part in ("the step failed", f"{name} is Failed", "Scheduled: ", "\nlast words"):
+        assert part in str(failure.value)
