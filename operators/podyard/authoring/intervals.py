@@ -48,7 +48,7 @@ def _announced(event: Any, timetable: IntervalTimetable) -> tuple[datetime, date
 
 
 def complete_context(context: "Context") -> None:
-    """Give a task the dates of its run's interval. Airflow's own `ds` is a UTC day: east of Greenwich, the wrong one."""
+    """Give a task the dates of its run's interval. Airflow's own `ds` is the UTC day, often the wrong one."""
     start, end = run_interval(context)
     utc = start.in_tz("UTC")
     context["data_interval_start"], context["data_interval_end"] = start, end

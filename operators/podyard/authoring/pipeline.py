@@ -127,7 +127,7 @@ def _context(project: Project, config: ProjectConfig, install: settings.Settings
     chain = config.impersonation_chain
     if config.project_id and "impersonation_chain" not in config.model_fields_set:
         chain = install.pipelines.service_account.replace("{project_id}", config.project_id)
-    image = project_image(project.folder) or install.images.reference("airflow")
+    image = project_image(project.folder) or config.image or install.images.reference("airflow")
     return PipelineContext(project.team, project.name, config.project_id, install.environment, image, chain or None)
 
 

@@ -7,4 +7,4 @@ from podyard.authoring.timetable import IntervalTimetable
 
 class AuthoringPlugin(AirflowPlugin):
     name = "podyard_authoring"
-    timetables = [IntervalTimetable]  # noqa: RUF012
+    timetables = [IntervalTimetable]

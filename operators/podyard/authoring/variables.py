@@ -64,6 +64,10 @@ def camel_case(key: str) -> str:
     return re.sub(r"(?<=[^_])_+([^_])", lambda match: match[1].upper(), key)
 
 
+def is_span(value: Any) -> bool:
+    return isinstance(value, str) and bool(_SPAN.fullmatch(value))
+
+
 def look_back(value: Any, context: "Context") -> "DateTime | None":
     """The moment that a span such as `7d` lies before the end of the run's interval; None if `value` is no span.
 

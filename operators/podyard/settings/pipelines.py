@@ -10,6 +10,8 @@ class Pipelines(Section):
     """Of each task that `make_pipeline` builds, where neither the project nor the task says."""
     service_account: str = "project-service-account@{project_id}.iam.gserviceaccount.com"
     """Whom Google operators impersonate in a project that has a `project_id`. Empty: nobody."""
+    base_packages: list[str] = Field(default_factory=list)
+    """Python packages that you have added to the Airflow image, so that `podyard check` knows of them."""
 
 
 class TeamAlerts(Section):
