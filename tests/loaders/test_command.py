@@ -27,7 +27,7 @@ def test_the_command_prints_one_json_result_and_imports_only_what_it_uses(on_dis
 @pytest.mark.parametrize(
     ("text", "setting", "kind", "code"),
     [
-        ("n\n1,2\n", "mode=append", "terminal", 65),
+        ("n,m\n1,2\n1,2,3\n", "mode=append", "terminal", 65),
         ("n\n1\n", "nonsense=1", "terminal", 65),
         (None, "mode=append", "no_input", 66),
         ("n\n1\n", "destination.url=postgresql://u:p@127.0.0.1:{port}/x", "transient", 75),

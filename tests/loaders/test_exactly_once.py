@@ -116,7 +116,7 @@ def test_a_retry_keeps_the_rows_of_mail_that_its_first_try_moved_away(target):
 
 
 def test_a_source_hears_of_its_items_only_after_the_commit(target):
-    failing = Answers({"good": "n\n1\n", "bad": "n\n1,2\n"})
+    failing = Answers({"good": "n\n1\n", "bad": "n,m\n1,2\n1,2,3\n"})
     with pytest.raises(TerminalError):
         load_from(failing, target.spec())
     assert failing.acknowledged == []
@@ -198,6 +198,17 @@ def test_a_file_that_changes_while_it_is_read_is_not_committed(target, monkeypat
 def test_no_matching_input_is_never_a_success(target):
     with pytest.raises(NoInputError):
         target.load(mode="replace")
+
+
+def test_an_empty_file_replaces_nothing_and_may_be_filled_later(target):
+    target.put(a="")
+    assert target.load().rows == 0
+    target.put(a="n\n1\n")
+    target.load()
+    target.put(a="")
+    with pytest.raises(NoInputError):
+        target.load(mode="replace")
+    assert target.rows() == [(1,)]
 
 
 def test_shards_share_out_the_files_and_each_retries_alone(target):

@@ -82,7 +82,8 @@ class Planner:
             earlier = [load for load, _ in self._known[each.key]]
             own = [load for load in earlier if self._is_own(load)]
             plan.dropped |= {(load.id, each.key) for load in (earlier if self._spec.on_change == "replace" else own)}
-            if earlier and not own:
+            # Where the earlier content had no rows, both choices come to the same.
+            if not own and any(entry.rows for _, entry in self._known[each.key]):
                 changed.append(each.key)
         if changed and self._spec.on_change == "fail":
             raise TerminalError(
