@@ -1,0 +1,2 @@
+timezone: Europe/Oslo
+tags: [between-dags]
