@@ -2,13 +2,14 @@
 
 import json
 import re
-from urllib.parse import urlsplit
 
 from airflow.sdk import Connection
 
 from podyard.secrets.errors import SecretUnusable
 
 _KEYS = ("conn_type", "description", "host", "schema", "login", "password", "port", "extra")
+# Airflow would take the start of such a password for the port, and its rest for the schema or an option.
+_CUT_PASSWORD = re.compile(r"//[^/?#@:]*:[0-9]*(?!//)[/?#][^=@]*@")
 _ENCODE = "percent-encode `/`, `?`, `#` and `@` in its login and password, or store it as JSON"
 
 
@@ -33,10 +34,7 @@ def _from_uri(name: str, text: str) -> Connection:
     if not re.match(r"([A-Za-z][A-Za-z0-9+.-]*:)?//", text):
         raise SecretUnusable("it is neither a JSON object nor a URI such as `postgres://login:password@host/schema`")
     try:
-        parts = urlsplit(text)
-        # Such a URI parses, with the start of its password as the port and the rest as the schema.
-        cut_short = "@" in parts.fragment or ("@" in parts.path and not parts.netloc.endswith(":"))
-        connection = None if cut_short else Connection.from_uri(text, conn_id=name)
+        connection = None if _CUT_PASSWORD.search(text) else Connection.from_uri(text, conn_id=name)
     except Exception:
         connection = None
     if connection is None:

@@ -13,13 +13,15 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
-from podyard.secrets.spellings import spellings
+from podyard.secrets.spellings import base64_spellings, spellings
 
 MASK = "***"
 # The chart's `[logging] min_length_masked_secret`. A shorter secret is masked only as a whole word.
 MIN_LENGTH = 4
 _LONGEST_WORD = 12
 _SHORTEST_NUMBER = 6
+_SCRAP = 6
+_BASE64_RUN = re.compile(rf"[A-Za-z0-9+/_-]{{{_SCRAP},}}")
 # The most that Secret Manager holds. Airflow shows the adapter every Variable, secret or not.
 _LONGEST_ADAPTED = 64 * 1024
 _NEVER_SECRET = frozenset({"", "true", "false", "yes", "no", "none", "null", "airflow"})
@@ -29,6 +31,7 @@ _DECLARATION = "podyard-secrets:"
 # Replaced whole, so that a thread that logs never sees them change.
 _known: frozenset[str] = frozenset()
 _tails: frozenset[str] = frozenset()
+_scraps: frozenset[str] = frozenset()
 _learning = threading.RLock()
 
 
@@ -71,6 +74,8 @@ def holds_secret(value: Any) -> bool:
     """Whether to refuse a value. A secret that may be there by chance counts only as a whole word."""
     texts = list(_texts(value))
     joined = "\0".join(texts)
+    if "\n" in joined:
+        joined += "\0" + re.sub(r"\r?\n", "", joined)
     if any(_spans(joined, _known, as_word=lambda form: len(form) < (_LONGEST_WORD if form.isalpha() else 8))):
         return True
     return _airflow_redact(joined, "") != joined and any(map(_holds_airflows_secret, texts))
@@ -93,12 +98,14 @@ def redact_event(_logger: object, _level: str, event: MutableMapping[str, Any]) 
     return event
 
 
-def _learn(secrets: Iterable[str]) -> None:
-    global _known, _tails
+def _learn(secrets: list[str]) -> None:
+    global _known, _tails, _scraps
     with _learning:
         if new := {form for secret in secrets for form in spellings(secret)} - _known:
             _known |= new
             _tails = _find_tails(_known)
+            encoded = {form for secret in secrets for form in base64_spellings(secret)}
+            _scraps |= {form[at : at + _SCRAP] for form in encoded for at in range(len(form) - _SCRAP + 1)}
 
 
 def _find_tails(known: frozenset[str]) -> frozenset[str]:
@@ -123,13 +130,13 @@ def _stumps() -> list[str]:
 
 def _may_show_secret(value: Any) -> bool:
     text = "\0".join(_texts(value))
-    return any(form in text for form in _known) or MASK in text
+    return MASK in text or any(form in text for form in _known) or any(_cut_base64(text))
 
 
 def _hide(text: str) -> str:
     parts, done = [], 0
     forms = [*_known, *_stumps()] if MASK in text else _known
-    for start, end in sorted(_spans(text, forms, as_word=lambda form: len(form) < MIN_LENGTH)):
+    for start, end in sorted([*_spans(text, forms, as_word=lambda form: len(form) < MIN_LENGTH), *_cut_base64(text)]):
         if start > done or not parts:
             parts += [text[done:start], MASK]
         done = max(done, end)
@@ -141,6 +148,13 @@ def _spans(text: str, forms: Iterable[str], as_word: Callable[[str], bool]) -> I
         if form in text:
             pattern = rf"(?<!\w){re.escape(form)}(?!\w)" if as_word(form) else re.escape(form)
             yield from (match.span() for match in re.finditer(pattern, text))
+
+
+def _cut_base64(text: str) -> Iterator[tuple[int, int]]:
+    """The `base64` program breaks lines, so one of them may begin or end in the middle of a secret."""
+    for run in _BASE64_RUN.finditer(text) if _scraps else ():
+        if run[0][:_SCRAP] in _scraps or run[0][-_SCRAP:] in _scraps:
+            yield run.span()
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -17,28 +17,28 @@ _PLAIN_KEY = re.compile(
     r"|user|username)",
     re.IGNORECASE,
 )
-_SMALL_NUMBER = re.compile(r"-?[0-9.]{1,5}")
+_SMALL_OR_ROUND = re.compile(r"-?[0-9.]{1,3}|[0-9]{2,3}00")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-# Services that take a key as the user name make it this long; people and accounts have shorter names, or an `@`.
-_KEY_AS_LOGIN = re.compile(r"[^@\\\s]{20,}")
+# An API key that serves as a login or as a JSON key. Names are shorter, or have no digit, or have an `@`.
+_TOKEN = re.compile(r"(?=.*[0-9])[^@\\\s]{20,}")
 
 
 def connection_secrets(connection: Connection) -> Iterator[str]:
     if connection.password:
         yield str(connection.password)
-    if connection.login and _KEY_AS_LOGIN.fullmatch(str(connection.login)):
+    if connection.login and _TOKEN.fullmatch(str(connection.login)):
         yield str(connection.login)
     yield from url_passwords(connection.host or "")
-    if connection.extra and connection.extra.strip() != "{}":
+    if connection.extra:
         yield from value_secrets(connection.extra)
 
 
 def value_secrets(text: str) -> Iterator[str]:
-    """A secret, and the parts of it that a task may print alone."""
+    """Text is secret whole, and JSON value by value."""
     parsed = _parsed(text)
-    # The lines of indented JSON would be masked one by one, the plain ones too.
-    yield json.dumps(parsed) if isinstance(parsed, dict | list) else text
-    yield from url_passwords(text)
+    if not isinstance(parsed, dict | list):
+        yield text
+        yield from url_passwords(text)
     if isinstance(parsed, dict | list | str):
         yield from _fields(parsed, "", by_name=False)
 
@@ -65,13 +65,15 @@ def _fields(value: Any, key: str, *, by_name: bool) -> Iterator[str]:
     sensitive = is_sensitive(key)
     if isinstance(value, dict):
         for inner, item in value.items():
+            if not by_name and _TOKEN.fullmatch(inner):
+                yield inner
             yield from _fields(item, inner, by_name=by_name and not sensitive)
     elif isinstance(value, list):
         for item in value:
             yield from _fields(item, key, by_name=by_name)
     elif value is not None and not isinstance(value, bool):
         text = str(value)
-        if sensitive or not (by_name or _PLAIN_KEY.fullmatch(key) or _SMALL_NUMBER.fullmatch(text)):
+        if sensitive or not (by_name or _PLAIN_KEY.fullmatch(key) or _SMALL_OR_ROUND.fullmatch(text)):
             yield from value_secrets(text)
         else:
             yield from url_passwords(text)

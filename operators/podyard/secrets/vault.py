@@ -136,8 +136,8 @@ class VaultStore:
         with suppress(ValueError):
             if isinstance(body := reply.json(), dict) and body.keys() & {"errors", "data", "auth"}:
                 return reply.status_code, body
-        # A proxy's own 404 must not pass for an absent secret.
-        return reply.status_code, {"errors": [f"the reply from {self._vault.url} is not Vault's"]}
+        # A proxy's own 404 must not pass for an absent secret, nor its login page for a value.
+        raise _failure(reply.status_code, {"errors": [f"the reply from {self._vault.url} is not Vault's"]})
 
 
 class _PrivateAuthority(HTTPAdapter):
