@@ -37,6 +37,10 @@ binddns dir = {state}
 [{server.share}]
 path = {server.files}
 read only = no
+
+[dfs]
+path = {state}/dfs
+msdfs root = yes
 """
 
 
@@ -58,11 +62,13 @@ class Samba:
 
 @contextmanager
 def serve(folder, host="127.0.0.1", port=0):
-    """Share FOLDER/files over SMB."""
+    """Share FOLDER/files over SMB, also as `linked` in the DFS root `dfs`."""
     server = Samba(host, port or free_port(host), folder / "files")
     state = folder / "samba"
-    for path in (server.files, state):
+    for path in (server.files, state, state / "dfs"):
         path.mkdir(exist_ok=True)
+    if not (link := state / "dfs/linked").is_symlink():
+        link.symlink_to(f"msdfs:{host}\\{server.share}")
     config = state / "smb.conf"
     config.write_text(_CONFIG.format(server=server, state=state))
     # The login is another name for whoever runs this, so that no system account has to be made.

@@ -178,6 +178,15 @@ def test_only_mails_whose_parts_are_all_committed_change_and_only_then(box):
     assert [r"\Seen" in flags for flags in box.flags(REPORTS)] == [True]
 
 
+def test_an_older_server_gets_login_and_copy_and_keeps_what_others_deleted(box, monkeypatch):
+    box.add(mail([("a.csv", b"1")]))
+    box.add(mail([]), flags=r"(\Deleted)")
+    monkeypatch.setattr(imaplib.IMAP4, "capability", lambda _: ("OK", [b"IMAP4rev1 UIDPLUS"]))
+    with opened(**box.fields, move_to="Done") as source:
+        source.committed(source.items())
+    assert (len(box.flags()), len(box.flags("Done"))) == (1, 1)
+
+
 def test_a_folder_that_was_rebuilt_meanwhile_is_left_alone(box):
     box.client.create("In")
     box.add(mail([("a.csv", b"1")]), "In")

@@ -135,7 +135,8 @@ def test_a_cursor_may_be_the_last_rows_id_or_a_header():
         {"entry": rows(0), "link": [{"relation": "next", "url": "/2"}]},
         {"data": rows(0), "total": 23},
         {"data": rows(0), "pagination": {"total_pages": 5}},
-        {"data": [{"text": "x" * 1000}] * 5000, "next": "/2"},
+        {"warnings": [], "data": [{"text": "x" * 1000, "tags": [1]}] * 5000, "next": "/2", "links": []},
+        f"<r>{'<row><text>x</text></row>'.replace('x<', 'x' * 1000 + '<') * 5000}<next>2</next></r>",
         "<r><row><id>1</id></row><row><id>2</id></row><nextPage>2</nextPage></r>",
         Reply("id\n1\n", headers={"Link": '</api?a=1;b>; rel="next last"'}),
         Reply(rows(0), headers={"X-Total-Count": "23"}),
@@ -217,6 +218,16 @@ def test_an_empty_page_in_the_middle_ends_nothing():
         return {"data": [] if start == 5 else rows(start), "next": start + 5, "has_more": 0 <= start < 20}
 
     assert load(answer, {"kind": "cursor", "path": "next"}) == load(answer, PAGE) == ALL[:5] + ALL[10:]
+
+
+@pytest.mark.parametrize("gap", [[], Reply(status=404)])
+def test_a_gap_in_numbered_pages_is_not_taken_for_the_end(gap):
+    with pytest.raises(TerminalError, match="page 4 has rows that would be missed"):
+        load(lambda request: gap if request.query["page"] == "3" else numbered(request), PAGE)
+
+
+def test_a_load_may_start_at_a_later_page():
+    assert load(lambda request: {"data": numbered(request), "total": 23}, PAGE | {"start": 3}) == ALL[10:]
 
 
 def test_a_server_that_always_names_a_next_page_needs_to_be_said_so():

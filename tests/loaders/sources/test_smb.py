@@ -73,6 +73,10 @@ def test_a_file_of_any_size_arrives_whole(server, share, size):
     assert contents(**share, path=f"{size}.bin") == [content]
 
 
+def test_a_dfs_link_is_followed(share):
+    assert contents(**share | {"share": "dfs"}, path="linked/In/*.csv") == [b"In/B.CSV", b"In/a.csv"]
+
+
 def test_a_link_that_the_server_hides_does_not_double_a_folder(server, share):
     write(server.files, "links/2026/a.csv")
     (server.files / "links/latest").symlink_to("2026")
@@ -136,8 +140,7 @@ def test_a_writer_that_closes_the_file_between_lines_is_waited_for(server, share
 
     write(server.files, "log.csv")
     threading.Thread(target=append_slowly).start()
-    del share["settle_seconds"]
-    assert contents(**share, path="log.csv") == [b"log.csv+++++"]
+    assert contents(**share | {"settle_seconds": 2}, path="log.csv") == [b"log.csv+++++"]
 
 
 def test_an_old_file_is_not_waited_for(server, share):

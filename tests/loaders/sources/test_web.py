@@ -6,6 +6,7 @@ import logging
 import socket
 import time
 import traceback
+import tracemalloc
 from email.utils import formatdate
 from itertools import pairwise
 from urllib.parse import unquote_plus
@@ -252,6 +253,24 @@ def test_a_wrong_client_secret_is_terminal():
         with pytest.raises(TerminalError, match=r"HTTP 401 invalid_client$"):
             fetched(kind="rest", url=server.url, auth=auth)
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("body", [{"login": {"password": SECRET}}, f"<r><Token>{SECRET}</Token></r>"])
+def test_a_secret_in_the_body_stays_out_of_errors(body):
+    with answering(lambda request: Reply(request.body, 400)) as server, pytest.raises(TerminalError, match=r"\*\*\*"):
+        fetched(kind="rest", url=server.url, method="POST", body=body)
+
+
+@pytest.mark.parametrize("layout", ['{"next": "a", "tags": []}\n', '{"data": [{"next": "a", "tags": []}]}'])
+def test_a_large_reply_is_checked_for_paging_without_being_held_in_memory(tmp_path, layout):
+    body = (layout * 400_000).replace(']}{"data": [', ",").encode()
+    with in_turn(body) as server, opened(kind="rest", url=server.url) as source:
+        tracemalloc.start()
+        [file] = source.items()[0].fetch(tmp_path / "pages")
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert file.path.stat().st_size == len(body)
+    assert peak < len(body) / 2
 
 
 def test_a_line_break_in_a_header_is_refused_without_quoting_it():

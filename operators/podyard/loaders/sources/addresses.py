@@ -7,7 +7,10 @@ from urllib.parse import unquote_plus, urlencode, urlsplit
 
 _CREDENTIAL = re.compile(r"(access_?|auth_?|private_)?token|api[_-]?key|password|(client_)?secret|sig(nature)?", re.I)
 _SIGNATURE = re.compile(r"(x-amz-|x-goog-)?sig(nature)?", re.I)
-_SIGNED = re.compile(r"x-(amz|goog)-.*|expires|awsaccesskeyid|googleaccessid|key-pair-id|policy|sk?[a-z]{1,3}", re.I)
+_SIGNED = re.compile(
+    r"x-(amz|goog)-.*|expires|awsaccesskeyid|googleaccessid|key-pair-id|policy|s[eiprstv]|sip|spr|srt|sk([eostv]|[ot]id)",
+    re.I,
+)
 
 
 def origin(url: str) -> tuple[str, str, int]:

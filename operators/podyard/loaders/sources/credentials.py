@@ -1,6 +1,7 @@
 """What a request carries to prove who sends it, and keeping that out of everything else."""
 
 import base64
+import json
 import re
 import time
 from threading import Lock
@@ -13,6 +14,9 @@ from podyard.loaders.sources import addresses
 from podyard.loaders.sources.spec import ApiKey, Basic, Bearer, OAuth2, Web
 from podyard.loaders.sources.tls import tls_context, untrusted
 
+_SHORTEST_KEY = 6
+"""A shorter header is a version or a language, and hiding it would garble links and messages."""
+
 
 class Credentials:
     """All of `headers` counts, since any of them may be a key."""
@@ -22,7 +26,9 @@ class Credentials:
         self._headers = {name: value.get_secret_value().strip() for name, value in spec.headers.items()}
         self.params: dict[str, str] = {}
         self._query = addresses.query(addresses.with_params(spec.url, spec.params))
-        self._secrets = {value for name, value in self._query if addresses.is_credential(name)}
+        body = json.dumps(getattr(spec, "body", None), ensure_ascii=False).replace('\\"', '"')
+        pairs = [*self._query, *re.findall(r'([\w-]+)(?:": ?"|=|>)([^"&<]+)', body)]
+        self._secrets = {value for name, value in pairs if addresses.is_credential(name)}
         self._lock = Lock()
         self._expiry = 0.0
         match spec.auth:
@@ -36,7 +42,8 @@ class Credentials:
         for name, value in self._headers.items():
             if re.search(r"[\0-\x08\n-\x1f\x7f]", value) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
                 raise TerminalError(f"the header {name!r} holds a character that a header cannot")
-        self._secrets |= {*self.params.values(), *(value.rpartition(" ")[2] for value in self._headers.values())}
+        words = (value.rpartition(" ")[2] for value in self._headers.values())
+        self._secrets |= {*self.params.values(), *(word for word in words if len(word) >= _SHORTEST_KEY)}
 
     def headers(self) -> dict[str, str]:
         with self._lock:

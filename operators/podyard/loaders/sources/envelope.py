@@ -3,11 +3,14 @@
 The reply is parsed here only to steer the paging. The rows go to the reader as the bytes that came.
 """
 
-import codecs
 import hashlib
 import json
+import marshal
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 from podyard.loaders.items import File
@@ -23,14 +26,19 @@ _NEXT = re.compile(
 _MORE = re.compile(r"has(more|next)(page|pages|results|items)?|more(results|available)|istruncated")
 _TOTAL = re.compile(r"total(count|elements|items|records|results|rows|entries|size)?|(odata)?count|numfound")
 _PAGES = re.compile(r"totalpages|pagecount|lastpage|pages")
+_PAGING_TAG = re.compile(r'[<:"](next|has_?more|continuation|cursor)', re.I)
+_JSON_LINES = re.compile(r"\}\r?\n\{")
+_END = 8192
 _NOTHING = ("", "0", "false", "null", "none")
 
 
 class Envelope:
-    def __init__(self, reply: Reply, file: File, encoding: str | None, *, parse: bool = True) -> None:
+    def __init__(self, reply: Reply, file: File, encoding: str | None, *, outline: bool = False) -> None:
+        """An `outline` is made from the reply's two ends, and knows nothing of the rows."""
         self._reply = reply
         self._digest = hashlib.sha256()
-        self._document = self._parse(file, encoding or file.encoding) if parse else MISSING
+        self.is_json = False
+        self._document = self._parse(file, encoding or file.encoding, outline)
         self._fields = list(_fields(self._document, ""))
 
     def at(self, path: str) -> Any:
@@ -78,19 +86,23 @@ class Envelope:
         """Equal for two replies with the same rows, whatever time or page number stands beside them."""
         digest = self._digest.copy()
         lists = list(self.lists().values())
-        digest.update(repr(lists).encode(errors="replace") if lists else self._reply.path.read_bytes())
+        # Several times as fast as repr. Later versions of the format depend on reference counts.
+        digest.update(marshal.dumps(lists, 2) if lists else self._reply.path.read_bytes())
         return digest.digest()
 
-    def _parse(self, file: File, encoding: str | None) -> Any:
+    def _parse(self, file: File, encoding: str | None, outline: bool) -> Any:
         """MISSING for whatever is not one JSON or XML document. If it should be one, the reader says what is wrong."""
-        with file.path.open("rb") as stream:
-            start = stream.read(256).removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n\0\xff\xfe")[:1]
-        try:
-            if start in (b"{", b"["):
+        head, tail = (end.decode(encoding or "utf-8", "ignore").lstrip("\ufeff") for end in ends(file.path))
+        start = head.lstrip()[:1]
+        with suppress(ValueError, SyntaxError, RecursionError, LookupError):
+            if start == "<" and (not outline or _PAGING_TAG.search(head + tail)):
+                return self._parse_xml(file, encoding)
+            if start in ("{", "[") and file.format != "jsonl" and not _JSON_LINES.search(head):
+                self.is_json = True
+                if outline:
+                    return _outline(head, tail)
                 return json.loads(file.path.read_text(encoding or "utf-8").lstrip("\ufeff"), parse_float=str)
-            return self._parse_xml(file, encoding) if start == b"<" else MISSING
-        except (ValueError, SyntaxError, RecursionError, LookupError):
-            return MISSING
+        return MISSING
 
     def _parse_xml(self, file: File, encoding: str | None) -> Any:
         from lxml import etree
@@ -106,6 +118,21 @@ class Envelope:
         root = events.root
         # A path may start with the root's name or below it.
         return _as_json(root) | {"": _local(root.tag)} if len(root) or root.attrib else None
+
+
+def ends(path: Path) -> tuple[bytes, bytes]:
+    with path.open("rb") as stream:
+        head = stream.read(_END)
+        stream.seek(max(path.stat().st_size - _END, 0))
+        return head, stream.read()
+
+
+def _outline(head: str, tail: str) -> Any:
+    """The document without its long list: the two ends, joined at the first brackets that make it whole."""
+    for opening, closing in product(list(re.finditer(r"\[", head))[:5], re.finditer(r"\]", tail)):
+        with suppress(ValueError):
+            return json.loads(head[: opening.end()] + tail[closing.start() :], parse_float=str)
+    return MISSING
 
 
 def is_set(value: Any) -> bool:

@@ -43,8 +43,7 @@ class Mailbox(Source):
         self._items: dict[str, Item] = {}
         self._keys_by_uid: dict[int, set[str]] = {}
         self._validity: bytes | None = None
-        self._left_out: list[str] = []
-        self.notes = self._left_out
+        self.notes: list[str] = []
         self.consumes = spec.move_to is not None or (spec.mark_seen and spec.unseen)
 
     def items(self) -> list[Item]:
@@ -52,8 +51,8 @@ class Mailbox(Source):
             self._validity = folder.validity
             for uid, mail in _download(folder, dict(self._matching(folder))):
                 self._unpack(uid, mail)
-        if self._left_out and not self._items:
-            raise TerminalError(self._left_out[0])
+        if self.notes and not self._items:
+            raise TerminalError(self.notes[0])
         return list(self._items.values())
 
     def committed(self, items: Sequence[Item]) -> None:
@@ -117,8 +116,8 @@ class Mailbox(Source):
             return
         mail.seek(0)
         subject = mime.readable(mime.parse_headers(mail.read(2**16))["Subject"])
-        self._left_out.append(f"left out of mail {uid} ({subject[:80]!r}): {'; '.join(problems)[:200]}")
-        log.warning("%s", self._left_out[-1])
+        self.notes.append(f"left out of mail {uid} ({subject[:80]!r}): {'; '.join(problems)[:200]}")
+        log.warning("%s", self.notes[-1])
 
     def _wants(self, part: mime.Attachment) -> bool:
         if _OUTLOOK.fullmatch(part.name):

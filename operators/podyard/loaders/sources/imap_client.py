@@ -42,9 +42,11 @@ class Folder:
             lines = _ok("fetch mail", self._client.uid("FETCH", group, f"(UID {what})"), refusal=TransientError)
             for line, following in zip(lines, [*lines[1:], b""], strict=True):
                 if isinstance(line, tuple):
-                    attributes = line[0] + (following if isinstance(following, bytes) else b"")
-                    if uid := re.search(rb"\bUID (\d+)", attributes):
-                        yield int(uid[1]), attributes, line[1]
+                    attributes, section = line[0] + (following if isinstance(following, bytes) else b""), line[1]
+                else:  # An empty section may come as "" or NIL.
+                    attributes, section = line or b"", b""
+                if b"BODY[" in attributes and (uid := re.search(rb"\bUID (\d+)", attributes)):
+                    yield int(uid[1]), attributes, section
 
     def flag(self, uids: Sequence[int], flag: str) -> None:
         for group in _groups(uids):

@@ -53,7 +53,9 @@ class Attachment:
 
 
 def attachments(file: IO[bytes]) -> Iterator[Attachment]:
-    return _walk(file, 0, file.seek(0, SEEK_END), message_id=None, whole=True, depth=0)
+    if not (size := file.seek(0, SEEK_END)):
+        raise DamagedError("the server gave none of it")
+    return _walk(file, 0, size, message_id=None, whole=True, depth=0)
 
 
 def parse_headers(raw: bytes) -> Message:

@@ -33,11 +33,17 @@ class PageNumbers(Style):
     def __init__(self, call: Call, paging: spec.PageNumber) -> None:
         self._call = _with(call, paging, paging.size_param, paging.size) if paging.size else call
         self._paging = paging
-        self._number = 1 if paging.start is None else paging.start
+        self._start = self._number = 1 if paging.start is None else paging.start
         self.first = self.numbered(self._number)
 
     def numbered(self, number: int) -> Call:
         return _with(self._call, self._paging, self._paging.param, number)
+
+    def beyond(self, asked: int) -> Iterator[tuple[int, str]]:
+        """The pages just outside the `asked` that were read, and what to say if one of them has rows."""
+        if self._paging.start is None:
+            yield 0, "Set paging.start=0 if the pages count from 0, and else paging.start=1."
+        yield self._start + asked, "The page before it was empty or missing, which looked like the end."
 
     def after(self, page: Page) -> Iterator[Call]:
         # A short page ends nothing: the server may cap the size.

@@ -13,7 +13,7 @@ from podyard.loaders.items import File, Item, Source
 from podyard.loaders.sources import addresses
 from podyard.loaders.sources.pages import Page
 from podyard.loaders.sources.paging import STYLES, Chain, PageNumbers, Style
-from podyard.loaders.sources.spec import PageNumber, RestSource, SinglePage
+from podyard.loaders.sources.spec import RestSource, SinglePage
 from podyard.loaders.sources.tally import Tally
 from podyard.loaders.sources.web import Call, RefusedError, Reply, Session
 
@@ -50,7 +50,9 @@ class Api(Source):
                 files = [page.file] if page.is_large or page.rows else []
             else:
                 style = STYLES[paging.kind](self._call, paging)
-                files = list(self._walk(style, Tally(paging.total_path, self._spec.max_pages), folder))
+                # A total says nothing about a load that leaves out the first rows on purpose.
+                total_path = "" if (getattr(paging, "start", 0) or 0) > 1 else paging.total_path
+                files = list(self._walk(style, Tally(total_path, self._spec.max_pages), folder))
         finally:
             self.close()  # Guesses past the last page may still be under way.
         if not files:
@@ -84,22 +86,19 @@ class Api(Source):
             for position, call in islice(enumerate(wanted, number + 1), len(ahead), None):
                 ahead.append((call, self._start(call, f"{self._name} page {position}", folder)))
         tally.require_all(self._name)
-        paging = self._spec.paging
-        if isinstance(style, PageNumbers) and isinstance(paging, PageNumber) and paging.start is None:
-            self._require_no_page_zero(style, tally, folder)
+        if isinstance(style, PageNumbers) and not tally.is_complete:
+            for outside, remedy in style.beyond(number):
+                name = f"{self._name} page {outside}"
+                if self._has_new_rows(style.numbered(outside), name, tally, folder):
+                    raise TerminalError(f"{name} has rows that would be missed. {remedy}")
 
-    def _require_no_page_zero(self, style: PageNumbers, tally: Tally, folder: Path) -> None:
-        if tally.is_complete:
-            return
-        name = f"{self._name} page 0"
+    def _has_new_rows(self, call: Call, name: str, tally: Tally, folder: Path) -> bool:
         try:
-            reply = self._session.fetch(style.numbered(0), name, folder / "zero", retry=False)
+            reply = self._session.fetch(call, name, folder / "outside", retry=False)
             page = Page(name, reply, self._options, tally.rows_at)
-            new = not page.envelope.error() and page.rows and not page.is_stray and not tally.has_seen(page)
+            return not (page.envelope.error() or not page.rows or page.is_stray or tally.has_seen(page))
         except LoadError:
-            return  # Which is how most servers that count from 1 take it.
-        if new:
-            raise TerminalError(f"{name} has rows of its own. Set paging.start=0 if pages count from 0, else 1.")
+            return False  # Which is how many servers take a page that they lack.
 
     def _start(self, call: Call, name: str, folder: Path) -> Future[Reply]:
         return self._pool.submit(self._session.fetch, call, name, folder / str(next(self._serials)))

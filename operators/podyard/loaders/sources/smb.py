@@ -28,11 +28,7 @@ _CHUNK = 2**19
 """Four of these at once stay well within the 64 credits that a session starts with."""
 _LOCK_CONFLICT = 0xC0000054
 _BUSY = {NtStatus.STATUS_SHARING_VIOLATION, _LOCK_CONFLICT}
-_MISSING = {
-    NtStatus.STATUS_OBJECT_NAME_NOT_FOUND,
-    NtStatus.STATUS_OBJECT_PATH_NOT_FOUND,
-    NtStatus.STATUS_NOT_A_DIRECTORY,
-}
+_MISSING = {NtStatus.STATUS_OBJECT_NAME_NOT_FOUND, NtStatus.STATUS_OBJECT_PATH_NOT_FOUND}
 _REFUSED = {
     NtStatus.STATUS_LOGON_FAILURE: "the login was refused: check `username`, `password` and `domain`",
     NtStatus.STATUS_WRONG_PASSWORD: "the password is wrong",
@@ -43,6 +39,7 @@ _REFUSED = {
     0xC0000193: "the account has expired",
     0xC0000234: "the account is locked out",
     NtStatus.STATUS_ACCESS_DENIED: "access is denied",
+    NtStatus.STATUS_NOT_A_DIRECTORY: "the login may not list the folder that holds this file",
     NtStatus.STATUS_BAD_NETWORK_NAME: "there is no such share",
     NtStatus.STATUS_NOT_FOUND: "there is no such share",  # From a server that also looked in DFS.
     NtStatus.STATUS_OBJECT_NAME_INVALID: "this is not a valid name",
@@ -61,7 +58,7 @@ class Share(Source, Tree):
 
     def __init__(self, spec: SmbSource) -> None:
         self._spec = spec
-        self._root = f"//{spec.host}/{spec.share.replace(chr(92), '/').strip('/')}".lower()
+        self._root = "/".join(("/", spec.host, spec.share.replace("\\", "/").strip("/"))).lower()
         self._connections: dict[str, Any] = {}
         domain, _, user = (spec.username or "").replace(";", "\\").rpartition("\\")
         domain = domain or (spec.domain if "@" not in user and spec.domain else "")
