@@ -114,7 +114,8 @@ def test_a_problem_is_an_import_error_of_its_team_alone(hub):
         assert shown(opened("second").path) is None
 
 
-def test_an_absent_hub_is_shown_and_the_dags_stay(hub):
+def test_an_absent_hub_is_shown_and_the_dags_stay(hub, monkeypatch):
+    monkeypatch.setattr(bundle, "UNREPORTED_SECONDS", 0)
     plant(hub.dags, {"first/a/x.py": "1"})
     with hub.running():
         processor = opened()

@@ -32,6 +32,8 @@ report({notices!r})
 """
 TASK_PATIENCE_SECONDS = 180.0
 """How long a task waits for a hub that is restarting."""
+UNREPORTED_SECONDS = 30.0
+"""A restart of the hub is nothing that authors need to see."""
 KEPT_VERSIONS = 3
 UNUSED_SECONDS = 3600.0
 
@@ -57,6 +59,7 @@ class HubBundle(BaseDagBundle):
         if self.version and not re.fullmatch(files.VERSION_PATTERN, self.version):
             raise DeliveryError(f"{self.version!r} is not a DAG version of the hub: clear the run to use the latest")
         self._in_use: IO[bytes] | None = None
+        self._followed_at = time.monotonic()
 
     @property
     def path(self) -> Path:
@@ -80,9 +83,11 @@ class HubBundle(BaseDagBundle):
             return
         try:
             self._follow(patience=0)
-        except DeliveryError as error:
-            _show(self.path, [f"New pushes are not being delivered; the DAGs stay as they are. {error}"])
+        except Exception as error:
+            if time.monotonic() - self._followed_at >= UNREPORTED_SECONDS:
+                _show(self.path, [f"New pushes are not being delivered; the DAGs stay as they are. {error}"])
             raise
+        self._followed_at = time.monotonic()
 
     def _follow(self, patience: float) -> None:
         latest = self._get("latest", patience).json()
