@@ -53,6 +53,8 @@ def colleague(server):
         ("In/Bjørn", ["In/Bjørn/æ/été.csv"]),
         ("In/*.xlsx", []),
         ("Out/*.csv", []),
+        ("In/missing.csv", []),
+        ("In/a.csv/*", []),
     ],
 )
 def test_files_are_found_and_keyed_by_the_servers_spelling(share, path, expected):

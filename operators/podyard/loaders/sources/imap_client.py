@@ -67,7 +67,7 @@ class Folder:
 
 @contextmanager
 def open_folder(spec: ImapSource, *, writable: bool = False) -> Iterator[Folder]:
-    client = None
+    client: imaplib.IMAP4 | None = None
     try:
         context = tls_context(spec.ca)
         if spec.tls == "implicit":

@@ -28,7 +28,6 @@ _CHUNK = 2**19
 """Four of these at once stay well within the 64 credits that a session starts with."""
 _LOCK_CONFLICT = 0xC0000054
 _BUSY = {NtStatus.STATUS_SHARING_VIOLATION, _LOCK_CONFLICT}
-_MISSING = {NtStatus.STATUS_OBJECT_NAME_NOT_FOUND, NtStatus.STATUS_OBJECT_PATH_NOT_FOUND}
 _REFUSED = {
     NtStatus.STATUS_LOGON_FAILURE: "the login was refused: check `username`, `password` and `domain`",
     NtStatus.STATUS_WRONG_PASSWORD: "the password is wrong",
@@ -105,14 +104,10 @@ class Share(Source, Tree):
 
     def _list(self, folder: str, name: str) -> list[Entry]:
         entries = []
-        try:
-            with self._deadline() as ticket, SMBDirectoryIO(folder, share_access="rwd", **self._login) as listing:
-                for info in listing.query_directory(name, FileInformationClass.FILE_ID_FULL_DIRECTORY_INFORMATION):
-                    entries.append(_entry(folder, info))
-                    self._waiting[ticket] = time.monotonic()
-        except exceptions.SMBOSError as error:
-            if error.ntstatus not in _MISSING or entries:
-                raise
+        with self._deadline() as ticket, SMBDirectoryIO(_unc(folder), share_access="rwd", **self._login) as listing:
+            for info in listing.query_directory(name, FileInformationClass.FILE_ID_FULL_DIRECTORY_INFORMATION):
+                entries.append(_entry(folder, info))
+                self._waiting[ticket] = time.monotonic()
         return [entry for entry in entries if entry.name not in (".", "..")]
 
     def _fetch(self, entry: Entry, watch: Watch, target: Path) -> list[File]:
@@ -127,7 +122,7 @@ class Share(Source, Tree):
         # exporter that came meanwhile would be refused.
         for held, sharing in ((False, "rd"), (True, "rwd")):
             try:
-                file = SMBFileIO(entry.path, share_access=sharing, **self._login)
+                file = SMBFileIO(_unc(entry.path), share_access=sharing, **self._login)
                 with self._deadline(), SMBFileTransaction(file) as request:  # Opens, reads and closes in one trip.
                     request += file.fd.read(0, _SMALL if entry.size <= _SMALL else 1, send=False)
                 content = request.results[0]
@@ -151,7 +146,7 @@ class Share(Source, Tree):
 
     def _copy(self, path: str, copy: BinaryIO) -> str | None:
         """Copy a file without locking it, and give its version afterwards."""
-        file = SMBFileIO(path, share_access="rwd", **self._login)
+        file = SMBFileIO(_unc(path), share_access="rwd", **self._login)
         try:
             with self._deadline() as ticket:
                 file.open()
@@ -202,6 +197,11 @@ class Share(Source, Tree):
                 raise TerminalError(f"smb:{path}: {reason}") from None
             reason = f"no answer in {self._spec.timeout:g} s" if self._timed_out else str(error)
             raise TransientError(f"smb:{path}: {reason}") from None
+
+
+def _unc(path: str) -> str:
+    """The library takes either slash, but follows a DFS link only with backslashes."""
+    return path.replace("/", "\\")
 
 
 def _status(error: Exception) -> int:
