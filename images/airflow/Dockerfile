@@ -3,8 +3,8 @@ ARG BASE_IMAGE=debian:trixie-slim
 
 # The first three stages are the same in the Airflow and loader images, so they are built once.
 FROM ${BASE_IMAGE} AS python
-# Debian compiles the standard library as it installs it.
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3 \
+# Debian compiles the standard library as it installs it. Arrow reads time zones from tzdata, older names too.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3 tzdata tzdata-legacy \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt \
     && python3 -m venv --without-pip /opt/venv \
     && useradd --uid 50000 --gid 0 --home-dir /tmp podyard
@@ -29,16 +29,16 @@ RUN /tools/bin/uv export --quiet --frozen --no-default-groups --no-emit-project 
     --extra airflow --extra vault --extra google --extra loaders --output-file /locked.txt
 
 FROM python
-RUN apt-get update && apt-get install -y --no-install-recommends git libnss-wrapper openssh-client tini \
+RUN apt-get update && apt-get install -y --no-install-recommends git libnss-wrapper openssh-client python3-venv tini \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt
-# uv stays in this image: virtualenv tasks use it.
 COPY --from=tools /tools/bin/uv /tools/with-secrets /usr/local/bin/
 COPY --from=locked /locked.txt /opt/podyard/
 RUN --mount=type=secret,id=ca with-secrets uv pip install --python /opt/venv --require-hashes -r /opt/podyard/locked.txt
 COPY images/airflow/requirements.txt images/airflow/add-requirements /opt/podyard/
 RUN --mount=type=secret,id=ca --mount=type=secret,id=netrc with-secrets /opt/podyard/add-requirements
 COPY images/airflow/ssh /usr/local/bin/
-ENV AIRFLOW_HOME=/tmp/airflow
+# With uv, even a virtualenv task that has no requirements would need an index, to fetch pip.
+ENV AIRFLOW_HOME=/tmp/airflow AIRFLOW__STANDARD__VENV_INSTALL_METHOD=pip
 USER 50000
 WORKDIR /tmp
 ENTRYPOINT ["tini", "--"]

@@ -3,8 +3,8 @@ ARG BASE_IMAGE=debian:trixie-slim
 
 # The first three stages are the same in the Airflow and loader images, so they are built once.
 FROM ${BASE_IMAGE} AS python
-# Debian compiles the standard library as it installs it.
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3 \
+# Debian compiles the standard library as it installs it. Arrow reads time zones from tzdata, older names too.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates python3 tzdata tzdata-legacy \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt \
     && python3 -m venv --without-pip /opt/venv \
     && useradd --uid 50000 --gid 0 --home-dir /tmp podyard

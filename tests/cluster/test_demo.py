@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.stack.demo import flow, services
-from tests.stack.shell import StackError, wait_for
+from tests.stack.shell import ROOT, StackError, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +45,20 @@ def test_the_summary_gives_the_rows_and_a_login_that_works(stack, runs):
     assert url.startswith("http://127.0.0.1:")
     answer = httpx.post(f"{url}/auth/token", json={"username": username, "password": password}, timeout=60)
     assert answer.json()["access_token"]
+
+
+@pytest.mark.timeout(900)
+def test_the_scheduled_dags_hand_work_from_team_to_team(stack):
+    runs = flow.run_schedules(stack)
+    assert {dag_id.split("__")[0] for dag_id in runs} == set(stack.teams)
+    day = runs["analytics__forecasts__publish"].xcom("store")
+    assert stack.warehouse("SELECT amount FROM forecasts WHERE day = %s", day) == [(20,)]
+
+
+def test_the_demo_knows_every_reference_dag(stack):
+    ours = {dag["dag_id"] for dag in stack.airflow.dags() if (ROOT / "dags" / dag["relative_fileloc"]).exists()}
+    loads = {f"data_engineering__{project}__load" for project in flow.LOADS}
+    assert ours == {*loads, flow.ORDERS, *flow.STARTED_BY_ORDERS, *flow.READERS}
 
 
 def test_the_releases_namespace_enforces_the_restricted_level(stack):

@@ -65,12 +65,14 @@ class Airflow:
             errors = (f"{file}:\n{tail(trace, 8)}" for file, trace in self.import_errors().items())
             raise StackError("\n".join([str(error), *errors])) from None
 
-    def start_dag(self, dag_id: str, conf: dict | None = None, **fields: object) -> "Run":
-        """Trigger a run, and unpause the DAG. `fields` are the API's, such as `logical_date`."""
-        dag = self.wait_for_dag(dag_id)
-        run = self.post(f"/dags/{dag_id}/dagRuns", **{"logical_date": None, "conf": conf or {}, **fields})
-        if dag["is_paused"]:
+    def unpause(self, dag_id: str) -> None:
+        if self.wait_for_dag(dag_id)["is_paused"]:
             self.patch(f"/dags/{dag_id}", is_paused=False)
+
+    def start_dag(self, dag_id: str, conf: dict | None = None, **fields: object) -> "Run":
+        """Unpause the DAG and trigger a run. `fields` are the API's, such as `logical_date`."""
+        self.unpause(dag_id)
+        run = self.post(f"/dags/{dag_id}/dagRuns", **{"logical_date": None, "conf": conf or {}, **fields})
         return Run(self, dag_id, run["dag_run_id"])
 
 

@@ -1,12 +1,13 @@
 """The two programs that can build the Dockerfiles, behind one interface."""
 
 import os
+import shutil
 import ssl
 import sys
 import tempfile
 from pathlib import Path
 
-from tests.stack.shell import TOOLS, StackError, run, step
+from tests.stack.shell import TOOLS, StackError, locked, run, step
 from tests.stack.tools import program
 
 CACHE = TOOLS / "images"
@@ -15,6 +16,8 @@ BOOTSTRAPPED = "localhost/podyard-debian:trixie"
 
 class Docker:
     def __call__(self, *words: object, **options) -> str:
+        if not shutil.which("docker"):
+            raise StackError("building images needs Docker, or root on Linux, where buildah does it")
         return run("docker", *words, **options)
 
     def has(self, image: str) -> bool:
@@ -22,11 +25,14 @@ class Docker:
 
     def build(self, context: Path, dockerfile: str, image: str, secrets: dict[str, Path]) -> None:
         options = [f"--secret=id={name},src={file}" for name, file in (_host_ca() | secrets).items()]
-        options += self._build_options(os.environ.get("BASE_IMAGE"))
+        options += self._build_options()
         self("build", *options, "--file", context / dockerfile, "--tag", image, context, timeout=1800)
 
-    def _build_options(self, base: str | None) -> list[str]:
-        return [f"--build-arg=BASE_IMAGE={base}"] if base else []
+    def base(self) -> str | None:
+        return os.environ.get("BASE_IMAGE")
+
+    def _build_options(self) -> list[str]:
+        return [f"--build-arg=BASE_IMAGE={self.base()}"] if self.base() else []
 
     def push(self, image: str, target: str) -> None:
         self("tag", image, target)
@@ -46,25 +52,28 @@ class Buildah(Docker):
     def has(self, image: str) -> bool:
         return bool(self("images", "--quiet", image, check=False).strip())
 
-    def _build_options(self, base: str | None) -> list[str]:
-        return ["--layers", "--isolation=chroot", *super()._build_options(self.base())]
+    def _build_options(self) -> list[str]:
+        return ["--layers", "--isolation=chroot", *super()._build_options()]
 
     def base(self) -> str:
         """BASE_IMAGE, or else the equal of debian:trixie-slim, made from Debian's packages."""
-        if given := os.environ.get("BASE_IMAGE"):
+        if given := super().base():
             return given
-        if not self.has(BOOTSTRAPPED):
-            with step("Bootstrapping Debian"), tempfile.TemporaryDirectory() as folder:
-                root = Path(folder, "root.tar")
-                slim = [f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "info", "locale", "man")]
-                slim += ["--dpkgopt=path-include=/usr/share/doc/*/copyright", "--dpkgopt=force-unsafe-io"]
-                no_daemons = '--customize-hook=cd "$1"/usr/sbin && echo "exit 101" >policy-rc.d && chmod +x policy-rc.d'
-                run(program("mmdebstrap"), "--variant=minbase", *slim, no_daemons, "trixie", root)
-                container = self("from", "scratch").strip()
-                self("add", container, root, "/")
-                self("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin", container)
-                self("commit", "--rm", container, BOOTSTRAPPED)
+        with locked(CACHE / "base.lock"):
+            if not self.has(BOOTSTRAPPED):
+                with step("Bootstrapping Debian"), tempfile.TemporaryDirectory() as folder:
+                    self._bootstrap(Path(folder, "root.tar"))
         return BOOTSTRAPPED
+
+    def _bootstrap(self, root: Path) -> None:
+        slim = [f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "info", "locale", "man")]
+        slim += ["--dpkgopt=path-include=/usr/share/doc/*/copyright", "--dpkgopt=force-unsafe-io"]
+        no_daemons = '--customize-hook=cd "$1"/usr/sbin && echo "exit 101" >policy-rc.d && chmod +x policy-rc.d'
+        run(program("mmdebstrap"), "--variant=minbase", *slim, no_daemons, "trixie", root)
+        container = self("from", "scratch").strip()
+        self("add", container, root, "/")
+        self("config", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin", container)
+        self("commit", "--rm", container, BOOTSTRAPPED)
 
     def push(self, image: str, target: str) -> None:
         plain_http = target.startswith(("localhost:", "127.0.0.1:"))  # Docker's rule too.

@@ -66,6 +66,11 @@ class Cluster:
     def apps(self) -> client.AppsV1Api:
         return client.AppsV1Api(self.api)
 
+    def log(self, pod: str, namespace: str, **options: object) -> str:
+        # The client's usual call would parse a log that happens to be JSON.
+        response = self.core.read_namespaced_pod_log(pod, namespace, _preload_content=False, **options)
+        return response.data.decode(errors="replace")
+
     def secret(self, namespace: str, name: str) -> dict[str, str]:
         data = self.core.read_namespaced_secret(name, namespace).data
         return {key: base64.b64decode(value).decode() for key, value in data.items()}

@@ -24,12 +24,7 @@ HELM_SECONDS = 600
 def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     stack = Stack(cluster)
     with locked(STATE / "deploy.lock"):
-        references = _start_with_images(cluster)
-        _claim_namespaces(stack)
-        services.install(cluster, references.pop("demo"), references["postgres"])
-        with step("Starting Vault, the warehouse and the sources"):
-            _wait_for_services(stack)
-            vault.fill(stack.vault, stack.passwords, DEMO_VALUES, stack.release)
+        references = _prepare(stack)
         if for_tests:
             credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
             del credentials["tls.key"]
@@ -41,15 +36,29 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     return stack
 
 
-def _start_with_images(cluster: Cluster) -> dict[str, str]:
+def _prepare(stack: Stack) -> dict[str, str]:
+    """Return the product's images by name. A build keeps only one core busy, so the services come up beside it."""
+    cluster, recipes = stack.cluster, images.product()
     cluster.check()
+
+    def start_services() -> str:
+        built = [images.build(recipe, cluster.builder) for recipe in (recipes["postgres"], services.recipe())]
+        starting.result()
+        cluster.prepare()
+        _claim_namespaces(stack)
+        postgres, demo = map(cluster.deliver, built)
+        with step("Starting Vault, the warehouse and the sources"):
+            services.install(cluster, demo, postgres)
+            _wait_for_services(stack)
+            vault.fill(stack.vault, stack.passwords, DEMO_VALUES, stack.release)
+        return postgres
+
     with ThreadPoolExecutor() as pool:
         starting = pool.submit(cluster.start)
-        recipes = images.product() | {"demo": services.recipe()}
-        built = {name: images.build(recipe, cluster.builder) for name, recipe in recipes.items()}
+        serving = pool.submit(start_services)
+        built = {name: images.build(recipes[name], cluster.builder) for name in ("airflow", "loader")}
         starting.result()
-    cluster.prepare()
-    return {name: cluster.deliver(image) for name, image in built.items()}
+        return {name: cluster.deliver(image) for name, image in built.items()} | {"postgres": serving.result()}
 
 
 def _claim_namespaces(stack: Stack) -> None:
@@ -91,11 +100,13 @@ def _install(stack: Stack, values: list[Path], references: dict[str, str]) -> No
     latest = _latest_revision(stack)
     if latest.get("status") == "deployed" and latest.get("inputs") == inputs:
         return
+    if latest.get("status", "").startswith("pending"):  # A Helm that was killed; its record would block every other.
+        stack.core.delete_namespaced_secret(f"sh.helm.release.v1.{stack.release}.v{latest['version']}", stack.namespace)
     options = [f"--values={file}" for file in values] + [f"--set-json=images.overrides={json.dumps(references)}"]
     options += [f"--labels=inputs={inputs}", "--history-max=3", "--force-conflicts"]
     options += ["--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
     command = stack.cluster.helm_command("upgrade", "--install", stack.release, CHART, "-n", stack.namespace, *options)
-    with step("helm upgrade --install --wait"), stack.explained(stack.namespace):
+    with step("helm upgrade --install --wait"), stack.explained():
         _run_watched(stack, command)
     close_forwards()
 
@@ -113,9 +124,10 @@ def _run_watched(stack: Stack, command: list[str]) -> None:
 
     def ended() -> bool:
         for pod in _give_up_on_hopeless_pods(stack, stack.namespace, older):
-            if diagnosis.is_settled(pod) and pod.metadata.name not in shown:
-                shown.add(pod.metadata.name)
-                say(f"      {pod.metadata.name} is {'done' if pod.status.phase == 'Succeeded' else 'ready'}")
+            news = f"      {pod.metadata.name} {'is done' if pod.status.phase == 'Succeeded' else 'is up'}"
+            if diagnosis.is_settled(pod) and news not in shown:
+                shown.add(news)
+                say(news)
         return helm.poll() is not None
 
     with tempfile.TemporaryFile("w+") as log:

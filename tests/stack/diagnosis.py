@@ -1,8 +1,8 @@
 """What to show when a step fails on the cluster: each troubled pod's state, events and last log lines."""
 
-from kubernetes.client import ApiException, CoreV1Api, V1Pod
+from kubernetes.client import ApiException, V1Pod
 
-from tests.stack.shell import tail
+from tests.stack.cluster import Cluster
 
 HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
@@ -24,27 +24,29 @@ def is_hopeless(pod: V1Pod) -> bool:
     )
 
 
-def report(core: CoreV1Api, *namespaces: str) -> str:
-    pods = [pod for namespace in namespaces for pod in core.list_namespaced_pod(namespace).items]
+def report(cluster: Cluster, *namespaces: str) -> str:
+    pods = [pod for namespace in namespaces for pod in cluster.core.list_namespaced_pod(namespace).items]
     troubled = [pod for pod in pods if not is_settled(pod) and not pod.metadata.deletion_timestamp]
     # A pod that admission refused exists only as a warning on its owner.
     refusals = [
         f"{event.involved_object.kind} {event.involved_object.name}: {event.message}"
         for namespace in namespaces
-        for event in core.list_namespaced_event(namespace, field_selector="reason=FailedCreate").items
+        for event in cluster.core.list_namespaced_event(namespace, field_selector="reason=FailedCreate").items
     ]
-    return "\n".join([*refusals[-5:], *(_describe(core, pod) for pod in sorted(troubled, key=is_hopeless))])
+    return "\n".join([*refusals[-5:], *(_describe(cluster, pod) for pod in sorted(troubled, key=is_hopeless))])
 
 
-def _describe(core: CoreV1Api, pod: V1Pod) -> str:
+def _describe(cluster: Cluster, pod: V1Pod) -> str:
     name, namespace = pod.metadata.name, pod.metadata.namespace
-    events = core.list_namespaced_event(namespace, field_selector=f"involvedObject.uid={pod.metadata.uid}").items
+    events = cluster.core.list_namespaced_event(
+        namespace, field_selector=f"involvedObject.uid={pod.metadata.uid}"
+    ).items
     lines = [f"\n=== Pod {namespace}/{name} is {pod.status.phase}", "Events:"]
     lines += [f"  {event.reason}: {event.message}" for event in events[-6:]]
     for container in _containers(pod):
         try:
-            log = core.read_namespaced_pod_log(name, namespace, container=container.name, tail_lines=30)
+            log = cluster.log(name, namespace, container=container.name, tail_lines=30)
         except ApiException:  # It has not started.
             continue
-        lines += [f"Log of {container.name} (restarts: {container.restart_count}):", tail(log or "", 30)]
+        lines += [f"Log of {container.name} (restarts: {container.restart_count}):", log.rstrip()]
     return "\n".join(lines)

@@ -44,11 +44,11 @@ def product(dags: Path | None = None, requirements: Path | None = None, netrc: P
 
 def build(recipe: Recipe, builder: Docker) -> str:
     """Return the image's local name."""
-    with locked(CACHE / "lock"), tempfile.TemporaryDirectory(dir=CACHE) as folder:
+    for path in (*recipe.inputs.values(), *recipe.secrets.values()):
+        if not path.exists():
+            raise StackError(f"podyard-{recipe.name} needs {path}, which does not exist")
+    with locked(CACHE / f"{recipe.name}.lock"), tempfile.TemporaryDirectory(dir=CACHE) as folder:
         context = Path(folder)
-        for path in (*recipe.inputs.values(), *recipe.secrets.values()):
-            if not path.exists():
-                raise StackError(f"podyard-{recipe.name} needs {path}, which does not exist")
         _snapshot(recipe.inputs, context)
         image = f"localhost/podyard-{recipe.name}:{_digest(context, recipe.programs)}"
         if not builder.has(image):

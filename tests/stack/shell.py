@@ -27,6 +27,8 @@ def run(*command: object, timeout: float = 600, check: bool = True, **options: A
         options.setdefault("stdin", subprocess.DEVNULL)
     try:
         done = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
+    except FileNotFoundError as error:
+        raise StackError(f"cannot run `{shlex.join(words)}`: {error.filename} was not found") from None
     except subprocess.TimeoutExpired as error:
         output = ((error.stdout or b"") + (error.stderr or b"")).decode(errors="replace")
         raise StackError(f"`{shlex.join(words)}` took over {timeout:.0f} s\n{tail(output)}") from None
@@ -50,7 +52,7 @@ def wait_for(what: str, probe: Callable[[], Any], timeout: float = 120, interval
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    sys.stderr.write(f"{text}\n")  # One write, so that two threads' lines do not mix.
 
 
 @contextmanager

@@ -77,16 +77,17 @@ class Stack:
         return self.airflow.start_dag(dag_id, conf, **fields)
 
     def run_dag(self, dag_id: str, conf: dict | None = None, *, expect: str | None = "success", **fields) -> Run:
-        with self.explained(*map(self.team_namespace, self.teams)):
+        with self.explained():
             return self.start_dag(dag_id, conf, **fields).wait(expect)
 
     @contextmanager
     def explained(self, *namespaces: str) -> Iterator[None]:
-        """Add the events and logs of these namespaces' troubled pods to a failure."""
+        """Add the events and logs of troubled pods to a failure: in these namespaces, or else in the install's."""
+        namespaces = namespaces or (self.namespace, *map(self.team_namespace, self.teams))
         try:
             yield
         except StackError as error:
-            raise StackError(f"{error}\n{diagnosis.report(self.core, *namespaces)}") from None
+            raise StackError(f"{error}\n{diagnosis.report(self.cluster, *namespaces)}") from None
 
     @cached_property
     def vault(self) -> hvac.Client:
@@ -135,7 +136,7 @@ class Stack:
     def mails(self) -> list[email.message.EmailMessage]:
         """All that was sent through the connection `smtp_default`."""
         pod = self.core.list_namespaced_pod(services.NAMESPACE, label_selector="app=smtp").items[0]
-        log = self.core.read_namespaced_pod_log(pod.metadata.name, services.NAMESPACE)
+        log = self.cluster.log(pod.metadata.name, services.NAMESPACE)
         texts = re.findall(r"MESSAGE FOLLOWS -+\n(?:\w+ options: .*?\n\n)?(.*?)\n-+ END MESSAGE", log, re.DOTALL)
         return [email.message_from_string(text, policy=email.policy.default) for text in texts]
 

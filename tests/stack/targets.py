@@ -43,7 +43,9 @@ def demo() -> None:
     from tests.stack.demo import flow
 
     stack = deploy.deploy(cluster.chosen(), for_tests=False)
-    print(flow.summary(stack, flow.run_loads(stack)))
+    loads = flow.run_loads(stack)
+    flow.run_schedules(stack)
+    print(flow.summary(stack, loads))
 
 
 def deploy() -> None:

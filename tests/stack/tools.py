@@ -6,6 +6,8 @@ import platform
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.stack.shell import TOOLS, StackError, locked, run, step
@@ -73,11 +75,23 @@ def _find(name: str) -> Path | None:
 def _apt_install(*packages: str) -> None:
     if not shutil.which("apt-get") or os.geteuid():
         raise StackError(f"install these first (the names are Debian's): {' '.join(packages)}")
-    with locked(TOOLS / "apt.lock"), step(f"Installing {', '.join(packages)}"):
+    with locked(TOOLS / "apt.lock"), step(f"Installing {', '.join(packages)}"), _no_daemons():
         apt = ["apt-get", "-qy", "-o", "DPkg::Lock::Timeout=300"]
         run(*apt, "update")
         environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         run(*apt, "install", "--no-install-recommends", *packages, env=environment, timeout=1200)
+
+
+@contextmanager
+def _no_daemons() -> Iterator[None]:
+    """Debian starts a server as it installs it, unless this script says no. We want only the programs."""
+    policy = Path("/usr/sbin/policy-rc.d")
+    with ExitStack() as cleanup:
+        if not policy.exists():
+            cleanup.callback(policy.unlink)
+            policy.write_text("#!/bin/sh\nexit 101\n")
+            policy.chmod(0o755)
+        yield
 
 
 def _conda_program(name: str) -> Path:

@@ -36,7 +36,8 @@ def connections(passwords: dict[str, str]) -> dict[str, dict]:
 def fill(vault: hvac.Client, passwords: dict[str, str], values: Path, release: str) -> None:
     podyard = Path(sys.executable).with_name("podyard")
     policy = run(podyard, "secrets", "policy", "-f", values, "--release", release)
-    wanted = connections(passwords)
+    wanted = {f"connections/{name}": fields for name, fields in connections(passwords).items()}
+    wanted["variables/flags_url"] = {"value": f"smb://loader:{passwords['fileshare']}@{host('fileshare')}/files/flags"}
     # Under emulation the script takes seconds, so Vault itself remembers what it was given.
     done = f"cubbyhole/filled-{fingerprint(policy + json.dumps(wanted))}"
     if vault.read(done):
@@ -46,6 +47,6 @@ def fill(vault: hvac.Client, passwords: dict[str, str], values: Path, release: s
     vault.write_data("auth/kubernetes/config", data={"kubernetes_host": "https://kubernetes.default.svc"})
     path = os.pathsep.join([str(program("vault").parent), os.defpath])
     run("sh", input=policy, env={"PATH": path, "VAULT_ADDR": vault.url, "VAULT_TOKEN": vault.token})
-    for name, connection in wanted.items():
-        vault.secrets.kv.v2.create_or_update_secret(f"connections/{name}", connection)
+    for name, fields in wanted.items():
+        vault.secrets.kv.v2.create_or_update_secret(name, fields)
     vault.write_data(done, data={"done": True})

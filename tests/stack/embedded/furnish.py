@@ -22,7 +22,7 @@ def ctr(*words: object) -> str:
 
 def import_pause_image(builder: Buildah) -> None:
     """A pod's sandbox only has to wait, and the base image is on the node anyway."""
-    with locked(CACHE / "lock"):
+    with locked(CACHE / "pause.lock"):
         if not builder.has(PAUSE_IMAGE):
             container = builder("from", builder.base()).strip()
             builder("config", "--entrypoint", '["sleep", "infinity"]', container)
