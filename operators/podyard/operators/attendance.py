@@ -210,11 +210,8 @@ class Attendance:
 
 
 def _is_initialising(pod: V1Pod) -> bool:
-    """An init container is at work, which may take as long as it needs. A sidecar among them does not count."""
-    if not pod.spec or not pod.status:
-        return False
-    sidecars = {container.name for container in pod.spec.init_containers or [] if container.restart_policy}
-    statuses = pod.status.init_container_statuses or []
+    """An init container is at work, which may take as long as it needs."""
+    statuses, sidecars = (pod.status and pod.status.init_container_statuses) or [], diagnosis.sidecars(pod)
     return any(status.state and status.state.running and status.name not in sidecars for status in statuses)
 
 

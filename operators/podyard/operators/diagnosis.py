@@ -79,10 +79,11 @@ def why_waiting(pod: V1Pod, events: Iterable[CoreV1Event] = ()) -> Obstacle | No
 
 def why_died(pod: V1Pod, memory_setting: str) -> str | None:
     """Explain a pod's failure, or None if nothing in it failed. `memory_setting` is what raises its memory limit."""
+    ends = [(status.name, status.state.terminated) for status in container_statuses(pod) if status.state]
     failed = [
-        (status.name, ended)
-        for status in container_statuses(pod)
-        if status.state and (ended := status.state.terminated) and (ended.exit_code or ended.reason == "OOMKilled")
+        (name, ended)
+        for name, ended in ends
+        if ended and (ended.exit_code or ended.reason == "OOMKilled") and name not in sidecars(pod)
     ]
     for name, ended in failed:
         if ended.reason == "OOMKilled":
@@ -116,6 +117,12 @@ def container_statuses(pod: V1Pod) -> list[V1ContainerStatus]:
     if not pod.status:
         return []
     return [*(pod.status.init_container_statuses or []), *(pod.status.container_statuses or [])]
+
+
+def sidecars(pod: V1Pod) -> set[str]:
+    """The containers that run for as long as the pod does, and whose end says nothing of its work."""
+    initial = (pod.spec and pod.spec.init_containers) or []
+    return {"istio-proxy", *(container.name for container in initial if container.restart_policy == "Always")}
 
 
 def _unschedulable(message: str, events: list[CoreV1Event]) -> Obstacle:

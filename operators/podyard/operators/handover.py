@@ -112,6 +112,7 @@ class Handover:
         owner = k8s.V1OwnerReference(api_version="v1", kind="Pod", name=pod_name, uid=pod_uid)
         return k8s.V1Secret(
             metadata=k8s.V1ObjectMeta(name=self.name, owner_references=[owner]),
+            type="Opaque",
             immutable=True,
             data={key: b64encode(value).decode() for key, value in self._data().items()},
         )

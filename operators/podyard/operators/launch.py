@@ -182,8 +182,8 @@ def is_finished(pod: V1Pod) -> bool:
     """Nothing that the author asked for is running, or will run. The pod's phase says so up to a second later."""
     if not pod.status or pod.status.phase in ("Succeeded", "Failed"):
         return bool(pod.status)
-    # Istio's proxy never ends by itself.
-    states = [status.state for status in pod.status.container_statuses or [] if status.name != "istio-proxy"]
+    sidecars = diagnosis.sidecars(pod)
+    states = [status.state for status in pod.status.container_statuses or [] if status.name not in sidecars]
     return bool(states) and all(state and state.terminated for state in states)
 
 

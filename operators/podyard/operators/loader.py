@@ -84,8 +84,10 @@ class Loader(PodOperator):
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """As Airflow's, which knows only the arguments that are spelled out in `__init__`."""
-        if options := {**kwargs.pop("options", {}), **cls._take_options(kwargs)}:
-            kwargs["options"] = options
+        options = {**kwargs.pop("options", {}), **cls._take_options(kwargs)}
+        # `path` is spelled out, and required.
+        kwargs |= {"path": options["path"]} if "path" in options else {}
+        kwargs |= {"options": options} if options else {}
         # What is missing may yet come from `expand` or `default_args`.
         awaited = {"path", "key", "table"} & (plan.SHARED_OPTIONS | cls.source_options)
         known = dict.fromkeys(awaited - ({"table"} if "destination" in options else set()), _EXPANDED) | options

@@ -79,9 +79,9 @@ def with_look_backs(options: Mapping[str, Any]) -> dict[str, Any]:
     moments = [name for name in ("since", "before") if name in options]
     if not moments:
         return dict(options)
-    from podyard.authoring.variables import _SPAN
+    from podyard.authoring.variables import is_span
 
-    spans = [name for name in moments if is_deferred(options[name]) or _SPAN.fullmatch(str(options[name]))]
+    spans = [name for name in moments if is_deferred(options[name]) or is_span(options[name])]
     return {**options, **{name: LookBack(options[name]) for name in spans}}
 
 

@@ -45,8 +45,8 @@ class LoadTotal(BaseOperator):
 
     template_fields = ("results",)
 
-    def __init__(self, *, results: Any, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, *, results: Any, queue: str = "runner", **kwargs: Any) -> None:
+        super().__init__(queue=queue, **kwargs)
         self.results = results
 
     def execute(self, context: "Context") -> dict[str, Any]:

@@ -69,20 +69,23 @@ def _faults(model: type[BaseModel], fields: Fields, excused: Callable[[Any], boo
         errors = invalid.errors()
     else:
         return
-    # A union fails once for each of its members, and the others know nothing of a template deep within one.
-    excused_options = {error["loc"][:1] for error in errors if excused(error)} if model is not LoadSpec else set()
     for error in errors:
-        certain = error["type"] == "extra_forbidden"
-        if certain or not (excused(error) or error["loc"][:1] in excused_options):
+        unknown = error["type"] == "extra_forbidden"
+        if unknown or not excused(error):
             location = error["loc"][1:] if error["loc"][:1] == ("read",) else error["loc"]
             location = location[2:] if location[:1] in (("source",), ("destination",)) else location
-            message = "no such option" if certain else error["msg"].removeprefix("Value error, ")
+            message = "no such option" if unknown else error["msg"].removeprefix("Value error, ")
             yield f"{'.'.join(map(str, location))}: {message}" if location else message
 
 
 def _may_come_right(error: Any) -> bool:
     value = error["input"]
-    return is_deferred(value.get("kind") if error["type"] == "union_tag_invalid" else value)
+    if error["type"] == "union_tag_invalid":
+        return is_deferred(value.get("kind"))
+    # A union fails once for each member, and the members for text see only that they got a dict or a list.
+    if error["type"] in ("string_type", "literal_error") and isinstance(value, dict | list):
+        return any(map(is_deferred, value.values() if isinstance(value, dict) else value))
+    return is_deferred(value)
 
 
 def _raise(faults: list[str]) -> None:

@@ -87,6 +87,8 @@ class PodOperator(KubernetesPodOperator):
 
         if team := settings.own_team():
             self.namespace = settings.current().team_namespace(team)
+        if self.memory or self.cpu:
+            self.container_resources = _resized(self.container_resources, self.memory, self.cpu)
         # To the base class, a result means a sidecar.
         pushes, self.do_xcom_push = self.do_xcom_push, False
         try:
@@ -95,8 +97,6 @@ class PodOperator(KubernetesPodOperator):
             self.do_xcom_push = pushes
         container = self._base_container(pod)
         container.termination_message_path = self.result_path or container.termination_message_path
-        if self.memory or self.cpu:
-            container.resources = _resized(container.resources, self.memory, self.cpu)
         return pod
 
     def execute(self, context: "Context") -> Any:
@@ -152,7 +152,10 @@ class PodOperator(KubernetesPodOperator):
             self._let_go(keep=self.on_kill_action == OnKillAction.KEEP_POD)
 
     def _run(self, handover: Handover, context: "Context") -> k8s.V1Pod:
-        self.pod_request_obj = request = self.build_pod_request_obj(context)
+        try:
+            self.pod_request_obj = request = self.build_pod_request_obj(context)
+        except ValueError as refusal:
+            raise PodError(f"The pod cannot be made: {refusal}", hopeless=True) from None
         assert request.metadata and request.metadata.namespace and request.spec
         if handover:
             handover.attach(request.spec, self._base_container(request))

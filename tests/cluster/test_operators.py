@@ -1,0 +1,343 @@
+"""PodOperator against the real API server and kubelet, launched from this process into a namespace of its own."""
+
+import json
+import logging
+import multiprocessing
+import os
+import signal
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCallback
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+from kubernetes import client as k8s
+
+from podyard import settings
+from podyard.operators import FromConnection, PodOperator, orphans
+from podyard.operators.handover import Handover
+from podyard.settings.teams import TASK_SERVICE_ACCOUNT
+from tests.operators.cable import Cable
+from tests.operators.running import Try
+from tests.stack.shell import wait_for
+
+PASSWORD = 'p@ss/"wo\\rd\nпароль $(HOME)'
+WAIT_FOR_A_SIGNAL = "trap 'exit 0' TERM; echo ready; sleep 200 & wait"
+
+
+class Yard:
+    def __init__(self, stack):
+        self.stack, self.core = stack, stack.core
+        self.namespace = f"operators-{uuid.uuid4().hex[:6]}"
+
+    def task(self, script="true", **arguments):
+        cluster = self.stack.cluster
+        defaults = {
+            "task_id": "work",
+            "image": self.stack.images["loader"],
+            "cmds": ["sh", "-c", script],
+            "config_file": cluster.kubeconfig and str(cluster.kubeconfig),
+            "cluster_context": cluster.context,
+            "cpu": "1m",
+            "memory": "32Mi",
+        }
+        return PodOperator(**defaults | arguments)
+
+    def pods(self, attempt):
+        return self.core.list_namespaced_pod(self.namespace, label_selector=f"run_id={attempt.run_id}").items
+
+    def await_running(self, attempt):
+        def running():
+            return next((pod for pod in self.pods(attempt) if pod.status.phase == "Running"), None)
+
+        return wait_for("the pod to run", running, 120)
+
+    def await_gone(self, attempt):
+        wait_for("the pod to go", lambda: not self.pods(attempt), 120)
+
+    def secrets_of(self, pod):
+        secrets = self.core.list_namespaced_secret(self.namespace).items
+        return [s for s in secrets if any(owner.uid == pod.metadata.uid for owner in s.metadata.owner_references or [])]
+
+
+@pytest.fixture(scope="module")
+def yard(stack):
+    yard = Yard(stack)
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    stack.core.create_namespace({"metadata": {"name": yard.namespace, "labels": labels}})
+    stack.core.create_namespaced_service_account(yard.namespace, {"metadata": {"name": TASK_SERVICE_ACCOUNT}})
+    install = {"teams": [{"name": "tests", "namespace": yard.namespace}], "images": {"overrides": stack.images}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PODYARD_SETTINGS", json.dumps(install))
+        patch.setenv("PODYARD_TEAM", "tests")
+        patch.setenv("AIRFLOW_CONN_BANK", json.dumps({"conn_type": "ftp", "host": "bank", "password": PASSWORD}))
+        settings.current.cache_clear()
+        yield yard
+    settings.current.cache_clear()
+    stack.core.delete_namespace(yard.namespace)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with ThreadPoolExecutor(16) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module", autouse=True)
+def doomed(yard, pool):
+    """The cases that take 40 s to give up on. They wait while the other tests run."""
+
+    def fail(arguments):
+        attempt, began = Try(yard.task(**arguments)), time.monotonic()
+        with pytest.raises(AirflowException) as failure:
+            attempt.run()
+        return attempt, str(failure.value), time.monotonic() - began
+
+    absent = k8s.V1Volume(name="keys", secret=k8s.V1SecretVolumeSource(secret_name="absent"))
+    cases = {
+        "image": {"image": "localhost/podyard-absent:1"},
+        "selector": {"node_selector": {"disk": "punched-cards"}},
+        "size": {"cpu": 4000},
+        "volume": {"volumes": [absent], "volume_mounts": [k8s.V1VolumeMount(name="keys", mount_path="/keys")]},
+    }
+    return {name: pool.submit(fail, arguments) for name, arguments in cases.items()}
+
+
+def in_another_process(attempt):
+    """A launcher that can be killed."""
+    process = multiprocessing.get_context("fork").Process(target=attempt.run)
+    process.start()
+    return process
+
+
+def kill(process):
+    process.kill()
+    process.join()
+
+
+def test_the_termination_message_is_the_result_and_the_pod_is_removed(yard):
+    attempt = Try(yard.task("""echo {{ ds }}; printf 'no newline'; echo '{"rows": 3}' > /dev/termination-log"""))
+    assert attempt.run() == {"rows": 3}
+    assert attempt.log.lines_of() == ["2026-01-20", "no newline"]
+    assert attempt.xcoms["pod_namespace"] == yard.namespace
+    yard.await_gone(attempt)
+
+
+def test_the_stock_operators_arguments_keep_their_meaning(yard):
+    calls = []
+
+    class Recorder(KubernetesPodOperatorCallback):
+        on_pod_creation = staticmethod(lambda **_: calls.append("created"))
+        on_pod_starting = staticmethod(lambda **_: calls.append("started"))
+        progress_callback = staticmethod(lambda line, **_: calls.append(line))
+        on_pod_completion = staticmethod(lambda **_: calls.append("completed"))
+        on_pod_cleanup = staticmethod(lambda **_: calls.append("cleaned"))
+
+    prepare = k8s.V1Container(name="prepare", image=yard.stack.images["loader"], command=["echo", "prepared"])
+    task = yard.task(
+        "echo ERROR: $WHO; mkdir -p /airflow/xcom; echo [1] > /airflow/xcom/return.json",
+        env_vars={"WHO": "me"},
+        do_xcom_push=True,
+        deferrable=True,
+        init_containers=[prepare],
+        init_container_logs=True,
+        on_finish_action="keep_pod",
+        callbacks=Recorder,
+    )
+    attempt = Try(task)
+    assert attempt.run() == [1]
+    assert attempt.log.lines_of("prepare") == ["prepared"]
+    assert (logging.ERROR, "[base] ERROR: me") in attempt.log.records
+    assert [call for call in calls if call != "prepared"] == ["created", "started", "ERROR: me", "completed", "cleaned"]
+    (kept,) = yard.pods(attempt)
+    assert [container.name for container in kept.spec.containers] == ["base"]
+    assert orphans.LEASE_LABEL not in kept.metadata.labels
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "words"),
+    [
+        ({"script": "echo no disk > /dev/termination-log; exit 3"}, AirflowException, "exit code 3. no disk"),
+        ({"script": "exit 9", "skip_on_exit_code": 9}, AirflowSkipException, "exit code 9"),
+        ({"cmds": ["absent-program"]}, AirflowException, "could not start its command.*absent-program"),
+        ({"script": "seq 2000 > /dev/termination-log"}, AirflowFailException, "must be under 4096 bytes"),
+        ({"image": "Not An Image"}, AirflowFailException, "The image Not An Image cannot be pulled"),
+        ({"hostnetwork": True}, AirflowFailException, "refused the pod.*violates PodSecurity.*hostNetwork"),
+    ],
+)
+def test_a_failure_names_its_cause(yard, arguments, error, words):
+    with pytest.raises(error, match=words) as failure:
+        Try(yard.task(**arguments)).run()
+    assert failure.type is error
+
+
+def test_out_of_memory_keeps_the_log_and_names_the_limit_and_the_setting(yard):
+    attempt = Try(yard.task(cmds=["python", "-uc", "print('before'); b'x' * 2**30"]))
+    with pytest.raises(AirflowException, match=r"(out|lack) of memory.*limit is 32Mi: raise it with .*`memory`"):
+        attempt.run()
+    assert attempt.log.lines_of() == ["before"]
+
+
+def test_secrets_reach_the_container_but_not_the_spec_and_go_with_the_pod(yard):
+    password = FromConnection("bank", "password")
+    script = 'printf %s "$KEY" | cmp - /etc/bank/key && printf %s "$KEY$COPY" | od -An -vtx1 > /dev/termination-log'
+    task = yard.task(
+        script,
+        secret_env={"KEY": password},
+        secret_files={"/etc/bank/key": password},
+        env_vars={"COPY": PASSWORD},
+        on_finish_action="keep_pod",
+    )
+    attempt = Try(task)
+    assert bytes.fromhex(attempt.run()).decode() == PASSWORD * 2
+    (pod,) = yard.pods(attempt)
+    assert "p@ss" not in str(pod.spec) + str(pod.metadata) + attempt.log.text
+    assert len(yard.secrets_of(pod)) == 1
+    yard.core.delete_namespaced_pod(pod.metadata.name, yard.namespace)
+    wait_for("the Secret to go", lambda: not yard.secrets_of(pod), 120)
+
+
+def test_no_line_is_lost_or_repeated_while_the_connection_keeps_dropping(yard, pool, tmp_path):
+    config = yaml.safe_load(yard.stack.kubectl("config", "view", "--raw", "--minify", "--flatten"))
+    cluster = config["clusters"][0]["cluster"]
+    server = urlsplit(cluster["server"])
+    script = "for n in $(seq 0 9); do seq ${n}0001 $((n + 1))0000; echo same >&2; echo same >&2; sleep 0.6; done"
+    with Cable(server.hostname, server.port or 443) as cable:
+        cluster |= {"server": f"https://127.0.0.1:{cable.port}", "tls-server-name": server.hostname}
+        (tmp_path / "config").write_text(json.dumps(config))
+        attempt = Try(yard.task(script, config_file=str(tmp_path / "config")))
+        running = pool.submit(attempt.run)
+        wait_for("the first line", lambda: running.done() or attempt.log.lines_of(), 120, interval=0.1)
+        for _ in range(4):
+            cable.cut()
+            time.sleep(0.9)
+        # The pod ends unseen.
+        cable.plugged = False
+        cable.cut()
+        wait_for("its end", lambda: running.done() or yard.pods(attempt)[0].status.phase == "Succeeded", 120)
+        cable.plugged = True
+        running.result(120)
+    lines = attempt.log.lines_of()
+    assert cable.cuts >= 2
+    assert [line for line in lines if line != "same"] == [str(number) for number in range(1, 100_001)]
+    assert lines.count("same") == 20
+    assert len(attempt.log.records) < 2000
+
+
+def test_a_pod_deleted_from_outside_is_a_failure_though_it_exits_with_zero(yard, pool):
+    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL))
+    running = pool.submit(attempt.run)
+    wait_for("the pod", attempt.log.lines_of, 120)
+    yard.core.delete_namespaced_pod(attempt.xcoms["pod_name"], yard.namespace)
+    with pytest.raises(AirflowException, match="deleted before it had finished"):
+        running.result(120)
+
+
+def test_a_task_that_is_told_to_stop_stops_its_pod(yard, pool):
+    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL, on_finish_action="keep_pod"))
+    running = pool.submit(attempt.run)
+    wait_for("the pod", attempt.log.lines_of, 120)
+    attempt.task.on_kill()
+    with pytest.raises(AirflowException):
+        running.result(120)
+    yard.await_gone(attempt)
+
+
+def test_a_retry_reattaches_to_the_pod_of_a_killed_launcher(yard):
+    script = "echo once; sleep 4; hostname > /dev/termination-log"
+    first = Try(yard.task(script))
+    launcher = in_another_process(first)
+    wait_for("the pod", lambda: yard.pods(first), 120, interval=0.1)
+    kill(launcher)
+    (pod,) = yard.pods(first)
+    second = Try(yard.task(script), first.run_id, number=2)
+    assert second.run() == pod.metadata.name
+    assert second.log.lines_of() == ["once"]
+
+
+def test_a_pod_with_secrets_is_gone_before_its_retry_has_one(yard):
+    secret_env = {"KEY": FromConnection("bank", "password")}
+    first = Try(yard.task(WAIT_FOR_A_SIGNAL, secret_env=secret_env, termination_grace_period=1))
+    launcher = in_another_process(first)
+    pod = yard.await_running(first)
+    kill(launcher)
+    seen = []
+
+    class Census(KubernetesPodOperatorCallback):
+        on_pod_creation = staticmethod(lambda **_: seen.extend(yard.pods(first)))
+
+    Try(yard.task(secret_env=secret_env, callbacks=Census), first.run_id, number=2).run()
+    assert [each.metadata.labels["try_number"] for each in seen] == ["2"]
+    wait_for("the Secret to go", lambda: not yard.secrets_of(pod), 120)
+
+
+def test_a_pod_whose_launcher_died_before_making_its_secret_goes_when_its_lease_ends(yard, monkeypatch):
+    first = Try(yard.task(secret_env={"KEY": FromConnection("bank", "password")}))
+    with monkeypatch.context() as patch:
+        patch.setattr(Handover, "secret", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        in_another_process(first).join(120)
+    (pod,) = yard.pods(first)
+    assert pod.spec.scheduling_gates
+    assert orphans.remove_orphans(yard.core, yard.namespace) == []
+    ran_out = int(pod.metadata.labels[orphans.LEASE_LABEL]) - orphans.LEASE_SECONDS - 1
+    lease = {"metadata": {"labels": {orphans.LEASE_LABEL: str(ran_out)}}}
+    yard.core.patch_namespaced_pod(pod.metadata.name, yard.namespace, lease)
+    other = Try(yard.task())
+    other.run()
+    assert f"Removed pod {pod.metadata.name}" in other.log.text
+    yard.await_gone(first)
+
+
+def test_a_launcher_renews_its_pods_lease(yard, pool, monkeypatch):
+    monkeypatch.setattr(orphans, "RENEW_EVERY", 1)
+    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL, termination_grace_period=1))
+    pool.submit(attempt.run)
+    first = yard.await_running(attempt).metadata.labels[orphans.LEASE_LABEL]
+    try:
+        assert wait_for("a later lease", lambda: yard.pods(attempt)[0].metadata.labels[orphans.LEASE_LABEL] > first, 60)
+    finally:
+        attempt.task.on_kill()
+
+
+def test_a_full_quota_is_waited_out_visibly_and_for_a_bounded_time(yard, pool):
+    def counted(**arguments):
+        return Try(yard.task(active_deadline_seconds=300, **arguments))
+
+    # Only pods with a deadline count, which leaves the other tests' pods alone.
+    quota = {"hard": {"pods": "1", "requests.memory": "100Mi"}, "scopes": ["Terminating"]}
+    yard.core.create_namespaced_resource_quota(yard.namespace, {"metadata": {"name": "team"}, "spec": quota})
+    wait_for("the quota", lambda: yard.core.read_namespaced_resource_quota("team", yard.namespace).status.used, 60)
+    with pytest.raises(AirflowFailException, match="more than the team's whole quota"):
+        counted(memory="1Gi").run()
+    holder, waiter = counted(script=WAIT_FOR_A_SIGNAL, termination_grace_period=1), counted()
+    pool.submit(holder.run)
+    try:
+        yard.await_running(holder)
+        waiting = pool.submit(waiter.run)
+        with pytest.raises(AirflowException, match=r"quota is full.*after 2 s: `schedule_timeout_seconds`"):
+            counted(schedule_timeout_seconds=2).run()
+        wait_for("the notice", lambda: "The team's quota is full" in waiter.log.text, 60)
+    finally:
+        holder.task.on_kill()
+    waiting.result(120)
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("image", "The image localhost/podyard-absent:1 cannot be pulled"),
+        ("selector", "No node of the cluster can run the pod: 0/"),
+        ("size", "Insufficient cpu"),
+        ("volume", 'secret "absent" not found'),
+    ],
+)
+def test_a_pod_that_cannot_start_is_explained_and_given_up_within_a_minute(yard, doomed, case, words):
+    attempt, message, seconds = doomed[case].result(200)
+    assert words in message
+    assert words in attempt.log.text
+    # The bound that it is given is ten minutes. Twice the promise allows for a loaded machine.
+    assert seconds < 120
+    yard.await_gone(attempt)

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+from airflow.sdk import Connection
+
+from podyard.loaders.destinations.spec import PostgresDestination
+from podyard.loaders.sources.spec import RestSource, Storage
+from podyard.operators import connections
+
+
+def connection(extra=None, conn_type="generic", **fields):
+    return Connection(conn_id="c", conn_type=conn_type, extra=json.dumps(extra or {}), **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "endpoint", "address"),
+    [
+        ({"host": "https://api.example/v1/"}, "/rates", "https://api.example/v1/rates"),
+        ({"host": "api.example", "schema": "https", "port": 8443}, "rates", "https://api.example:8443/rates"),
+        ({"host": "api.example", "conn_type": "https", "schema": "v1"}, "rates", "https://api.example/v1/rates"),
+        ({"host": "https://api.example"}, "https://api.example:443/x", "https://api.example:443/x"),
+        ({"host": "https://api.example"}, ".evil.example/x", "https://api.example/.evil.example/x"),
+        ({"host": "https://api.example"}, "//evil.example/x", "https://api.example/evil.example/x"),
+    ],
+)
+def test_an_endpoint_lies_under_its_connections_address(fields, endpoint, address):
+    assert connections.http(connection(**fields), endpoint)["url"] == address
+
+
+@pytest.mark.parametrize("endpoint", ["https://other.example/x", "http://api.example/x", "https://api.example:1/x"])
+def test_a_connections_credentials_are_not_for_another_server(endpoint):
+    with pytest.raises(ValueError, match="is for https://api"):
+        connections.http(connection(host="https://api.example", password="token"), endpoint)
+
+
+@pytest.mark.parametrize(
+    ("login", "auth", "expected"),
+    [
+        (None, None, {"kind": "bearer", "token": "pw"}),
+        ("me", None, {"kind": "basic", "username": "me", "password": "pw"}),
+        (None, "api_key", {"kind": "api_key", "key": "pw"}),
+        (
+            "me",
+            {"kind": "oauth2", "token_url": "https://id.example"},
+            {"kind": "oauth2", "client_id": "me", "client_secret": "pw", "token_url": "https://id.example"},
+        ),
+    ],
+)
+def test_the_password_is_the_secret_of_any_kind_of_login(login, auth, expected):
+    given = connection({"auth": auth, "X-Tenant": 7}, host="api.example", login=login, password="pw")
+    fields = connections.http(given, "")
+    assert (fields["auth"], fields["headers"]) == (expected, {"X-Tenant": "7"})
+    RestSource.model_validate(fields)
+
+
+def test_a_databases_settings_reach_libpq_and_its_password_stays_out_of_the_url():
+    extra = {"sslmode": "verify-full", "options": "-c search_path=a", "cursor": "dictcursor"}
+    fields = connections.postgres(connection(extra, host="::1", login="a@b", password="p/w", schema="my db"))
+    url = "postgresql://a%40b@[::1]:5432/my%20db?sslmode=verify-full&options=-c%20search_path%3Da"
+    assert fields == {"url": url, "password": "p/w"}
+    PostgresDestination(table="t", **fields)
+
+
+def test_buckets_take_their_providers_own_fields():
+    aws = connection({"region_name": "eu-north-1", "endpoint_url": "https://s3.example"}, login="id", password="key")
+    s3 = Storage(**connections.bucket(aws, "s3://lake"))
+    assert (s3.access_key, s3.secret_key.get_secret_value(), s3.region) == ("id", "key", "eu-north-1")
+    assert s3.endpoint == "https://s3.example"
+    gcs = Storage(**connections.bucket(connection({"keyfile_dict": {"type": "service_account"}}), "gs://lake"))
+    assert json.loads(gcs.service_account_key.get_secret_value()) == {"type": "service_account"}
+
+
+def test_a_setting_that_would_change_who_connects_is_refused_rather_than_ignored():
+    with pytest.raises(ValueError, match="`role_arn`"):
+        connections.bucket(connection({"role_arn": "arn"}), "s3://lake")
+    with pytest.raises(ValueError, match="is for mysql, not PostgreSQL"):
+        connections.postgres(connection(conn_type="mysql", host="db"))

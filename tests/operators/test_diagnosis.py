@@ -1,0 +1,111 @@
+"""States that the test cluster cannot be brought into. tests/cluster/test_operators.py has those that it can."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from kubernetes.client import ApiException, CoreV1Event, V1Pod
+
+from podyard.operators.diagnosis import BENEFIT_OF_THE_DOUBT, why_died, why_refused, why_waiting
+
+
+def pod(state=None, *, sidecar=None, **status):
+    def status_of(name, state):
+        return {"name": name, "image": "app:1", "imageID": "", "ready": False, "restartCount": 0, "state": state}
+
+    spec = {"containers": [{"name": "base"}], "initContainers": [{"name": "proxy", "restartPolicy": "Always"}]}
+    status["containerStatuses"] = state and [status_of("base", state)]
+    status["initContainerStatuses"] = sidecar and [status_of("proxy", sidecar)]
+    return V1Pod.from_dict({"metadata": {"name": "p"}, "spec": spec, "status": status})
+
+
+def event(reason, message="", kind="Warning"):
+    fields = {"reason": reason, "message": message, "type": kind}
+    return CoreV1Event.from_dict({"metadata": {}, "involvedObject": {}, **fields})
+
+
+def unschedulable(message):
+    return pod(conditions=[{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}])
+
+
+NOT_HELPFUL = "preemption: 0/1 nodes are available: 1 Preemption is not helpful for scheduling."
+
+
+@pytest.mark.parametrize(
+    ("message", "events", "patience"),
+    [
+        ("1 Insufficient memory. preemption: 1 No preemption victims found for incoming pod.", [], None),
+        (f"1 Insufficient memory. {NOT_HELPFUL}", [], BENEFIT_OF_THE_DOUBT),
+        (f"1 Insufficient memory. {NOT_HELPFUL}", [event("TriggeredScaleUp", kind="Normal")], None),
+        (f"1 node(s) had untolerated taint {{node.kubernetes.io/not-ready: }}. {NOT_HELPFUL}", [], None),
+        ("no nodes available to schedule pods", [], None),
+    ],
+)
+def test_a_full_or_growing_cluster_is_worth_the_wait_and_one_that_can_never_fit_the_pod_is_not(
+    message, events, patience
+):
+    obstacle = why_waiting(unschedulable(message), events)
+    assert message in obstacle.cause
+    assert obstacle.patience == patience
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "patience"),
+    [
+        ("ErrImagePull", 'failed to resolve reference "app:1": app:1: not found', 0),
+        ("ImagePullBackOff", "pull access denied, repository does not exist", 0),
+        ("ErrImagePull", "dial tcp: i/o timeout", BENEFIT_OF_THE_DOUBT),
+        ("ErrImagePull", "pull QPS exceeded", None),
+        ("CreateContainerConfigError", "container has runAsNonRoot and image will run as root", 0),
+        ("CreateContainerConfigError", 'configmap "x" not found', BENEFIT_OF_THE_DOUBT),
+    ],
+)
+def test_a_container_that_cannot_be_made_is_hopeless_only_if_that_is_certain(reason, message, patience):
+    obstacle = why_waiting(pod({"waiting": {"reason": reason, "message": message}}))
+    assert message in obstacle.cause
+    assert obstacle.patience == patience
+
+
+def test_a_mount_that_failed_and_then_worked_is_no_obstacle():
+    creating, failed = pod({"waiting": {"reason": "ContainerCreating"}}), event("FailedMount", 'secret "x" not found')
+    assert why_waiting(creating, [failed]).patience == BENEFIT_OF_THE_DOUBT
+    assert why_waiting(creating, [failed, event("Pulling", kind="Normal")]) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "patience"),
+    [
+        (403, "exceeded quota: q, requested: cpu=500m,pods=1, used: cpu=2,pods=9, limited: cpu=2,pods=9", None),
+        (403, "exceeded quota: q, requested: memory=3Gi, used: memory=0, limited: memory=2048Mi", 0),
+        (409, 'Operation cannot be fulfilled on resourcequotas "q": the object has been modified', None),
+        (500, "failed calling webhook", None),
+        (400, 'admission webhook "policy" denied the request', 0),
+    ],
+)
+def test_a_refusal_is_waited_out_only_if_it_can_pass(status, message, patience):
+    error = ApiException(status=status, body=json.dumps({"message": message}))
+    assert message in why_refused(error).cause
+    assert why_refused(error).patience == patience
+
+
+def test_an_eviction_is_named_rather_than_the_signal_that_it_came_as():
+    evicted = pod(
+        {"terminated": {"exitCode": 137}}, phase="Failed", reason="Evicted", message="The node is low on disk"
+    )
+    assert why_died(evicted, "x") == "Kubernetes stopped the pod (Evicted): The node is low on disk"
+
+
+def test_a_container_without_a_limit_that_runs_out_of_memory_is_told_what_to_set():
+    cause = why_died(pod({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}), "`memory`")
+    assert "no memory limit" in cause
+    assert "`memory`" in cause
+
+
+def test_a_sidecar_that_is_killed_at_the_end_is_no_failure():
+    assert why_died(pod({"terminated": {"exitCode": 0}}, sidecar={"terminated": {"exitCode": 137}}), "x") is None
+
+
+def test_the_executor_can_import_it_without_airflow():
+    code = "import sys, podyard.operators.diagnosis, podyard.operators.orphans; sys.exit('airflow' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

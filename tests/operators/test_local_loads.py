@@ -1,0 +1,149 @@
+"""Loaders as `podyard run` runs them, between real servers."""
+
+import json
+from decimal import Decimal
+from urllib.parse import urlsplit
+
+import pyarrow.dataset
+import pytest
+from airflow.sdk import DAG, Asset, AssetAlias
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+
+from podyard.operators import CsvLoader, EmailLoader, LookBack, PodOperator, RestLoader, SmbLoader, Var
+from tests.operators.running import Try
+from tests.servers import dovecot, postgres, rest, samba
+from tests.servers.running import free_port
+
+INTO = {"task_id": "load", "table": "sales", "destination_conn_id": "warehouse"}
+CSV = "id;amount\n007;1,50\n008;2,25\n"
+ROWS = [("007", Decimal("1.50")), ("008", Decimal("2.25"))]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with postgres.serve(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    def connect(name, conn_type, **fields):
+        monkeypatch.setenv(f"AIRFLOW_CONN_{name.upper()}", json.dumps({"conn_type": conn_type, **fields}))
+
+    return connect
+
+
+@pytest.fixture
+def rows(server, monkeypatch):
+    url = server.database()
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", url)
+    return lambda table="sales": postgres.query(url, f"SELECT id, amount FROM {table} ORDER BY id")
+
+
+@pytest.fixture(autouse=True)
+def dag(tmp_path, monkeypatch):
+    monkeypatch.setenv("PODYARD_LOCAL", "1")
+    (tmp_path / "2026-01-20.csv").write_text(CSV)
+    with DAG("shop") as dag:
+        dag.fileloc = str(tmp_path / "dag.py")
+        yield dag
+
+
+def test_a_retry_replaces_its_rows_and_a_new_run_says_that_nothing_is_new(rows):
+    load = CsvLoader(path="{{ ds }}.csv", **INTO)
+    first = Try(load)
+    result = first.run()
+    assert (result["rows"], result["files"], result["asset"]) == (2, 1, "warehouse/sales")
+    assert first.context["outlet_events"][Asset("warehouse/sales")].extra == {"status": "loaded", "rows": 2, "files": 1}
+    assert Try(load, first.run_id, number=2).run()["rows"] == 2
+    later = Try(load)
+    assert later.run()["status"] == "already_loaded"
+    assert "Nothing new for warehouse/sales" in later.log.text
+    assert rows() == ROWS
+
+
+def test_a_templated_destination_is_announced_under_its_rendered_name(tmp_path):
+    attempt = Try(CsvLoader(task_id="load", path="*.csv", destination=f"{tmp_path}/lake/{{{{ ds }}}}"))
+    attempt.run()
+    (event,) = attempt.context["outlet_events"][AssetAlias("podyard-loads")].asset_alias_events
+    assert event.dest_asset_key.name == f"{tmp_path}/lake/2026-01-20"
+    assert pyarrow.dataset.dataset(event.dest_asset_key.name).count_rows() == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "database", "error", "words"),
+    [
+        ({"columns": {"amount": "integer"}}, {}, AirflowFailException, "amount"),
+        ({"encoding": "{{ 'klingon' }}"}, {}, AirflowFailException, "Wrong options: encoding"),
+        ({}, {"password": "a-wrong-password"}, AirflowFailException, "password authentication failed"),
+        ({}, {"port": "closed"}, AirflowException, "refused"),
+        ({"path": "*.xlsx"}, {}, AirflowException, "if_no_input"),
+        ({"path": "*.xlsx", "if_no_input": "skip"}, {}, AirflowSkipException, "no input"),
+    ],
+)
+def test_only_what_may_pass_is_retried(server, connect, arguments, database, error, words):
+    fields = {"host": server.host, "port": server.port, "login": server.user, "password": server.password} | database
+    fields["port"] = free_port(server.host) if fields["port"] == "closed" else fields["port"]
+    connect("warehouse", "postgres", schema="postgres", **fields)
+    attempt = Try(CsvLoader(**{"path": "*.csv"} | INTO | arguments))
+    with pytest.raises(error, match=words) as failure:
+        attempt.run()
+    assert failure.type is error
+    assert fields["password"] not in attempt.log.text + str(failure.value)
+
+
+def test_shares_of_a_split_load_add_up_to_the_whole(dag, rows, tmp_path):
+    for number in range(5):
+        (tmp_path / f"{number}.part.csv").write_text(f"id;amount\n00{number};1,50\n")
+    CsvLoader.split(2, path="*.part.csv", **INTO)
+    shares = [dag.get_task("load.share").unmap({"shard": {"index": index, "count": 2}}) for index in range(2)]
+    total = dag.get_task("load.total")
+    total.results = [Try(share, "run", map_index=index).run() for index, share in enumerate(shares)]
+    assert Try(total).run()["rows"] == len(rows()) == 5
+
+
+def test_an_api_is_asked_for_what_the_conf_the_variable_and_the_interval_say(rows, connect, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_SHOP", '{"dateFrom": "2d", "shop": "Bodø"}')
+    query = {"from": LookBack(Var("date_from", "7d"), "%d.%m.%Y"), "shop": Var("shop"), "unset": Var("unset")}
+    with rest.answering(lambda _: '[{"id": "007", "amount": 1.50}]') as api:
+        connect("api", "http", host=api.url, password="a-bearer-token")
+        for day, conf in [("2026-01-20", {}), ("2026-01-20", {}), ("2026-01-21", {"shop": "Nîmes"})]:
+            load = RestLoader(conn_id="api", endpoint="sales", query=query, **INTO | {"dag": DAG("shop")})
+            Try(load, day=day, conf=conf).run()
+    assert [request.query for request in api.requests] == [
+        {"from": "19.01.2026", "shop": "Bodø"},
+        {"from": "20.01.2026", "shop": "Nîmes"},
+    ]
+    assert api.requests[0].headers["Authorization"] == "Bearer a-bearer-token"
+    assert len(rows()) == 2
+
+
+def test_a_file_is_downloaded_with_its_connections_login(rows, connect):
+    with rest.answering(lambda _: CSV) as web:
+        connect("web", "http", host="127.0.0.1", port=urlsplit(web.url).port, login="me", password="a-password")
+        Try(CsvLoader(conn_id="web", path=f"{web.url}/sales.csv", **INTO)).run()
+    assert web.requests[0].headers["Authorization"].startswith("Basic ")
+    assert rows() == ROWS
+
+
+def test_a_share_is_read_by_a_samba_connection(rows, connect, tmp_path):
+    with samba.serve(tmp_path) as share:
+        (share.files / "sales.csv").write_text(CSV)
+        login = {"login": f"{share.domain}\\{share.username}", "password": share.password}
+        connect("files", "samba", host=share.host, port=share.port, schema=share.share, **login)
+        Try(SmbLoader(conn_id="files", path="*.csv", settle_seconds=0, **INTO)).run()
+    assert rows() == ROWS
+
+
+def test_a_mailbox_is_read_by_an_imap_connection(rows, connect, tmp_path):
+    (tmp_path / "1.eml").write_bytes(dovecot.mail([("sales.csv", CSV.encode())]).as_bytes())
+    with dovecot.serve(tmp_path) as box:
+        login = {"login": box.username, "password": box.password}
+        connect("mail", "imap", host=box.host, port=box.port, extra={"ca": box.ca.read_text()}, **login)
+        Try(EmailLoader(conn_id="mail", since="7d", **INTO), day="2022-01-20").run()
+    assert rows() == ROWS
+
+
+def test_a_pod_is_not_sent_to_whichever_cluster_the_laptop_points_at():
+    with pytest.raises(AirflowFailException, match="cluster_context"):
+        Try(PodOperator(task_id="pod", image="app")).run()
