@@ -10,9 +10,9 @@ from podyard.loaders import engine
 
 _forks = multiprocessing.get_context("forkserver")
 _DESTINATIONS = "podyard.loaders.destinations"
-_forks.set_forkserver_preload(
-    [__name__, "tests.loaders.targets", "pyarrow.compute", f"{_DESTINATIONS}.parquet", f"{_DESTINATIONS}.postgres"]
-)
+_OURS = ("destinations.parquet", "destinations.postgres", "formats.delimited", "sources.local")
+# A child imports pytest as its main module, and pyarrow imports pandas where it finds it.
+_forks.set_forkserver_preload([__name__, "pytest", "pandas", *(f"podyard.loaders.{name}" for name in _OURS)])
 
 
 def run_killed(spec, line, delay=0):

@@ -131,9 +131,9 @@ class Parquet(Destination):
 
     def _read_part(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         try:
-            file = pq.ParquetFile(self._store.filesystem.open_input_file(self._store.path(name)))
-            for group in range(file.num_row_groups):
-                yield file.read_row_group(group, columns)
+            with self._store.open(name) as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
+                for group in range(file.num_row_groups):
+                    yield file.read_row_group(group, columns, use_threads=False)
         except OSError:
             if name not in self._commits.head().parts:
                 raise Conflict from None

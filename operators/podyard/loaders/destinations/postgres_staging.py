@@ -55,10 +55,14 @@ class StagedRows:
             if column.second_digits is not None:
                 self._refuse_rounding(name, column)
             if column.cast:
-                self._session.execute(
-                    f"ALTER TABLE {_STAGED} ALTER {name} TYPE {column.cast} USING {name}::{column.cast}"
-                )
+                self._convert(name, column)
         return has_rows
+
+    def _convert(self, name: str, column: Column) -> None:
+        try:
+            self._session.execute(f"ALTER TABLE {_STAGED} ALTER {name} TYPE {column.cast} USING {name}::{column.cast}")
+        except TerminalError as error:
+            raise TerminalError(f"column {column.field.name!r}: {error}") from None
 
     def _refuse_rounding(self, name: str, column: Column) -> None:
         kind = f"{sql_type(column.field.type)}({column.second_digits})"

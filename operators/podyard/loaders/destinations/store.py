@@ -3,9 +3,13 @@
 import os
 import random
 import secrets
+import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
@@ -20,25 +24,33 @@ class Store:
     """A folder in a bucket. An object appears whole or not at all, and a listing sees every finished write."""
 
     def __init__(self, filesystem: fs.FileSystem, root: str) -> None:
-        self.filesystem = filesystem
+        self._filesystem = filesystem
         self._root = root
 
     def path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
 
     def entries(self, folder: str) -> dict[str, fs.FileInfo]:
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
+        found = self._filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
         return {info.base_name: info for info in found}
 
     def exists(self, name: str) -> bool:
-        return bool(self.filesystem.get_file_info(self.path(name)).is_file)
+        return bool(self._filesystem.get_file_info(self.path(name)).is_file)
 
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
+        with self._filesystem.open_input_stream(self.path(name), compression=None) as stream:
             return bytes(stream.read())
 
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        """A local copy: one request, where seeking about in the object would make many."""
+        with TemporaryFile() as copy:
+            with self._filesystem.open_input_stream(self.path(name), compression=None) as stream:
+                shutil.copyfileobj(stream, copy, 8 * 2**20)
+            yield copy
+
     def create(self, name: str) -> pa.NativeFile:
-        return self.filesystem.open_output_stream(self.path(name), compression=None)
+        return self._filesystem.open_output_stream(self.path(name), compression=None)
 
     def write(self, name: str, content: bytes) -> None:
         with self.create(name) as stream:
@@ -49,11 +61,11 @@ class Store:
         """Make a closed file outlast a power cut."""
 
     def move(self, name: str, target: str) -> None:
-        self.filesystem.move(self.path(name), self.path(target))
+        self._filesystem.move(self.path(name), self.path(target))
 
     def delete(self, name: str) -> None:
         try:
-            self.filesystem.delete_file(self.path(name))
+            self._filesystem.delete_file(self.path(name))
         except OSError:
             if self.exists(name):
                 raise
@@ -97,6 +109,11 @@ class Store:
 
 
 class DiskStore(Store):
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        with Path(self.path(name)).open("rb") as file:
+            yield file
+
     def create(self, name: str) -> pa.NativeFile:
         Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
         return super().create(name)
