@@ -148,6 +148,12 @@ secrets:
   # How long a look-up waits for a store that is sealed, down or busy.
   retrySeconds: 20
 
+login: {}
+
+monitoring: {}
+
+retention: {}
+
 database:
   # A Secret with your own PostgreSQL's URL. Empty: the chart runs one.
   existingSecret: ''
@@ -168,6 +174,8 @@ hub:
     # Empty: the cluster's default.
     storageClass: ''
 
+backups: {}
+
 airflow:
   # Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here.
   config: {}
@@ -185,7 +193,7 @@ resources:
   postgres: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 256Mi}}
   setup: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
 
-# The one escape hatch: part of a pod template, merged into the pods of `all`, `task` (runners too) or one component.
+# The one escape hatch: part of a pod template, merged into `all` pods, `task` pods (runners too) or a component's.
 # Maps merge, list items with one name merge, and other items are added. The main container is `base`:
 # `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`
 patches: {}

@@ -5,6 +5,7 @@ teams:
     triggerer: true
   - name: analytics
     pools: {warehouse: 2}
+    labels: {cost: c-7}
 
 # dags/ with tests/cluster/dags/ on top, so that a changed DAG needs a push and no image.
 dags:
@@ -17,3 +18,11 @@ airflow:
   config:
     # A push is parsed at once whatever this says; parsing again and again would only take the tests' CPU.
     dag_processor: {min_file_process_interval: 600}
+
+tasks:
+  sizes:
+    tested: {requests: {cpu: 15m, memory: 200Mi}, limits: {memory: 900Mi}}
+
+policies:
+  # `.invalid` never resolves: for the tests of an image that cannot be pulled.
+  allowedRegistries: [registry.invalid]

@@ -24,6 +24,8 @@ controlPlane:
     refresh_interval: 3
     bundle_refresh_check_interval: 3
     print_stats_interval: 0
+    # The bundle removes its own old versions; Airflow's cleaner could take the current one.
+    stale_bundle_cleanup_interval: 0
   scheduler:
     scheduler_idle_sleep_time: 0.25
 

@@ -6,7 +6,8 @@ Called with (list $ component part…).
 {{- $root := first . }}
 {{- $component := index . 1 }}
 {{- $pod := include "podyard.basePod" (list $root $component) | fromYaml }}
-{{- range slice . 2 }}
+{{- $features := list (include "podyard.loginPart" (list $root $component)) (include "podyard.monitoringPart" (list $root $component)) }}
+{{- range concat (slice . 2) $features }}
   {{- $part := fromYaml . }}
   {{- with $part.Error }}{{ fail . }}{{ end }}
   {{- include "podyard.patch" (list $pod $part) }}

@@ -4,6 +4,8 @@ from fastapi import FastAPI
 
 from podyard.delivery import routes as dag_routes
 from podyard.hub import log_routes
+from podyard.monitoring import routes as monitoring_routes
+from podyard.operations import routes as retention_routes
 
 logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 logging.getLogger("podyard").setLevel(logging.INFO)
@@ -11,6 +13,8 @@ logging.getLogger("podyard").setLevel(logging.INFO)
 app = FastAPI(openapi_url=None)
 app.include_router(log_routes.router)
 app.include_router(dag_routes.router)
+app.include_router(monitoring_routes.router)
+app.include_router(retention_routes.router)
 
 
 @app.get("/health")

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from podyard.settings import SharedValues
 from podyard.settings.base import Section
+from podyard.settings.operations import Backups
 from podyard.settings.tasks import Resources, asks
 
 Component = Literal["api", "scheduler", "dag-processor", "triggerer", "runner", "hub", "postgres", "setup"]
@@ -40,6 +41,7 @@ class Values(SharedValues):
     keys_secret: str = ""
     """The Secret with the Fernet key, signing keys and passwords. Missing ones are made. Empty: `<release>-keys`."""
     hub: Hub = Field(default_factory=Hub)
+    backups: Backups = Field(default_factory=Backups)
     airflow: Airflow = Field(default_factory=Airflow)
     replicas: dict[Literal["api", "scheduler"], int] = {"api": 1, "scheduler": 1}
     resources: dict[Component, Resources] = {
@@ -54,7 +56,7 @@ class Values(SharedValues):
     }
     """No CPU limits: throttling leaves cores idle, and only makes tasks late."""
     patches: dict[Literal["all", "task"] | Component, dict[str, Any]] = Field(default_factory=dict)
-    """The one escape hatch: part of a pod template, merged into the pods of `all`, `task` (runners too) or one component.
+    """The one escape hatch: part of a pod template, merged into `all` pods, `task` pods (runners too) or a component's.
 
     Maps merge, list items with one name merge, and other items are added. The main container is `base`:
     `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`

@@ -1,0 +1,4 @@
+{{/* Merged into every pod: (list $ component). */}}
+{{- define "podyard.monitoringPart" -}}
+{}
+{{- end }}

@@ -1,0 +1,5 @@
+from airflow.plugins_manager import AirflowPlugin
+
+
+class MonitoringPlugin(AirflowPlugin):
+    name = "podyard_monitoring"

@@ -1,0 +1,1 @@
+"""Running an install for years: retention, backups, key rotation and diagnosis."""

@@ -1,0 +1,5 @@
+from podyard.settings.base import Section
+
+
+class Login(Section):
+    pass

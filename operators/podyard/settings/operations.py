@@ -1,0 +1,9 @@
+from podyard.settings.base import Section
+
+
+class Retention(Section):
+    pass
+
+
+class Backups(Section):
+    pass

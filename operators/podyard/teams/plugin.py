@@ -1,0 +1,5 @@
+from airflow.plugins_manager import AirflowPlugin
+
+
+class TeamsPlugin(AirflowPlugin):
+    name = "podyard_teams"

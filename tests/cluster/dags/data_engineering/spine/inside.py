@@ -1,0 +1,57 @@
+"""What a task can see and do from inside its pod."""
+
+import os
+import time
+from pathlib import Path
+
+from airflow.sdk import DAG, Variable, task
+
+with DAG("spine_inside"):
+
+    @task
+    def look_around():
+        import httpx
+
+        from podyard import kube, settings
+        from podyard.hub import client
+
+        install, kubernetes, hub = settings.current(), kube.connect(), client.connect()
+        control = f"/api/v1/namespaces/{install.namespace}"
+        own = f"/api/v1/namespaces/{install.team_namespace('data_engineering')}"
+        other = f"/api/v1/namespaces/{install.team_namespace('analytics')}"
+        pod = {"metadata": {"name": "x"}, "spec": {"containers": [{"name": "x", "image": "x"}]}}
+        api_token = kube.TokenFile(kube.SERVICE_ACCOUNT / "token")
+        mounted = [
+            path for root in ("/etc/podyard", "/run/secrets") for path in Path(root).rglob("*") if path.is_file()
+        ]
+        return {
+            "environment": dict(os.environ),
+            "mounted": sorted({path.name for path in mounted}),
+            "pod": kubernetes.get(f"{own}/pods/{os.uname().nodename}").json()["spec"] | {"containers": None},
+            "root_is_read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+            "replies": {
+                "read the keys": kubernetes.get(f"{control}/secrets/{install.release}-keys").status_code,
+                "list its own secrets": kubernetes.get(f"{own}/secrets").status_code,
+                "list the control plane's pods": kubernetes.get(f"{control}/pods").status_code,
+                "make a pod in the control plane": kubernetes.post(f"{control}/pods?dryRun=All", json=pod).status_code,
+                "make a pod for another team": kubernetes.post(f"{other}/pods?dryRun=All", json=pod).status_code,
+                "make an unhardened pod": kubernetes.post(f"{own}/pods?dryRun=All", json=pod).status_code,
+                "read another team's log": hub.get("/logs/analytics", params={"path": "x"}).status_code,
+                "show the hub a wrong token": hub.get("/logs/analytics?path=x", auth=api_token).status_code,
+                "show the hub no token": hub.get("/logs/analytics?path=x", auth=httpx.Auth()).status_code,
+            },
+        }
+
+    look_around()
+
+with DAG("spine_logs"):
+
+    @task
+    def talk(run_id):
+        print("written at the start: Привет <b>not bold</b>")
+        deadline = time.monotonic() + 400
+        while Variable.get("spine_logs_may_end", default="") != run_id and time.monotonic() < deadline:
+            time.sleep(2)
+        print("written at the end")
+
+    talk()

@@ -1,0 +1,72 @@
+"""The install as a whole: what pods hold, and how logs reach the UI."""
+
+import json
+import re
+
+import pytest
+
+from tests.stack.shell import ROOT, wait_for
+
+ENFORCE = "pod-security.kubernetes.io/enforce"
+
+
+@pytest.fixture(scope="module")
+def inside(stack):
+    return stack.run_dag("spine_inside").xcom("look_around")
+
+
+def test_a_python_task_runs_in_a_pod_of_its_own_with_its_teams_account(inside):
+    assert inside["environment"]["HOSTNAME"].startswith("spine-inside-look-around")
+    assert inside["environment"]["PODYARD_TEAM"] == "data_engineering"
+    assert inside["pod"]["serviceAccountName"] == "podyard-task"
+    assert inside["root_is_read_only"]
+
+
+def test_a_task_holds_no_key_and_not_the_databases_address(stack, inside):
+    everything = json.dumps(inside)
+    assert not [name for name, key in stack.keys.items() if key in everything]
+    assert "podyard-postgres." not in everything
+    assert not [volume for volume in inside["pod"]["volumes"] if "secret" in volume]
+    assert inside["mounted"] == ["ca.crt", "hub", "namespace", "token", "vault"]
+
+
+def test_a_task_is_refused_all_that_is_not_its_teams(inside):
+    assert inside["replies"] == {
+        "read the keys": 403,
+        "list its own secrets": 403,
+        "list the control plane's pods": 403,
+        "make a pod in the control plane": 403,
+        "make a pod for another team": 403,
+        "make an unhardened pod": 403,
+        "read another team's log": 403,
+        "show the hub a wrong token": 401,
+        "show the hub no token": 401,
+    }
+
+
+def test_every_namespace_of_the_release_enforces_the_restricted_level(stack):
+    for name in (stack.namespace, *map(stack.team_namespace, stack.teams)):
+        assert stack.core.read_namespace(name).metadata.labels[ENFORCE] == "restricted"
+
+
+def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_gone(stack, page):
+    run = stack.start_dag("spine_logs")
+    run.wait_for_task("talk", "running")
+    wait_for("the first line", lambda: "written at the start" in run.log("talk"), 120, interval=1)
+    page.goto(run.path.replace("/dagRuns/", "/runs/") + "/tasks/talk")
+    page.get_by_text("written at the start: Привет <b>not bold</b>").wait_for()
+    assert run.states() == {"talk": "running"}
+
+    stack.put_secret("variables/data_engineering/spine_logs_may_end", value=run.run_id)
+    run.wait()
+    namespace = stack.team_namespace("data_engineering")
+    wait_for(
+        "the pod to go",
+        lambda: not stack.core.list_namespaced_pod(namespace, label_selector="dag_id=spine_logs").items,
+        120,
+        interval=1,
+    )
+    page.reload()
+    page.get_by_text("written at the end").wait_for()
+    page.screenshot(path=ROOT / ".stack" / "task-log.png")
+    assert re.findall(r"written at the \w+", run.log("talk")) == ["written at the start", "written at the end"]
