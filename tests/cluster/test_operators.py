@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import signal
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -16,74 +15,28 @@ from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCal
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from kubernetes import client as k8s
 
-from podyard import settings
-from podyard.operators import FromConnection, PodOperator, orphans
+from podyard.operators import FromConnection, orphans
 from podyard.operators.handover import Handover
-from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 from tests.operators.cable import Cable
 from tests.operators.running import Try
+from tests.operators.yard import PASSWORD, open_yard
 from tests.stack.shell import wait_for
 
-PASSWORD = 'p@ss/"wo\\rd\nпароль $(HOME)'
 WAIT_FOR_A_SIGNAL = "trap 'exit 0' TERM; echo ready; sleep 200 & wait"
-
-
-class Yard:
-    def __init__(self, stack):
-        self.stack, self.core = stack, stack.core
-        self.namespace = f"operators-{uuid.uuid4().hex[:6]}"
-
-    def task(self, script="true", **arguments):
-        cluster = self.stack.cluster
-        defaults = {
-            "task_id": "work",
-            "image": self.stack.images["loader"],
-            "cmds": ["sh", "-c", script],
-            "config_file": cluster.kubeconfig and str(cluster.kubeconfig),
-            "cluster_context": cluster.context,
-            "cpu": "1m",
-            "memory": "32Mi",
-        }
-        return PodOperator(**defaults | arguments)
-
-    def pods(self, attempt):
-        return self.core.list_namespaced_pod(self.namespace, label_selector=f"run_id={attempt.run_id}").items
-
-    def await_running(self, attempt):
-        def running():
-            return next((pod for pod in self.pods(attempt) if pod.status.phase == "Running"), None)
-
-        return wait_for("the pod to run", running, 120)
-
-    def await_gone(self, attempt):
-        wait_for("the pod to go", lambda: not self.pods(attempt), 120)
-
-    def secrets_of(self, pod):
-        secrets = self.core.list_namespaced_secret(self.namespace).items
-        return [s for s in secrets if any(owner.uid == pod.metadata.uid for owner in s.metadata.owner_references or [])]
 
 
 @pytest.fixture(scope="module")
 def yard(stack):
-    yard = Yard(stack)
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    stack.core.create_namespace({"metadata": {"name": yard.namespace, "labels": labels}})
-    stack.core.create_namespaced_service_account(yard.namespace, {"metadata": {"name": TASK_SERVICE_ACCOUNT}})
-    install = {"teams": [{"name": "tests", "namespace": yard.namespace}], "images": {"overrides": stack.images}}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PODYARD_SETTINGS", json.dumps(install))
-        patch.setenv("PODYARD_TEAM", "tests")
-        patch.setenv("AIRFLOW_CONN_BANK", json.dumps({"conn_type": "ftp", "host": "bank", "password": PASSWORD}))
-        settings.current.cache_clear()
+    with open_yard(stack) as yard:
         yield yard
-    settings.current.cache_clear()
-    stack.core.delete_namespace(yard.namespace)
 
 
 @pytest.fixture(scope="module")
 def pool():
-    with ThreadPoolExecutor(16) as pool:
-        yield pool
+    pool = ThreadPoolExecutor(16)
+    yield pool
+    # What a failed test has left waiting ends when its namespace goes.
+    pool.shutdown(wait=False)
 
 
 @pytest.fixture(scope="module", autouse=True)

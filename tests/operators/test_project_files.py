@@ -35,3 +35,9 @@ def test_more_than_a_secret_can_carry_is_refused_with_the_limit(project):
     (project / "big.csv").write_bytes(b"x" * (MOST_BYTES + 1))
     with pytest.raises(ValueError, match="900,000 bytes: put the data in a bucket"):
         gathered(project, "big.csv")
+
+
+@pytest.mark.parametrize("pattern", ["../../../token", "data/../../../../dags/token", "*/../../../../token"])
+def test_a_path_cannot_lead_out_of_the_bundle(project, pattern):
+    with pytest.raises(ValueError, match="leads out of"):
+        gathered(project, pattern)

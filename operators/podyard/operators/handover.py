@@ -62,7 +62,10 @@ class FromConnection:
         value = getattr(connection, key) if key == self.part else connection.extra_dejson.get(key)
         if value is None:
             raise AirflowFailException(f"The connection {self.conn_id!r} has no {self.part}.")
-        return value if isinstance(value, str) else json.dumps(value)
+        text = value if isinstance(value, str) else json.dumps(value)
+        if key != self.part:
+            mask(text)
+        return text
 
 
 Reference = FromSecret | FromConnection

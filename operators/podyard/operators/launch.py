@@ -70,7 +70,7 @@ class Launcher:
         for pod in self._call(self.client.list_namespaced_pod, label_selector=",".join(selector)).items:
             if is_finished(pod) and CHECKED_LABEL in labels_of(pod):
                 continue
-            if reattach and not adopted and _is_sound(pod):
+            if reattach and not adopted and _is_sound(pod) and _work_of(pod) == _work_of(request):
                 self.log.info("Reattaching to pod %s of an earlier try.", name_of(pod))
                 self.label(pod, orphans.lease())
                 adopted = pod
@@ -194,3 +194,8 @@ def seconds_to_stop(pod: V1Pod) -> int:
 def _is_sound(pod: V1Pod) -> bool:
     gated = pod.spec and any(gate.name == GATE for gate in pod.spec.scheduling_gates or [])
     return not (gated or diagnosis.why_died(pod, "") or diagnosis.why_waiting(pod))
+
+
+def _work_of(pod: V1Pod) -> list[Any]:
+    """A cleared task may have been mended since."""
+    return [(each.image, each.command or [], each.args or []) for each in (pod.spec.containers if pod.spec else [])][:1]

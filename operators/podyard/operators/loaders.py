@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from airflow.sdk import Connection
 from airflow.sdk.exceptions import AirflowFailException
@@ -55,7 +56,12 @@ class CsvLoader(Loader):
         return None
 
     def place_source(self, source: Fields, context: "Context") -> dict[str, bytes]:
-        if source["kind"] != "file" or "://" in source["path"] or Path(source["path"]).is_absolute():
+        if source["kind"] != "file" or source["path"].lower().startswith(("s3://", "gs://")):
+            return {}
+        if source["path"].lower().startswith(("/", "file://")):
+            # A part of the path may come from a run's conf, and the pod holds the spec with its passwords.
+            if ".." in unquote(source["path"]).split("/"):
+                raise AirflowFailException(f"{source['path']}: an absolute path may not hold `..`")
             return {}
         dag = context["dag"]
         if runs_locally():

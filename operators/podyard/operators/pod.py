@@ -165,14 +165,14 @@ class PodOperator(KubernetesPodOperator):
         )
         scheduling = Patience(self.log, self.schedule_timeout_seconds, "schedule_timeout_seconds")
         # An earlier pod's secrets may have been rotated since, and this try could not mask them.
-        self.pod = launcher.take_over(request, reattach=self.reattach_on_restart and not handover)
+        self.pod = pod = launcher.take_over(request, reattach=self.reattach_on_restart and not handover)
         keep = False
         try:
-            if not self.pod:
-                self.pod = launcher.create(request, scheduling)
+            if not pod:
+                self.pod = pod = launcher.create(request, scheduling)
                 if handover:
-                    launcher.hand_over(self.pod, handover, scheduling)
-            finished = self._attend(launcher, self.pod, scheduling, context)
+                    launcher.hand_over(pod, handover, scheduling)
+            finished = self._attend(launcher, pod, scheduling, context)
             self._notify("on_pod_completion", context, pod=finished)
             self._notify("on_pod_teardown", context, pod=finished)
             return finished
@@ -181,7 +181,6 @@ class PodOperator(KubernetesPodOperator):
             keep = self.on_kill_action == OnKillAction.KEEP_POD and task.try_number <= task.max_tries
             raise
         finally:
-            pod = self.pod
             self._let_go(keep=keep or (self._told_to_stop and self.on_kill_action == OnKillAction.KEEP_POD))
             if pod and not keep:
                 self._notify("on_pod_cleanup", context, pod=pod)

@@ -31,7 +31,11 @@ def gather(pattern: str, dag_file: str, dag_file_in_bundle: str) -> tuple[str, d
     """
     here = Path(dag_file).parent
     there = Path("/dags", dag_file_in_bundle).parent
+    in_pod = os.path.normpath(there / pattern)
     root, segments = split(pattern)
+    # A part of the path may come from a run's conf, and the task's own pod holds tokens.
+    if os.path.normpath(Path(dag_file_in_bundle).parent / root).split("/")[0] == ".." or ".." in segments:
+        raise ValueError(f"{pattern} leads out of the folder of DAGs")
     found = _Folder().find(os.path.normpath(here / root), segments)
     if len(found) > MOST_FILES or sum(entry.size for entry in found) > MOST_BYTES:
         raise ValueError(
@@ -39,4 +43,4 @@ def gather(pattern: str, dag_file: str, dag_file_in_bundle: str) -> tuple[str, d
             f"{MOST_BYTES:,} bytes: put the data in a bucket, a share or a volume"
         )
     files = {os.path.normpath(there / os.path.relpath(e.path, here)): Path(e.path).read_bytes() for e in found}
-    return os.path.normpath(there / pattern), files
+    return in_pod, files

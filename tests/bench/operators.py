@@ -1,0 +1,107 @@
+"""What a loader adds to a parse, what PodOperator adds to a pod, and what a late Secret would cost without its gate."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+from kubernetes import client as k8s
+from kubernetes import watch
+
+from tests.stack import cluster as clusters
+from tests.stack.stack import Stack
+
+REPEATS = int(os.environ.get("REPEATS", 5))
+_PARSE = """
+import time
+def lap(since=[0]):
+    print(time.process_time() - since[0])
+    since[0] = time.process_time()
+from airflow.sdk import DAG
+lap()
+import airflow.providers.cncf.kubernetes.operators.pod
+lap()
+from podyard.operators import CsvLoader
+lap()
+for count in (1, 100):
+    for number in range(count):
+        CsvLoader(task_id=f"load_{number}", path="a.csv", table="t", destination_conn_id="db")
+    lap()
+"""
+_PARSE_STEPS = (
+    "Import Airflow's SDK",
+    "Import KubernetesPodOperator",
+    "Import CsvLoader",
+    "The first CsvLoader",
+    "100 more",
+)
+
+
+def parse_seconds():
+    runs = [subprocess.check_output([sys.executable, "-c", _PARSE], text=True, timeout=300) for _ in range(REPEATS)]
+    laps = zip(*(map(float, run.split()[-len(_PARSE_STEPS) :]) for run in runs), strict=True)
+    return dict(zip(_PARSE_STEPS, map(statistics.median, laps), strict=True))
+
+
+def bare_pod(yard, handover=None, late_by=0.0):
+    """A pod that is created and watched and nothing else. Its Secret, if any, comes `late_by` seconds after it."""
+    pod = yard.task().build_pod_request_obj()
+    if handover:
+        handover.attach(pod.spec, pod.spec.containers[0])
+        pod.spec.scheduling_gates = None
+    began = time.monotonic()
+    made = yard.core.create_namespaced_pod(yard.namespace, pod).metadata
+    if handover:
+        time.sleep(late_by)
+        yard.core.create_namespaced_secret(yard.namespace, handover.secret(made.name, made.uid))
+    selector = {"field_selector": f"metadata.name={made.name}", "timeout_seconds": 120}
+    for change in watch.Watch().stream(yard.core.list_namespaced_pod, yard.namespace, **selector):
+        if any(status.state.terminated for status in change["object"].status.container_statuses or []):
+            break
+    seconds = time.monotonic() - began
+    yard.core.delete_namespaced_pod(made.name, yard.namespace, body=k8s.V1DeleteOptions())
+    return seconds
+
+
+def pod_seconds(yard):
+    from podyard.operators import FromConnection
+    from podyard.operators.handover import Handover
+    from tests.operators.running import Try
+
+    def operator(script="true", **arguments):
+        attempt, began = Try(yard.task(script, **arguments)), time.monotonic()
+        attempt.run()
+        return time.monotonic() - began
+
+    secret = FromConnection("bank", "password")
+    shapes = {
+        "A bare pod": lambda: bare_pod(yard),
+        "PodOperator": operator,
+        "PodOperator, a secret variable and file": lambda: operator(
+            secret_env={"A": secret}, secret_files={"/a": secret}
+        ),
+        "PodOperator, 100,000 lines": lambda: operator("seq 100000"),
+        "No gate, a variable's Secret 1 s late": lambda: bare_pod(yard, Handover(env={"A": b"x"}), 1),
+        "No gate, a file's Secret 1 s late": lambda: bare_pod(yard, Handover(files={"/a": b"x"}), 1),
+    }
+    for name, run in shapes.items():
+        began = time.process_time()
+        wall = statistics.median(run() for _ in range(REPEATS))
+        yield name, wall, (time.process_time() - began) / REPEATS
+
+
+def main():
+    from tests.operators.yard import open_yard
+
+    print("| In a parse | CPU seconds |\n|---|---|")
+    for step, seconds in parse_seconds().items():
+        print(f"| {step} | {seconds:.3f} |")
+    print("\n| One pod | Wall seconds | The launcher's CPU seconds |\n|---|---|---|")
+    with open_yard(Stack(clusters.chosen())) as yard:
+        for name, wall, cpu in pod_seconds(yard):
+            print(f"| {name} | {wall:.2f} | {cpu:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""A team of its own on the cluster, for pods that this process launches."""
+
+import json
+import uuid
+from contextlib import contextmanager
+
+import pytest
+
+from podyard import settings
+from podyard.operators import PodOperator
+from podyard.settings.teams import TASK_SERVICE_ACCOUNT
+from tests.stack.shell import wait_for
+
+PASSWORD = 'p@ss/"wo\\rd\nпароль $(HOME)'
+
+
+class Yard:
+    def __init__(self, stack):
+        self.stack, self.core, self.images = stack, stack.core, stack.images
+        self.namespace = f"operators-{uuid.uuid4().hex[:6]}"
+
+    def task(self, script="true", **arguments):
+        cluster = self.stack.cluster
+        defaults = {
+            "task_id": "work",
+            "image": self.images["loader"],
+            "cmds": ["sh", "-c", script],
+            "config_file": cluster.kubeconfig and str(cluster.kubeconfig),
+            "cluster_context": cluster.context,
+            "cpu": "1m",
+            "memory": "32Mi",
+        }
+        return PodOperator(**defaults | arguments)
+
+    def pods(self, attempt):
+        return self.core.list_namespaced_pod(self.namespace, label_selector=f"run_id={attempt.run_id}").items
+
+    def await_running(self, attempt):
+        def running():
+            return next((pod for pod in self.pods(attempt) if pod.status.phase == "Running"), None)
+
+        return wait_for("the pod to run", running, 120)
+
+    def await_gone(self, attempt):
+        wait_for("the pod to go", lambda: not self.pods(attempt), 120)
+
+    def secrets_of(self, pod):
+        secrets = self.core.list_namespaced_secret(self.namespace).items
+        return [s for s in secrets if any(owner.uid == pod.metadata.uid for owner in s.metadata.owner_references or [])]
+
+
+@contextmanager
+def open_yard(stack):
+    yard = Yard(stack)
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    stack.core.create_namespace({"metadata": {"name": yard.namespace, "labels": labels}})
+    stack.core.create_namespaced_service_account(yard.namespace, {"metadata": {"name": TASK_SERVICE_ACCOUNT}})
+    install = {"teams": [{"name": "tests", "namespace": yard.namespace}], "images": {"overrides": yard.images}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PODYARD_SETTINGS", json.dumps(install))
+        patch.setenv("PODYARD_TEAM", "tests")
+        patch.setenv("AIRFLOW_CONN_BANK", json.dumps({"conn_type": "ftp", "host": "bank", "password": PASSWORD}))
+        settings.current.cache_clear()
+        try:
+            yield yard
+        finally:
+            settings.current.cache_clear()
+            stack.core.delete_namespace(yard.namespace)
