@@ -51,3 +51,47 @@ def test_shaping_twice_changes_nothing_more():
 def test_an_override_of_place_identity_or_command_is_refused(config, named):
     with pytest.raises(OverrideRefused, match=named):
         check_executor_config(config)
+
+
+def shaped(pod, **values):
+    shape(pod, "sales", Settings.model_validate({"teams": [{"name": "sales", "labels": {"cost": "7"}}]} | values))
+    return pod
+
+
+def test_a_size_brings_its_resources_nodes_and_tolerations_once():
+    pod = pod_with(image="x")
+    pod.metadata.labels = {"podyard/size": "gpu", "cost": "someone else's"}
+    sizes = {"small": {}, "gpu": INSTALL.tasks.sizes["gpu"].model_dump() | {"node_selector": {"pool": "gpu"}}}
+    shaped(shaped(pod, tasks={"sizes": sizes}), tasks={"sizes": sizes})
+    assert pod.spec.containers[0].resources.limits == {"memory": "8Gi", "nvidia.com/gpu": "1"}
+    assert pod.spec.node_selector == {"pool": "gpu"}
+    assert [toleration.key for toleration in pod.spec.tolerations] == ["nvidia.com/gpu"]
+    assert pod.metadata.labels["cost"] == "7"
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"),
+    [
+        ({"requests": {"memory": "6Gi"}}, ("6Gi", "6Gi")),
+        ({"requests": {"memory": "1Gi"}}, ("1Gi", "2Gi")),
+        ({"limits": {"memory": "64Mi"}}, (None, "64Mi")),
+    ],
+)
+def test_an_authors_own_memory_never_meets_a_default_that_contradicts_it(asked, given):
+    resources = shaped(pod_with(image="x", resources=k8s.V1ResourceRequirements(**asked))).spec.containers[0].resources
+    assert (resources.requests.get("memory"), resources.limits["memory"]) == given
+
+
+def test_configured_containers_are_added_once_hardened_and_a_sidecar_is_of_the_kind_that_ends():
+    tasks = {"initContainers": [{"name": "first", "image": "a"}], "sidecars": [{"name": "proxy", "image": "b"}]}
+    added = shaped(shaped(pod_with(image="x"), tasks=tasks), tasks=tasks).spec.init_containers
+    assert [(each.name, each.restart_policy) for each in added] == [("first", None), ("proxy", "Always")]
+    assert all(each.security_context.allow_privilege_escalation is False for each in added)
+
+
+@pytest.mark.parametrize("image", ["python:3", "registry.example/database/x", "registry.example.evil/data/x"])
+def test_an_image_from_elsewhere_is_refused_with_the_allowed_places(image):
+    policies = {"allowedRegistries": ["registry.example/data"]}
+    shaped(pod_with(image="registry.example/data/tool:1"), policies=policies)
+    with pytest.raises(ValueError, match=r"policies.allowedRegistries.*registry.example/data/"):
+        shaped(pod_with(image=image), policies=policies)
