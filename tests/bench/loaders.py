@@ -3,6 +3,7 @@
 `python -m tests.bench.loaders ROWS` tries it at a smaller size.
 """
 
+import compileall
 import csv
 import json
 import os
@@ -178,6 +179,8 @@ def by_format(run, rows):
 
 
 def main(rows=2_000_000):
+    # As when installed, and as the peers are.
+    compileall.compile_dir(Path(__file__).parents[2] / "operators", quiet=1)
     with TemporaryDirectory() as name, postgres.serve(Path(name), durable=True) as server:
         run = Runner(Path(name), server)
         beside_peers(run, rows)

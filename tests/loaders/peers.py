@@ -75,4 +75,6 @@ def dlt_rest(source, destination):
 
 
 if __name__ == "__main__":
+    # dlt imports Airflow where it finds it, which would add seconds that are not its own.
+    sys.modules["airflow"] = None
     globals()[sys.argv[1]](*sys.argv[2:])

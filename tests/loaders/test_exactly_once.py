@@ -196,8 +196,14 @@ def test_a_file_that_changes_while_it_is_read_is_not_committed(target, monkeypat
 
 
 def test_no_matching_input_is_never_a_success(target):
-    with pytest.raises(NoInputError):
+    with pytest.raises(NoInputError, match=r"inbox/\*"):
         target.load(mode="replace")
+
+
+def test_a_data_set_inside_the_source_folder_is_not_loaded_into_itself(on_disk):
+    on_disk.url = str(on_disk.inbox / "out")
+    on_disk.put(a="n\n1\n")
+    assert [on_disk.load("").status for _ in range(2)] == ["loaded", "already_loaded"]
 
 
 def test_an_empty_file_replaces_nothing_and_may_be_filled_later(target):

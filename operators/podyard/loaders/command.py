@@ -1,5 +1,7 @@
 """What `podyard load` does with its arguments: one JSON result on stdout, and nothing secret anywhere."""
 
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -23,8 +25,8 @@ from podyard.loaders.spec_file import read_spec_file
 
 log = logging.getLogger("podyard")
 
-# Where these are installed pyarrow imports them, which takes longer than a small load. No load uses them.
-_UNWANTED = ("pandas", "numpy")
+# pyarrow and httpx import these where they are installed, which takes longer than a small load. No load uses them.
+_UNWANTED = ("pandas", "numpy", "httpx._main", "h2", "trio", "anyio")
 
 
 def run_command(
@@ -47,6 +49,8 @@ def run_command(
                 error = TransientError(f"{type(error).__name__}: {error}")
             log.error("Error: %s", error)
             outcome, exit_code = LoadFailure(error.kind, scrub(str(error), secrets)), error.exit_code
+    # Spares the interpreter a last pass over every object as it exits.
+    atexit.register(gc.freeze)
     if result_file:
         result_file.write_bytes(termination_message(outcome))
     return exit_code
@@ -100,11 +104,15 @@ def _lean_and_stoppable() -> Iterator[None]:
 
     blocked: dict[str, Any] = dict.fromkeys(name for name in _UNWANTED if name not in sys.modules)
     sys.modules.update(blocked)
+    # Imports and parsed records make many objects and few cycles.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
     # A container's first process ignores SIGTERM unless it has a handler.
     earlier = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     finally:
         signal.signal(signal.SIGTERM, earlier)
+        gc.set_threshold(*thresholds)
         for name in blocked:
             del sys.modules[name]

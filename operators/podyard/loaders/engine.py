@@ -19,10 +19,10 @@ from podyard.loaders.destinations.base import BOOKKEEPING, Change, Conflict, Des
 from podyard.loaders.destinations.evolution import type_name
 from podyard.loaders.errors import NoInputError, TerminalError, TransientError
 from podyard.loaders.formats.reader import read
-from podyard.loaders.inputs import Input
+from podyard.loaders.inputs import Input, list_inputs
 from podyard.loaders.items import Source
 from podyard.loaders.ledger import Entry, Load
-from podyard.loaders.plan import Plan, Planner, in_shard, options_hash
+from podyard.loaders.plan import Plan, Planner, options_hash
 from podyard.loaders.result import LoadResult
 from podyard.loaders.sources import open_source
 from podyard.loaders.spec import LoadSpec
@@ -42,7 +42,7 @@ def run_load(spec: LoadSpec) -> LoadResult:
 def load_from(source: Source, spec: LoadSpec) -> LoadResult:
     started = time.monotonic()
     with TemporaryDirectory(prefix="podyard-") as scratch:
-        inputs = _list(source, spec, Path(scratch))
+        inputs = list_inputs(source, spec, Path(scratch))
         with closing(_open_destination(spec)) as destination:
             result = _load_until_committed(source, spec, inputs, destination)
         source.committed([each.item for each in inputs])
@@ -57,21 +57,6 @@ def load_from(source: Source, spec: LoadSpec) -> LoadResult:
     if result.files:
         log.info("Loaded %d rows into %s", result.rows, result.destination)
     return result
-
-
-def _list(source: Source, spec: LoadSpec, scratch: Path) -> list[Input]:
-    items = list(source.items())
-    if not items:
-        raise NoInputError("no input: nothing in the source matches")
-    inputs = []
-    for number, item in enumerate(items):
-        # A file's name need not be valid Unicode, but its key is stored as text.
-        key = item.key.encode(errors="backslashreplace").decode().replace("\0", "\\0")
-        if source.per_interval and spec.owner:
-            key = f"{spec.owner.task} {spec.owner.interval or spec.owner.run}"
-        if in_shard(key, spec.shard):
-            inputs.append(Input(item, key, scratch / str(number)))
-    return inputs
 
 
 def _open_destination(spec: LoadSpec) -> Destination:

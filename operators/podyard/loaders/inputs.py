@@ -6,8 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from podyard.loaders.errors import TransientError
+from podyard.loaders.errors import NoInputError, TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
+from podyard.loaders.sources.storage import local_path
+from podyard.loaders.spec import LoadSpec, Shard
+
+_SOUGHT_BY = {"host", "share", "path", "folder", "sender", "subject", "since", "before", "unseen", "attachment"}
 
 
 @dataclass(eq=False)
@@ -34,6 +38,33 @@ class Input:
         """A local file is read in place, so what was read might not be what was hashed."""
         if self._versions != [_version(file.path) for file in self.files]:
             raise TransientError(f"{self.key} changed while it was being read")
+
+
+def list_inputs(source: Source, spec: LoadSpec, scratch: Path) -> list[Input]:
+    """This process's share of what the source has."""
+    if not (items := list(source.items())):
+        sought = spec.source.model_dump(mode="json", include=_SOUGHT_BY, exclude_none=True)
+        terms = ", ".join(f"{name}={value}" for name, value in sought.items() if value is not False)
+        raise NoInputError(f"no input: nothing matches {terms}")
+    if spec.destination.kind == "parquet":
+        # A source folder may hold the destination, whose files must not be loaded into it again.
+        url = spec.destination.url
+        own = (url if url.startswith(("s3://", "gs://")) else local_path(url)).rstrip("/")
+        if not (items := [item for item in items if not item.key.startswith(f"{own}/")]):
+            raise TerminalError(f"all that the source matches lies inside the destination, {url}")
+    inputs = []
+    for number, item in enumerate(items):
+        # A file's name need not be valid Unicode, but its key is stored as text.
+        key = item.key.encode(errors="backslashreplace").decode().replace("\0", "\\0")
+        if source.per_interval and spec.owner:
+            key = f"{spec.owner.task} {spec.owner.interval or spec.owner.run}"
+        if in_shard(key, spec.shard):
+            inputs.append(Input(item, key, scratch / str(number)))
+    return inputs
+
+
+def in_shard(key: str, shard: Shard | None) -> bool:
+    return not shard or int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) % shard.count == shard.index
 
 
 def fetch_all(inputs: Iterable[Input], source: Source) -> None:

@@ -4,10 +4,10 @@ import hashlib
 from dataclasses import dataclass, field
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.inputs import Input, fetch_all
+from podyard.loaders.inputs import Input, fetch_all, in_shard
 from podyard.loaders.items import Source
 from podyard.loaders.ledger import Entry, Ledger, Load, Origin, Stamps
-from podyard.loaders.spec import LoadSpec, Shard
+from podyard.loaders.spec import LoadSpec
 
 
 @dataclass
@@ -17,10 +17,6 @@ class Plan:
     stamps: Stamps = field(default_factory=dict)
     """Of what was fetched only to find it unchanged, so that later runs need not fetch it."""
     notes: list[str] = field(default_factory=list)
-
-
-def in_shard(key: str, shard: Shard | None) -> bool:
-    return not shard or int.from_bytes(hashlib.sha256(key.encode()).digest()[:8]) % shard.count == shard.index
 
 
 def options_hash(spec: LoadSpec) -> str:

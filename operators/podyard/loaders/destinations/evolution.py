@@ -60,7 +60,7 @@ def evolve(existing: pa.Schema, incoming: pa.Schema, *, keeps_rows: bool = True)
 def type_name(kind: pa.DataType) -> str:
     """As the `columns` option spells it."""
     if pa.types.is_decimal(kind):
-        return f"decimal({kind.precision},{kind.scale})"
+        return "decimal" if kind == pa.decimal128(38, 0) else f"decimal({kind.precision},{kind.scale})"
     return _NAMES.get(kind, str(kind))
 
 

@@ -41,8 +41,8 @@ class Manifest:
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         ledger, more = Ledger.from_json(content)
-        schema = pa.ipc.read_schema(pa.py_buffer(b64decode(more["schema"])))
-        return cls(**more | {"ledger": ledger, "schema": schema})
+        schema = pa.ipc.read_schema(pa.py_buffer(b64decode(more.pop("schema"))))
+        return cls(ledger=ledger, schema=schema, **more)
 
 
 def staged(name: str) -> str:

@@ -21,6 +21,8 @@ from podyard.loaders.sources.storage import explained, filesystem
 log = logging.getLogger(__name__)
 
 PART_BYTES = 256 * 2**20
+DICTIONARY_BYTES = 64 * 2**10
+"""A column of mostly distinct values gives up its dictionary here, early enough not to waste time on it."""
 
 
 class Parquet(Destination):
@@ -102,7 +104,7 @@ class Parquet(Destination):
         # Without Arrow's own schema, the dictionary-encoded bookkeeping columns read back as plain text.
         with (
             self._store.create(staged(name)) as stream,
-            pq.ParquetWriter(stream, schema, store_schema=False, dictionary_pagesize_limit=128 * 1024) as writer,
+            pq.ParquetWriter(stream, schema, store_schema=False, dictionary_pagesize_limit=DICTIONARY_BYTES) as writer,
         ):
             yield writer, stream
         self._store.sync(staged(name))

@@ -10,11 +10,11 @@ from podyard.loaders.destinations.base import BOOKKEEPING, Change, Destination, 
 from podyard.loaders.destinations.evolution import Evolution, conform, holds
 from podyard.loaders.destinations.postgres_columns import (
     Column,
-    is_any_numeric,
     read_columns,
     sql_type,
     stem,
     stored_name,
+    takes_as_it_is,
 )
 from podyard.loaders.destinations.postgres_session import Session, identifier, literal
 from podyard.loaders.destinations.postgres_staging import StagedRows
@@ -146,6 +146,11 @@ class Postgres(Destination):
             self._advisory_lock(self._table, shared=self._shares_table)
             now = self._look()
             self._ledger, self._evolution = now.ledger, change.applied_to(now)
+            self._evolution.retyped = [
+                name
+                for name in self._evolution.retyped
+                if not takes_as_it_is(self._columns[name].field, self._evolution.schema.field(name).type)
+            ]
             if not (self._shares_table and self._alterations()):
                 return now
             self._shares_table = False
@@ -168,9 +173,9 @@ class Postgres(Destination):
             steps.append(f"ADD {identifier(stored_name(name))} {sql_type(schema.field(name).type)}")
         for name in self._evolution.retyped:
             column, kind = self._columns[name], schema.field(name).type
-            if not (is_any_numeric(column.field) and pa.types.is_decimal(kind)):
-                using = "" if holds(kind, column.field.type) else " USING NULL"
-                steps.append(f"ALTER {identifier(column.stored_name)} TYPE {sql_type(kind)}{using}")
+            # A type that does not hold the old one gets this far only when no row is left.
+            using = "" if holds(kind, column.field.type) else " USING NULL"
+            steps.append(f"ALTER {identifier(column.stored_name)} TYPE {sql_type(kind)}{using}")
         return [*steps, *(f"ADD {name} text" for name in BOOKKEEPING if name not in self._columns)]
 
     def _alter(self) -> None:

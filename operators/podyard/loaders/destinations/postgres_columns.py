@@ -75,9 +75,9 @@ def sql_type(kind: pa.DataType) -> str:
     return _SQL_NAMES[kind]
 
 
-def is_any_numeric(field: pa.Field) -> bool:
-    """A plain `numeric` takes any number of places as it is."""
-    return pa.types.is_decimal(field.type) and not field.metadata
+def takes_as_it_is(column: pa.Field, kind: pa.DataType) -> bool:
+    """A plain `numeric` takes any number of places."""
+    return pa.types.is_decimal(column.type) and not column.metadata and pa.types.is_decimal(kind)
 
 
 def stored_name(name: str) -> str:
