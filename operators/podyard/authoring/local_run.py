@@ -1,11 +1,13 @@
 """The process of `podyard run` that imports Airflow and runs the tasks."""
 
+import gc
 import json
+import logging
 import re
 import sys
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pendulum
 from airflow.dag_processing.bundles.manager import DagBundlesManager
@@ -16,8 +18,26 @@ from airflow.utils.db import initdb
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
+from podyard.secrets.masking import redact
+
+
+class _Masked:
+    """On the cluster, a task's supervisor masks what it prints. Here the task has none."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(redact(text))
+        self._stream.flush()
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
 
 def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
+    logging.disable(logging.INFO)
     bag = BundleDagBag(dag_folder=root / request["file"], bundle_path=root)
     dag = bag.dags[request["dag_id"]]
     for task in dag.tasks:
@@ -30,8 +50,11 @@ def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
     initdb()
     DagBundlesManager().sync_bundles_to_db()
     sync_bag_to_db(bag, "dags-folder", None)
+    logging.disable(logging.NOTSET)
+    sys.stdout, sys.stderr = _Masked(sys.stdout), _Masked(sys.stderr)
+    date = datetime.fromisoformat(request["date"]) if request["date"] else datetime.now(UTC)
     run = dag.test(
-        logical_date=pendulum.parse(request["date"], tz=dag.timezone) if request["date"] else pendulum.now("UTC"),
+        logical_date=pendulum.instance(date, tz=dag.timezone),
         run_conf=request["conf"],
         mark_success_pattern="|".join(map(re.escape, request["skip"])) or None,
     )
@@ -49,6 +72,10 @@ def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
     return {"dag_id": dag.dag_id, "state": run.state, "tasks": tasks}
 
 
-if __name__ == "__main__":
+def main() -> None:
+    gc.freeze()
+    # Airflow now builds its API in this process: many objects, and little garbage.
+    gc.set_threshold(100_000)
+    gc.enable()
     exchange = Path(sys.argv[2])
     exchange.write_text(json.dumps(run_dag(Path(sys.argv[1]), json.loads(exchange.read_text()))))

@@ -96,7 +96,11 @@ def make_pipeline(
     tags |= {grant.tag(team) for grant, teams in grants.items() for team in _listed(teams)}
     known = {key: value for key, value in asdict(context).items() if value is not None}
     macros = known | arguments | (dag_kwargs.pop("user_defined_macros", None) or {})
-    defaults = {"dag_id": project.dag_id(file, name), "catchup": False, "rerun_with_latest_version": True}
+    defaults: dict[str, Any] = {
+        "dag_id": project.dag_id(file, name),
+        "catchup": False,
+        "rerun_with_latest_version": True,
+    }
 
     dag = Pipeline(
         schedule=_schedule(schedule, zone, start_date, _listed(assets_from)),
@@ -125,7 +129,7 @@ def _file_being_parsed() -> str:
 
 def _context(project: Project, config: ProjectConfig, install: settings.Settings) -> PipelineContext:
     chain = config.impersonation_chain
-    if config.project_id and "impersonation_chain" not in config.model_fields_set:
+    if config.project_id and chain is None:
         chain = install.pipelines.service_account.replace("{project_id}", config.project_id)
     image = project_image(project.folder) or config.image or install.images.reference("airflow")
     return PipelineContext(project.team, project.name, config.project_id, install.environment, image, chain or None)

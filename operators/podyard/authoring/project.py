@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
 
 CONFIG_FILE = "config.yml"
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -42,14 +42,22 @@ class ProjectConfig(BaseModel):
     owner: Text | None = None
     tags: list[Text] = Field(default_factory=list)
     timezone: Annotated[Text, AfterValidator(_known_zone)] | None = None
-    retries: int | None = Field(default=None, ge=0)
+    retries: int | None = Field(default=None, ge=0, strict=False)
     project_id: Text | None = None
     impersonation_chain: Text | list[Text] | None = None
     image: Text | None = None
 
+    @field_validator("owner", "timezone", "retries", "project_id", "impersonation_chain", "image", mode="before")
+    @classmethod
+    def _is_given(cls, value: Any) -> Any:
+        # An environment's empty project_id would otherwise mean another environment's project, or none.
+        if value is None or isinstance(value, bool):
+            raise ValueError("has no value" if value is None else "YAML reads this as true or false")
+        return value
+
 
 class _ConfigFile(ProjectConfig):
-    environments: dict[str, ProjectConfig | None] | None = None
+    environments: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]*$")], ProjectConfig | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -146,6 +154,11 @@ def _read_yaml(file: Path) -> tuple[Any, dict[tuple[Any, ...], int]]:
         return yaml.safe_load(content), lines
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ProjectError(file, f"not valid YAML: {error.problem}", line) from None
+        hint = "; replace the file's tabs and no-break spaces" if b"\t" in content or b"\xc2\xa0" in content else ""
+        raise ProjectError(file, f"not valid YAML: {error.problem}{hint}", line) from None
     except yaml.reader.ReaderError:
         raise ProjectError(file, "not UTF-8 text: save it as UTF-8") from None
+    except ProjectError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise ProjectError(file, f"not valid YAML: {error}") from None

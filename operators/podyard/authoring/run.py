@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -15,7 +14,7 @@ from typing import Any
 
 from podyard.authoring.check import parse
 from podyard.authoring.check.facts import DagFacts
-from podyard.authoring.workspace import UsageError, Workspace, settings_for, workspace
+from podyard.authoring.workspace import UsageError, Workspace, python_running, settings_for, workspace
 from podyard.settings import TEAM_VARIABLE
 from podyard.settings.pipelines import TeamAlerts
 
@@ -48,7 +47,7 @@ def run(
         root, exchange = space.bundle(dag.team), space.folder / "run.json"
         file = dag.file[: dag.file.index(".zip/") + 4] if ".zip/" in dag.file else dag.file
         exchange.write_text(json.dumps(asdict(options) | {"skip": skip, "dag_id": dag_id, "file": file}))
-        command = [sys.executable, "-P", "-m", "podyard.authoring.local_run", str(root), str(exchange)]
+        command = [*python_running("podyard.authoring.local_run"), str(root), str(exchange)]
         if subprocess.run(command, env=_environ(space, dag.team), stdout=2, check=False).returncode:
             raise UsageError(f"the run of {dag_id} broke off; the cause is above")
         outcome: dict[str, Any] = json.loads(exchange.read_text())
@@ -92,6 +91,7 @@ def _find(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
 def _environ(space: Workspace, team: str) -> dict[str, str]:
     # Airflow would parse all of a bundle before the run, so it is given an empty one.
     (empty := space.folder / "no-dags").mkdir()
+    chatty = ["airflow.serialization", "airflow.providers.fab", "task"]
     return space.environ() | {
         "PODYARD_LOCAL": "1",
         TEAM_VARIABLE: team,
@@ -100,8 +100,5 @@ def _environ(space: Workspace, team: str) -> dict[str, str]:
         "AIRFLOW__WORKERS__SECRETS_BACKEND": "podyard.secrets.backend.PodyardBackend",
         "AIRFLOW__LOGGING__SECRET_MASK_ADAPTER": "podyard.secrets.masking.adapter",
         "AIRFLOW__LOGGING__MIN_LENGTH_MASKED_SECRET": "4",
-        "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{name}=WARNING" for name in _CHATTY),
+        "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{name}=WARNING" for name in chatty),
     }
-
-
-_CHATTY = ["alembic", "httpx", "airflow.utils.db", "airflow.api_fastapi", "airflow.dag_processing", "airflow.models"]

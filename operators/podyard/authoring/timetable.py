@@ -57,7 +57,7 @@ class IntervalTimetable(Timetable):
         if restriction.earliest:
             starts.append(self._boundary(_utc(restriction.earliest) - _INSTANT, 1))
         if not restriction.catchup:
-            starts.append(self.last_whole(pendulum.now(UTC)).start)
+            starts.append(self.last_whole(datetime.now(UTC)).start)
         start = max(starts, key=_utc, default=None)
         if start is None or (restriction.latest and start > restriction.latest):
             return None

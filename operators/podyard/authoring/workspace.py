@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,12 @@ from podyard.settings.teams import Team
 
 class UsageError(Exception):
     """The command cannot begin."""
+
+
+def python_running(module: str) -> list[str]:
+    """The command for a module's `main()`, which must turn the collector on again. Imports are faster without."""
+    # -P: the current folder must not make an import work that fails on the cluster.
+    return [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {module} import main; main()"]
 
 
 def is_team_name(name: str) -> bool:

@@ -4,10 +4,8 @@ One process imports Airflow and forks for each file (`parser`), so no file can h
 imports no Airflow, and judges what lies between the files.
 """
 
-import os
 import pickle
 import subprocess
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,7 @@ from typing import Any
 from podyard.authoring.build import Builder
 from podyard.authoring.check import base_image, links
 from podyard.authoring.check.facts import DagFacts, Finding, Parsed
-from podyard.authoring.workspace import UsageError, Workspace, settings_for, workspace
+from podyard.authoring.workspace import UsageError, Workspace, python_running, settings_for, workspace
 from podyard.settings import SETTINGS_VARIABLE
 
 DEFAULT_TIMEOUT = 30.0
@@ -84,8 +82,7 @@ def parse(space: Workspace, *, timeout: float = DEFAULT_TIMEOUT, **options: Any)
         "AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH": "200",
         "AIRFLOW__SECRETS__BACKEND": f"{__name__}.offline.NoStore",
     }
-    # -P: the current folder must not make an import work that fails on the cluster.
-    command = [sys.executable, "-P", "-m", f"{__name__}.parser", os.fspath(exchange)]
+    command = [*python_running(f"{__name__}.parser"), str(exchange)]
     done = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if done.returncode:
         raise UsageError(f"Airflow did not start; is podyard[airflow] installed?\n{done.stderr[-3000:]}")

@@ -12,6 +12,7 @@ from podyard.authoring.check.facts import Finding, OutsideImport
 from podyard.settings import Settings
 
 BASE_REQUIREMENT = "podyard[airflow,vault,google,loaders]"
+_REMEDY_WITH_OWN_IMAGE = "import it inside the task or, if the file defines no DAG, list the file in .airflowignore"
 
 
 def findings(imports: list[OutsideImport], dags: Path, settings: Settings) -> Iterator[Finding]:
@@ -19,14 +20,15 @@ def findings(imports: list[OutsideImport], dags: Path, settings: Settings) -> It
     for each in imports:
         if each.origin not in files:
             own_image = dags.joinpath(*Path(each.file).parts[:2], "Dockerfile").is_file()
-            remedy = "import it inside the task" if own_image else "add it to that image and to pipelines.basePackages"
+            remedy = _REMEDY_WITH_OWN_IMAGE if own_image else "add it to that image and to pipelines.basePackages"
             message = f"{each.module} is not in the base image, where this file is parsed: {remedy}"
             yield Finding(each.file, each.line, "base-image", message, "error" if own_image else "warning")
 
 
 def _installed_files(requirements: list[str]) -> set[str]:
     """The files of these packages, and of all that they need, as installed here."""
-    pending, seen, files = [Requirement(text) for text in requirements], set(), set()
+    pending, seen = [Requirement(text) for text in requirements], set()
+    files: set[str] = set()
     while pending:
         wanted = pending.pop()
         for extra in ["", *wanted.extras]:

@@ -34,7 +34,7 @@ def describe(dag: DAG, team: str, source: Source, renderer: Renderer) -> DagFact
 
 
 def _kind(task: Any) -> type:
-    return task.operator_class if task.is_mapped else type(task)  # type: ignore[no-any-return]
+    return task.operator_class if task.is_mapped else type(task)
 
 
 def _references(task: Any, source: Source, renderer: Renderer) -> Iterator[Reference]:

@@ -38,6 +38,8 @@ def warm_up() -> None:
     """Do once, before the forks, what Airflow does on first use."""
     with DAG("warm_up", schedule=IntervalTimetable("UTC", ["@daily"])) as dag:
         task(task_id="python")(lambda: None)() >> BashOperator(task_id="bash", bash_command="{{ ds }}")
+    with suppress(Exception):
+        airflow_settings.dag_policy(dag)
     for each in dag.tasks:
         with suppress(Exception):
             airflow_settings.task_policy(each)
@@ -87,7 +89,7 @@ def _load(root: Path, file: Path, findings: list[Finding]) -> list[DAG]:
     if not might_define_dag(str(root / file)):
         findings += _import_helper(root, file)
         return []
-    warnings.simplefilter("always")
+    warnings.simplefilter("always", DeprecationWarning)
     with warnings.catch_warnings(record=True):
         dags: list[DAG] = bag.process_file(str(root / file))
     findings += [_failure(text, root, str(file)) for text in bag.import_errors.values()]

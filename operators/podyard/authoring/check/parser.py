@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -50,6 +50,7 @@ def parse_all(
     _import_once([root / file for _, root, file in files])
     inspection.warm_up()
     gc.freeze()
+    gc.enable()
     jobs = [(str(file), partial(inspection.inspect_file, team, root, file, pod_of)) for team, root, file in files]
     return list(_in_forks(jobs, timeout))
 
@@ -65,8 +66,8 @@ def _import_once(files: list[Path]) -> None:
                 getattr(import_module(module), name if module.startswith("podyard") else "__name__")
 
 
-def _in_forks(jobs: list[tuple[str, Callable[[], Parsed]]], timeout: float) -> Iterator[Parsed]:
-    waiting, width = jobs[::-1], min(os.cpu_count() or 1, 8)
+def _in_forks(jobs: Sequence[tuple[str, Callable[[], Parsed]]], timeout: float) -> Iterator[Parsed]:
+    waiting, width = list(reversed(jobs)), min(os.cpu_count() or 1, 8)
     with selectors.DefaultSelector() as running:
         try:
             while waiting or running.get_map():
@@ -129,7 +130,7 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-if __name__ == "__main__":
+def main() -> NoReturn:
     exchange = Path(sys.argv[1])
     exchange.write_bytes(pickle.dumps(parse_all(**pickle.loads(exchange.read_bytes()))))
     # Airflow takes longer to shut down than most folders take to check.

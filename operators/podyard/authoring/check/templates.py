@@ -32,7 +32,7 @@ class Unknown:
 
     used = False
 
-    def __getattr__(self, name: str) -> Self:
+    def __getattr__(self, name: str) -> "Unknown":
         # Jinja's sandbox asks whether a callable is marked as unsafe.
         if name.startswith("_") or name in ("unsafe_callable", "alters_data", "jinja_pass_arg"):
             raise AttributeError(name)
@@ -44,11 +44,12 @@ class Unknown:
 
     __getitem__ = __add__ = __radd__ = __sub__ = __mul__ = __call__
 
-    def __iter__(self) -> Iterator[Self]:
+    def __iter__(self) -> Iterator["Unknown"]:
         return iter([self()])
 
     def __str__(self) -> str:
-        return self() and "unknown"
+        Unknown.used = True
+        return "unknown"
 
 
 class Renderer:
@@ -81,10 +82,13 @@ class Renderer:
         context = self.context_of(task)
         for field in task.template_fields:
             for template in _strings(field_of(task, field), set()):
-                if "{" in template or template.endswith(tuple(task.template_ext)):
+                is_file = template.endswith(tuple(task.template_ext))
+                if is_file or "{" in template:
                     Unknown.used, attempts = False, len(offline.attempts)
                     try:
-                        task.render_template(template, context, self.environment)
+                        # Jinja's own call, unlike Airflow's, puts the template's lines in the traceback.
+                        load = self.environment.get_template if is_file else self.environment.from_string
+                        load(template).render(context)
                     except Exception as error:
                         excused = Unknown.used or isinstance(error, SecretError) or len(offline.attempts) > attempts
                         if isinstance(error, jinja2.TemplateError) or not excused:

@@ -1,0 +1,96 @@
+import sys
+
+import pytest
+
+from podyard.authoring.access import Grant
+from podyard.authoring.layout import Layout
+from podyard.authoring.project import Project, ProjectError, read_config
+from tests.authoring.support import write
+
+CONFIG = """\
+owner: Åse
+timezone: Europe/Oslo
+project_id: sales-dev
+environments:
+  prod:
+    project_id: sales
+    retries: 0
+"""
+
+
+def read(tmp_path, content, environment="dev"):
+    return read_config(write(tmp_path, {"config.yml": content}) / "config.yml", environment)
+
+
+def test_an_environment_changes_only_the_keys_that_it_names(tmp_path):
+    dev, prod = read(tmp_path, CONFIG), read(tmp_path, CONFIG, "prod")
+    assert (dev.project_id, dev.retries, dev.timezone) == ("sales-dev", None, "Europe/Oslo")
+    assert (prod.project_id, prod.retries, prod.timezone) == ("sales", 0, "Europe/Oslo")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_windows_saved_reads_like_a_clean_one(tmp_path, encoding):
+    assert read(tmp_path, CONFIG.replace("0", '"0"').replace("\n", "\r\n").encode(encoding), "prod") == read(
+        tmp_path, CONFIG, "prod"
+    )
+
+
+@pytest.mark.parametrize("content", ["", "# nothing yet\n", "environments:\n  prod:\n"])
+def test_an_empty_file_has_the_defaults(tmp_path, content):
+    assert read(tmp_path, content, "prod").model_dump(exclude_defaults=True) == {}
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "reason"),
+    [
+        ("owner: a\nprojectid: b\n", 2, "unknown key 'projectid': did you mean 'project_id'?"),
+        ("environments:\n  prod:\n    owner: a\n    colour: b\n", 4, "unknown key 'environments.prod.colour'"),
+        ("owner: a\nowner: b\n", 2, "'owner' is set twice"),
+        ("owner: a\ntimezone: Oslo\n", 2, "'Oslo' is not a time zone"),
+        ("owner: a\nproject_id: 0123\n", 2, "project_id: Input should be a valid string"),
+        ("retries: yes\n", 1, "retries: YAML reads this as true or false"),
+        ("project_id: a\nenvironments:\n  prod:\n    project_id:\n", 4, "environments.prod.project_id: has no value"),
+        ("owner:\xa0a\nretries: 1\n", 2, "no-break spaces"),
+        ("environments:\n\tprod: {}\n", 2, "not valid YAML"),
+        ("owner:a\n", 1, "must hold lines of `key: value`"),
+        ("owner: Åse\n".encode("cp1252"), 1, "save it as UTF-8"),
+        ("owner: a\nenvironments:\n  prod: {project_id: b}\n", 2, "no value for the environment 'dev', only for prod"),
+        ("environments:\n  Prod: {retries: 1}\n", 2, "environments.Prod"),
+        ("owner: 2026-13-45\n", 1, "not valid YAML"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(tmp_path, content, line, reason):
+    with pytest.raises(ProjectError) as raised:
+        read(tmp_path, content)
+    assert (raised.value.line, reason in raised.value.reason) == (line, True), raised.value
+
+
+def test_a_config_with_the_other_extension_is_not_passed_over(tmp_path):
+    write(tmp_path, {"team/sales/config.yaml": CONFIG})
+    with pytest.raises(ProjectError, match=r"name this file config\.yml"):
+        Project(tmp_path, "team", "sales").config("dev")
+
+
+def test_the_id_is_the_same_in_a_checkout_and_in_any_version_of_a_bundle(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [str(tmp_path), str(tmp_path / "versions/abc"), *sys.path])
+    for root in ("repo/dags", "versions/abc"):
+        file = tmp_path / root / "analytics/sales/reports/daily.py"
+        assert Project.of(file).dag_id(file) == "analytics__sales__reports__daily"
+
+
+@pytest.mark.parametrize("path", ["dags/daily.py", "dags/analytics/daily.py"])
+def test_a_file_outside_any_project_is_told_where_to_go(tmp_path, monkeypatch, path):
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ProjectError, match="move it to dags/<team>/<project>/"):
+        Project.of(tmp_path / path)
+
+
+def test_each_entry_of_dags_has_one_owner(tmp_path):
+    write(tmp_path, dict.fromkeys(["one/a/x.py", "two/b/x.py", "lib/x.py", "three/c/config.yml", "old.py"], ""))
+    layout = Layout.of(tmp_path, ["one", "two"])
+    assert (layout.owned_by("one"), layout.owned_by("two")) == (["one", "old.py"], ["two"])
+    assert (layout.shared, layout.unknown) == (("lib",), ("three",))
+
+
+def test_a_grant_is_read_from_tags():
+    assert Grant.TRIGGER.teams(["triggered-by:one", "watched-by:two", "triggered-by:three"]) == {"one", "three"}

@@ -1,0 +1,128 @@
+import json
+import re
+
+import pytest
+
+from tests.authoring.support import ROOT, podyard, write
+
+SNIPPETS = dict(
+    re.findall(r"```\w+\n(?:#|--) (dags/\S+)\n(.*?)```", (ROOT / "docs/authoring.md").read_text(), re.DOTALL)
+)
+
+EVERYTHING = """
+    import logging, os
+    from airflow.providers.standard.operators.bash import BashOperator
+    from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+    from airflow.sdk import task
+    from analytics.sales.utils import double
+    from podyard import make_pipeline, vars_from
+
+    def pipeline(context):
+        @task
+        def settings(ds=None, data_interval_end=None):
+            count_on_page, date_from, limit = vars_from(50, "1d", 7)
+            print("the token is", context.secret("token"))
+            logging.getLogger(__name__).info("logged %s", context.secret("token"))
+            return [count_on_page, date_from, limit, ds, str(data_interval_end), os.environ["PODYARD_LOCAL"]]
+
+        @task
+        def breaks(ti=None):
+            raise ValueError(f"try {ti.try_number}")
+
+        sensor = ExternalTaskSensor(task_id="wait", external_dag_id="{{ var.value.other }}")
+        sensor >> settings() >> breaks() >> BashOperator(task_id="after", bash_command="true")
+        task(double).expand(number=[1, 2])
+        BashOperator(task_id="sql", bash_command="echo {% include 'query.sql' %} __PROJECT_BASE__")
+        BashOperator(task_id="costly", bash_command="exit 1")
+
+    make_pipeline(pipeline, "@daily", {"table": "orders"})
+"""
+
+
+@pytest.fixture(scope="module")
+def everything(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    files = {
+        "all.py": EVERYTHING,
+        "utils.py": "def double(number): return 2 * number",
+        "query.sql": "{{ table }} {{ ds }}",
+        "config.yml": "timezone: Europe/Oslo",
+        "../other/hangs.py": "import time\ntime.sleep(600)",
+    }
+    write(folder / "dags/analytics/sales", files)
+    options = ["--conf", '{"countOnPage": 0}', "--date", "2026-03-29", "--skip", "costly", "--json"]
+    variables = {"AIRFLOW_VAR_ANALYTICS__SALES__ALL": '{"date_from": "7d"}', "AIRFLOW_VAR_TOKEN": "hush-hush-1234"}
+    done = podyard("run", "analytics__sales__all", *options, cwd=folder, **variables)
+    assert done.returncode == 1, done.stderr
+    return json.loads(done.stdout)["tasks"], done.stderr
+
+
+def test_a_task_sees_the_conf_the_variable_and_the_local_day(everything):
+    tasks, _ = everything
+    assert tasks["settings"]["result"] == [0, "7d", 7, "2026-03-29", "2026-03-30 00:00:00+02:00", "1"]
+
+
+def test_includes_macros_placeholders_and_imports_work_as_on_the_cluster(everything):
+    tasks, _ = everything
+    assert [tasks[name]["result"] for name in ("sql", "double[0]", "double[1]")] == ["orders 2026-03-29 sales", 2, 4]
+
+
+def test_a_failure_is_not_retried_and_stops_what_follows(everything):
+    tasks, log = everything
+    assert (tasks["breaks"]["state"], tasks["after"]["state"]) == ("failed", "upstream_failed")
+    assert ("ValueError: try 1" in log, "ValueError: try 2" in log) == (True, False)
+
+
+def test_links_to_other_dags_and_skipped_tasks_are_shown_as_not_run(everything):
+    tasks, _ = everything
+    assert (tasks["wait"]["state"], tasks["costly"]["state"]) == ("not run", "not run")
+
+
+def test_a_secret_is_masked_in_the_log(everything):
+    _, log = everything
+    assert ("the token is ***" in log, "logged ***" in log) == (True, True)
+    assert "hush-hush-1234" not in log
+
+
+def test_a_new_project_passes_check_and_runs(tmp_path):
+    made = podyard("new", "analytics/weekly", cwd=tmp_path)
+    assert podyard("check", cwd=tmp_path).returncode == 0
+    done = podyard(*made.stdout.partition("Try it: podyard ")[2].split(), cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (0, "success         greet\nanalytics__weekly__daily: success\n"), (
+        done.stderr
+    )
+
+    again = podyard("new", "analytics/weekly", cwd=tmp_path)
+    assert (again.returncode, "File exists" in again.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["analytics", "../up/down", "analytics/my-project", "analytics/import"])
+def test_a_name_that_cannot_be_imported_makes_nothing(tmp_path, name):
+    assert podyard("new", name, cwd=tmp_path).returncode == 2
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_manuals_example_runs(tmp_path):
+    write(tmp_path, SNIPPETS)
+    done = podyard(
+        "run", "analytics__sales__daily", "--conf", '{"limit": 3}', "--date", "2026-03-29", "--json", cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["tasks"]["report"]["result"] == (
+        "SELECT * FROM orders WHERE day = '2026-03-29' LIMIT 3"
+    )
+
+
+def test_an_unknown_id_lists_the_dags_and_the_files_that_failed(tmp_path):
+    write(tmp_path, {"dags/one/a/f.py": "from airflow.sdk import DAG\nd = DAG('there')", "dags/one/a/g.py": "1 / 0"})
+    done = podyard("run", "absent", cwd=tmp_path)
+    assert (done.returncode, done.stderr.splitlines()) == (
+        2,
+        ["dags has no DAG 'absent'. It has: there", "dags/one/a/g.py:1: ZeroDivisionError: division by zero"],
+    )
+
+
+@pytest.mark.parametrize(("option", "value"), [("--conf", "{a}"), ("--conf", "[]"), ("--date", "29.03.2026")])
+def test_a_bad_option_is_named(tmp_path, option, value):
+    done = podyard("run", "any", option, value, cwd=tmp_path)
+    assert (done.returncode, option in done.stderr) == (2, True)
