@@ -1,0 +1,138 @@
+"""From trigger to success, beside stock Airflow on the same cluster. `RUNS=1` is quicker than the median of three."""
+
+import json
+import os
+import shutil
+import statistics
+import tempfile
+import time
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import yaml
+
+from tests.bench import baseline
+from tests.stack import cluster, deploy
+from tests.stack.shell import ROOT, say, wait_for
+
+RUNS = int(os.environ.get("RUNS", 3))
+TEAM = "data_engineering"
+IDLE_SECONDS = 60
+
+# Podyard's DAG, and the one that does the same work under stock Airflow.
+WORK = {
+    "Chain of 5 `PodOperator` tasks": ("pod_chain_5", "pod_chain_5"),
+    "Chain of 5 loads of 10 rows": ("load_chain_5", "load_chain_5"),
+    "16 `PodOperator` tasks at once": ("pod_at_once_16", "pod_at_once_16"),
+    "Chain of 5 stock KubernetesPodOperator tasks": ("stock_pod_chain_5", "pod_chain_5"),
+    "Chain of 5 Python tasks, on the runner": ("light_chain_5", "python_chain_5"),
+    "16 Python tasks at once, on the runner": ("light_at_once_16", "python_at_once_16"),
+    "Chain of 5 Python tasks, in pods": ("python_chain_5", "python_chain_5"),
+    "16 Python tasks at once, in pods": ("python_at_once_16", "python_at_once_16"),
+    "Chain of 50 Python tasks, on the runner": ("light_chain_50", None),
+    "200 mapped Python tasks, on the runner": ("light_mapped_200", None),
+    "A pod that prints 100,000 lines": ("pod_prints_100000_lines", None),
+}
+COMPARED = sorted({theirs for _, theirs in WORK.values() if theirs})
+BASELINES = {
+    "Stock, tuned": (baseline.TUNED, {}, COMPARED),
+    "Stock, defaults": ({}, {}, COMPARED),
+    "Stock, tuned, no bytecode": (baseline.TUNED, baseline.NO_BYTECODE, ["python_chain_5", "python_at_once_16"]),
+}
+
+
+def machine_cpu_seconds():
+    user, nice, system, _idle, _wait, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
+def measure(stack, airflow, namespace, dag_id):
+    """Median wall seconds by Airflow's own clock, and the machine's CPU seconds until the last pod is gone."""
+    airflow.wait_for_dag(dag_id)
+    airflow.patch(f"/dags/{dag_id}", is_paused=False)
+    samples = []
+    for _ in range(RUNS):
+        before = machine_cpu_seconds()
+        run = airflow.get(airflow.start_dag(dag_id).wait(timeout=900).path)
+        pods = lambda: stack.core.list_namespaced_pod(namespace, label_selector="dag_id").items  # noqa: E731
+        wait_for("the pods to go", lambda: not pods(), 120, interval=0.5)  # noqa: B023
+        wall = datetime.fromisoformat(run["end_date"]) - datetime.fromisoformat(run["queued_at"])
+        samples.append((wall.total_seconds(), machine_cpu_seconds() - before))
+    say(f"    {namespace} {dag_id}: {[(round(wall, 1), round(cpu, 1)) for wall, cpu in samples]}")
+    return tuple(map(statistics.median, zip(*samples, strict=True)))
+
+
+def install(stack, teams):
+    """The demo's install with some of its teams: their reference DAGs and the bench's, from git."""
+    with stack.author() as author, tempfile.TemporaryDirectory() as folder:
+        dags, values = Path(folder, "dags"), Path(folder, "values.yaml")
+        for name in (*teams, "shared"):
+            shutil.copytree(ROOT / "dags" / name, dags / name)
+        shutil.copytree(baseline.DAGS, dags / TEAM / "bench")
+        author.push({"dags": dags})
+        from_git = yaml.safe_load(deploy.TEST_VALUES.read_text())["dags"]
+        del from_git["git"]["pollSeconds"]
+        values.write_text(json.dumps({"teams": [{"name": name} for name in teams], "dags": from_git}))
+        deploy._install(stack, [deploy.DEMO_VALUES, values], stack.images)
+    stack.airflow.wait_for_dag("pod_chain_5")
+
+
+def idle(stack):
+    """Cores and MiB of the release's pods, as the kubelet counts them."""
+
+    def reading():
+        (node,) = stack.core.list_node().items
+        summary = json.loads(stack.kubectl("get", "--raw", f"/api/v1/nodes/{node.metadata.name}/proxy/stats/summary"))
+        ours = {stack.namespace, *map(stack.team_namespace, stack.teams)}
+        pods = [pod for pod in summary["pods"] if pod["podRef"]["namespace"] in ours and "cpu" in pod]
+        return {pod["podRef"]["uid"]: pod for pod in pods}
+
+    time.sleep(20)
+    first = reading()
+    time.sleep(IDLE_SECONDS)
+    cores = memory = 0
+    for uid, pod in reading().items():
+        if uid in first and pod["cpu"]["time"] != first[uid]["cpu"]["time"]:
+            earlier, later = first[uid]["cpu"], pod["cpu"]
+            span = datetime.fromisoformat(later["time"]) - datetime.fromisoformat(earlier["time"])
+            cores += (later["usageCoreNanoSeconds"] - earlier["usageCoreNanoSeconds"]) / 1e9 / span.total_seconds()
+            memory += pod["memory"]["workingSetBytes"] / 2**20
+    return cores, memory
+
+
+@contextmanager
+def podyard_stopped(stack):
+    def scale(replicas):
+        stack.kubectl("scale", "deployment", "--all", "-n", stack.namespace, f"--replicas={replicas}")
+
+    scale(0)
+    try:
+        yield
+    finally:
+        scale(1)
+
+
+def cell(figures):
+    return "{:.1f} / {:.1f}".format(*figures) if figures else ""
+
+
+def main():
+    stack = deploy.deploy(cluster.chosen(), for_tests=True)
+    for teams in (stack.teams, [TEAM]):
+        install(stack, teams)
+        print("Idle with {} team(s): {:.2f} cores, {:.0f} MiB\n".format(len(teams), *idle(stack)), flush=True)
+    ours = {dag_id: measure(stack, stack.airflow, stack.team_namespace(TEAM), dag_id) for dag_id, _ in WORK.values()}
+    theirs = {}
+    with podyard_stopped(stack):
+        for name, (settings, for_tasks, dag_ids) in BASELINES.items():
+            with baseline.running(stack, settings, for_tasks) as airflow:
+                theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
+
+    print(f"| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")
+    print("|---" * (len(theirs) + 3) + "|")
+    for work, (dag_id, their_id) in WORK.items():
+        tuned = theirs["Stock, tuned"].get(their_id)
+        ratio = tuned and "{:.1f}x / {:.1f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
+        cells = [cell(ours[dag_id]), *(cell(figures.get(their_id)) for figures in theirs.values()), ratio or ""]
+        print(f"| {work} | {' | '.join(cells)} |")
