@@ -29,6 +29,7 @@ def values_of(result):
         (["1.234", "0.125"], "decimal", ["1.234", "0.125"]),
         (["1.234,56", "−7,1", ",5"], "decimal", ["1234.56", "-7.10", "0.50"]),
         (["(1,234.50)", "12.50-", "+1"], "decimal", ["-1234.50", "-12.50", "1.00"]),
+        (["1.23456E+03"], "decimal", ["1234.56"]),
         (["1e-05", "0.5"], "decimal", ["0.00001", "0.50000"]),
         (["12345678901234567890123.45"], "decimal", ["12345678901234567890123.45"]),
         (["true", "FALSE", ""], "boolean", ["True", "False", None]),
@@ -136,6 +137,7 @@ def test_options_settle_a_spelling(written, options, expected):
     ("written", "options"),
     [
         ("0x10", {"columns": {"v": "integer"}}),
+        ("1-2", {"columns": {"v": "decimal(9,2)"}}),
         ("1.5", {"columns": {"v": "integer"}}),
         ("4.08178E+11", {"columns": {"v": "integer"}}),
         ("9223372036854775808", {"columns": {"v": "integer"}}),

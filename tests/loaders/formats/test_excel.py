@@ -76,6 +76,9 @@ def test_no_sheet_is_dropped_silently():
     book = workbook(["id"], [1])
     book.create_sheet("Blank")
     assert load(saved(book), "in.xlsx").rows == [["1"]]
+    book.create_sheet("Read me").append(["Made by the accounts system"])
+    assert "Read me" in load(saved(book), "in.xlsx").notes[0]
+    del book["Read me"]
     second = book.create_sheet("Май")
     second.append(["id"])
     second.append([2])

@@ -58,7 +58,8 @@ def test_a_page_is_counted_by_the_same_rules(tmp_path, text, count):
 
 
 def test_json_flattens_and_keeps_every_digit():
-    text = """[{"a": {"b": 1.234, "c": {"d": true}}, "list": [0.10, {"x": "ø"}], "big": 123456789012345678901234, "e": 1E3},
+    text = """[{"a": {"b": 1.234, "c": {"d": true}}, "list": [0.10, {"x": "ø"}],
+        "big": 123456789012345678901234, "e": 1E3},
         {"a": null, "list": [], "big": 1, "e": 25e-2, "zip": "5003", "sum": "12.50", "day": "2024-04-03", "s": ""}]"""
     result = load(text, "in.json", decimal_mark={"a.b": ","})
     assert dict(zip(result.types, zip(*result.rows, strict=True), strict=True)) == {
@@ -85,7 +86,8 @@ def test_json_values_of_mixed_kinds_lose_nothing():
 
 def test_xml_attributes_text_and_namespaces_become_columns():
     text = """<rows xmlns:x="urn:x" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance">
-      <row id="1"><id>2</id><Amt Ccy="EUR">99999999999999.99</Amt><n>a</n><x:n>b</x:n><p>c <b>d</b> e</p><e xsi:nil="true"/>
+      <row id="1"><id>2</id><Amt Ccy="EUR">99999999999999.99</Amt><n>a</n><x:n>b</x:n><p>c <b>d</b> e</p>
+      <e xsi:nil="true"/>
       </row></rows>"""
     result = load(text, "in.xml")
     assert dict(zip(result.types, result.rows[0], strict=True)) == {

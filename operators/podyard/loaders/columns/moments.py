@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from podyard.loaders.columns.spellings import DATE_LENGTH, LOCAL_LENGTH, from_format, to_iso, usual
-from podyard.loaders.columns.values import Place, Style, Values, example, first, matches, only, trimmed
+from podyard.loaders.columns.spellings import DATE_LENGTH, LOCAL_LENGTH, from_format, may_be_usual, to_iso, usual
+from podyard.loaders.columns.values import Place, Style, Values, every, example, first, matches, only, trimmed
 from podyard.loaders.errors import TerminalError
 
 DATE, LOCAL, ZONED = pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")
 ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?P<zone>Z|[+-][\d:]+)?)?")
-MAYBE_DATE = re.compile(r"(?=.*\d\d).{5,60}|")
+FIXED_WIDTH = r"^\d\d{0}\d\d{0}[1-9]\d\d\d(?: \d\d:\d\d(?::\d\d)?)?$"
 ANY_DATE = r"^\d\d?[./-]\d\d?[./-](?:\d{4}|\d\d)(?: |$)"
 
 
@@ -33,10 +33,12 @@ class Moments:
 
     def observe(self, values: Values, place: Place) -> bool:
         """Take note of these values, and tell whether all of them are dates."""
-        if (strict := self._strict(values)) is not None:
-            self.kinds.add(strict.type)
+        values.dates = self._strict(values)
+        if values.dates is not None:
+            self.kinds.add(values.dates.type)
             return True
-        if self.target is None and not MAYBE_DATE.fullmatch(first(values.array).strip()):
+        hint = first(values.array).strip()
+        if hint and self.target is None and not self.date_format and not may_be_usual(hint):
             return False
         text = trimmed(values.array)
         iso = self._iso(text, values.style)
@@ -80,9 +82,8 @@ class Moments:
 
     def convert(self, values: Values, target: pa.DataType) -> pa.Array:
         """The values as `target`, and null where they do not fit it."""
-        strict = self._strict(values)
-        if strict is not None and strict.type == target:
-            return strict
+        if values.dates is not None and values.dates.type == target:
+            return values.dates
         iso = self._iso(trimmed(values.array), values.style)
         zoned = pc.greater(pc.binary_length(iso), LOCAL_LENGTH)
         local = only(iso, pc.invert(zoned)).cast(LOCAL)
@@ -102,14 +103,29 @@ class Moments:
         return instants.cast(target)
 
     def _strict(self, values: Values) -> pa.Array | None:
-        """The cheap way, for values that are all ISO 8601."""
-        shape = ISO.fullmatch(first(values.array))
+        """The cheap way, for values that are all ISO 8601, or become so by moving their parts."""
+        text = values.array if self.year_day_month else self._reordered(values.array)
+        shape = ISO.fullmatch(first(text))
         if not shape or (self.year_day_month and values.style is not Style.EXACT):
             return None
         try:
-            return values.array.cast(ZONED if shape["zone"] else LOCAL if shape["time"] else DATE)
+            return text.cast(ZONED if shape["zone"] else LOCAL if shape["time"] else DATE)
         except pa.ArrowInvalid:
             return None
+
+    def _reordered(self, text: pa.Array) -> pa.Array:
+        sign = first(text)[2:3]
+        orders = set(self.orders) if self.chosen_order is None else {self.chosen_order}
+        if sign == "." and self.chosen_order is not False:
+            orders = {True}
+        elif sign not in ("/", "-"):
+            return text
+        if len(orders) != 1 or not every(matches(text, FIXED_WIDTH.format(f"[{sign}]"))):
+            return text
+        raw = text.cast(pa.binary())
+        one, two, year, rest = (pc.binary_slice(raw, *span) for span in ((0, 2), (3, 5), (6, 10), (10, 19)))
+        day, month = (one, two) if True in orders else (two, one)
+        return pc.binary_join_element_wise(year, b"-", month, b"-", day, rest, b"").cast(pa.string())
 
     def _iso(self, text: pa.Array, style: Style) -> pa.Array:
         spellings = usual(self.day_first)

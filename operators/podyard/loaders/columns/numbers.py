@@ -8,7 +8,18 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from podyard.loaders.columns.values import Place, Style, Values, every, example, first, matches, only, trimmed
+from podyard.loaders.columns.values import (
+    Place,
+    Style,
+    Values,
+    every,
+    example,
+    first,
+    matches,
+    only,
+    raw_bytes,
+    trimmed,
+)
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.options import MAX_DIGITS
 
@@ -21,6 +32,7 @@ PLAIN = r"^-?(?:0|[1-9]\d{0,17})(?:\.\d{1,18})?$"
 PLAIN_SCALE = MAX_DIGITS - 18
 EXACT = r"^-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?$"
 EITHER_WAY = rf"^[{MINUS}+(]?[1-9]\d{{0,2}}[.,]\d{{3}}[-)]?$"
+LEADING_ZERO = r"^0\d"
 ODD_SIGN = r"^[+(]|-$"
 """Among whole numbers with no minus, this is a phone number or a code."""
 IP_ADDRESS = r"^(?:1?\d?\d|2[0-4]\d|25[0-5])(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3}$"
@@ -31,7 +43,7 @@ def _spelling(mark: str, declared: bool, exponents: bool) -> str:
     groups = "|".join(rf"(?:[{signs}]\d{{3}})+" for signs in (OTHER[mark], SPACES, "'’"))
     digits = r"\d+" if declared else r"0|[1-9]\d*"
     body = rf"(?:(?:{digits}|[1-9]\d{{0,2}}(?:{groups}))(?:[{mark}]\d+)?|[{mark}]\d+)"
-    power = rf"\d+(?:[{mark}]\d+)?[eE][-+]?\d{{1,3}}" if exponents else rf"\d(?:[{mark}]\d+)?[eE]-\d\d?"
+    power = rf"\d+(?:[{mark}]\d+)?[eE][-+]?\d{{1,3}}" if exponents else rf"\d(?:[{mark}]\d+)?[eE](?:-\d\d?|\+0?\d)"
     return rf"^(?:[{MINUS}+]?{body}|{body}-|\({body}\)|[-+]?{power})$"
 
 
@@ -41,6 +53,7 @@ class Numbers:
     def __init__(self, name: str, mark: str | None, target: pa.DataType | None, *, declared: bool, measure: bool):
         self.name, self.chosen_mark, self.mark = name, mark, mark
         self.declared, self.measure = declared, measure
+        self.inferring = target is None
         self.whole_only = target is not None and pa.types.is_integer(target)
         self.exponents = target is not None and (pa.types.is_floating(target) or (declared and not self.whole_only))
         self.styles: set[Style] = set()
@@ -54,14 +67,16 @@ class Numbers:
         """Take note of these values, and tell whether all of them are numbers."""
         text = values.array
         self.styles.add(values.style)
-        if self.measure and not self.exponents and not MAYBE_NUMBER.fullmatch(first(text)):
+        if self.inferring and not MAYBE_NUMBER.fullmatch(first(text)):
             return False
-        values.plain = _is_plain(text) and not self._point_may_group(values, self.chosen_mark or ".")
+        values.plain = self._is_plain(text) and not self._point_may_group(values, self.chosen_mark or ".")
         if values.plain:
-            if values.style is not Style.EXACT and "." not in self.fraction_marks:
+            if values.style is not Style.EXACT and "." not in self.fraction_marks and b"." in raw_bytes(text):
                 self._weigh_marks(text, {".": pc.match_substring(text, ".")}, place)
             self._measure(text, text, values.style)
             return True
+        if self.inferring and values.style is not Style.EXACT and matches(text, LEADING_ZERO).true_count:
+            return False
         text = trimmed(text)
         numbers = self._bare(text, values.style, place)
         self.odd_sign |= matches(text, ODD_SIGN).true_count > 0
@@ -116,6 +131,16 @@ class Numbers:
             return pc.coalesce(only(floats, pc.is_finite(floats)), special)
         return _decimals(numbers, target) if pa.types.is_decimal(target) else _integers(numbers, target)
 
+    def _is_plain(self, text: pa.Array) -> bool:
+        if (pc.max(pc.binary_length(text)).as_py() or 0) <= 18:
+            if self.declared and not self.measure:
+                # Leading zeros are allowed here, and the cast itself refuses a sign or a point out of place.
+                if not raw_bytes(text).translate(None, b"0123456789-." if self.mark == "." else b"0123456789-"):
+                    return True
+            elif every(pc.ascii_is_decimal(text)) and not pc.starts_with(text, "0").true_count:
+                return True
+        return every(matches(text, PLAIN))
+
     def _mark_from(self, others: Sequence["Numbers"]) -> str | None:
         """A mark is taken for grouping only on firm evidence, since a mistake is a thousandfold."""
         (mark,) = self.doubts
@@ -139,7 +164,7 @@ class Numbers:
         if not self.declared:
             text = only(text, pc.invert(matches(text, IP_ADDRESS)))
         # A value that reads both ways takes the first mark's reading.
-        marks = self.chosen_mark or ("," + "." if self.mark == "," else "." + ",")
+        marks = self.chosen_mark or (",." if self.mark == "," else ".,")
         fits = {mark: matches(text, _spelling(mark, self.declared, self.exponents)) for mark in marks}
         if place:
             self._weigh_marks(text, fits, place)
@@ -181,12 +206,6 @@ class Numbers:
         self.digits = max(self.digits, digits)
         if digits > 18 and not self.scale:
             self.past_int64 |= _integers(numbers, pa.int64()).null_count > numbers.null_count
-
-
-def _is_plain(text: pa.Array) -> bool:
-    if every(pc.ascii_is_decimal(text)) and not pc.starts_with(text, "0").true_count:
-        return (pc.max(pc.binary_length(text)).as_py() or 0) <= 18
-    return every(matches(text, PLAIN))
 
 
 def _without_exponents(numbers: pa.Array) -> pa.Array:

@@ -31,7 +31,7 @@ GROUPS = {
     "y": r"(?P<y>\d\d)",
     "m": r"(?P<m>\d\d?)",
     "d": r"(?P<d>\d\d?)",
-    "b": r"(?P<b>\pL{3,9})\.?",
+    "b": r"(?P<b>[a-zéûа-я]+)\.?",  # Not \pL, which takes 20 ms to compile.
     "H": r"(?P<H>\d\d?)",
     "M": r"(?P<M>\d\d)",
     "S": r"(?P<S>\d\d)",
@@ -62,6 +62,12 @@ def usual(day_first: bool, year: str = "%Y") -> list[str]:
     if year == "%Y":
         dates.insert(0, "%Y[-/.]%m[-/.]%d")
     return [rf"{date}(?: ?г\.?| года)?{THEN_TIME}" for date in dates]
+
+
+def may_be_usual(text: str) -> bool:
+    """A cheap first look, since most columns are not dates."""
+    named = re.search(r"\d\d", text) and any(word in _months() for word in re.findall(r"[^\W\d]+", text.lower()))
+    return bool(named or re.match(r"\d+[./-]\d\d?[./-]\d", text))
 
 
 def from_format(date_format: str) -> str:
@@ -96,8 +102,10 @@ def _join(parts: dict[str, pa.Array]) -> pa.Array:
 
     join = pc.binary_join_element_wise
     year = parts["Y"] if "Y" in parts else join(pc.if_else(pc.less(parts["y"], "69"), "20", "19"), parts["y"], "")
-    names, numbers = _month_names()
-    month = two(parts["m"]) if "m" in parts else numbers.take(pc.index_in(parts["b"], names))
+    if "m" in parts:
+        month = two(parts["m"])
+    else:
+        month = pa.array(_months().values()).take(pc.index_in(parts["b"], pa.array(_months().keys())))
     date = join(year, month, two(parts["d"]), "-")
     timed = pc.not_equal(parts["H"], "")
     if not timed.true_count:
@@ -111,18 +119,17 @@ def _join(parts: dict[str, pa.Array]) -> pa.Array:
         shifted = only(pc.add(number, shift), pc.less_equal(number, 12))
         hour = pc.if_else(pc.equal(half, ""), hour, two(shifted.cast(pa.string())))
     if pc.not_equal(zone, "").true_count:
-        zone = pc.replace_substring_regex(pc.replace_substring_regex(zone, r"^\pL+$", "+00"), r"[\pL:]", "")
+        zone = pc.replace_substring_regex(pc.replace_substring_regex(zone, "^[a-z]+$", "+00"), "[a-z:]", "")
     fraction = pc.ascii_rpad(pc.ascii_rtrim(fraction, "0"), 6, "0")
     return pc.if_else(timed, join(date, " ", hour, ":", two(minute), ":", two(second), ".", fraction, zone, ""), date)
 
 
 @cache
-def _month_names() -> tuple[pa.Array, pa.Array]:
+def _months() -> dict[str, str]:
     """Every name, cut to three letters or more, that fits one month alone; and that month's number."""
     months: dict[str, set[int]] = {}
     for number, names in enumerate(MONTHS, 1):
         for name in names.split():
             for length in range(3, len(name) + 1):
                 months.setdefault(name[:length], set()).add(number)
-    clear = {name: f"{min(numbers):02}" for name, numbers in months.items() if len(numbers) == 1}
-    return pa.array(list(clear)), pa.array(list(clear.values()))
+    return {name: f"{min(numbers):02}" for name, numbers in months.items() if len(numbers) == 1}

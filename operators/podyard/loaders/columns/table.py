@@ -24,7 +24,7 @@ class Table:
         self.schema = pa.schema([])
 
     def observe(self, cells: Cells) -> None:
-        self._match(cells)
+        self.match(cells)
         for values in cells.values:
             if self.options.null_values and values.array.type == pa.string():
                 nulls = pc.is_in(pc.utf8_trim_whitespace(values.array), pa.array(self.options.null_values))
@@ -89,7 +89,7 @@ class Table:
             cells.origin(row), cells.lines[row], column.name, column.misfit(str(whole[values.name])), text
         )
 
-    def _match(self, cells: Cells) -> None:
+    def match(self, cells: Cells) -> None:
         """Names match in any case, but two that stand side by side stay apart."""
         names = list(dict.fromkeys(values.name for values in cells.values))
         known = [fold(self.spellings[name].name) for name in names if name in self.spellings]

@@ -28,6 +28,8 @@ class Values:
     style: Style
     plain: bool = False
     """Found to hold only numbers that Arrow's own cast reads rightly, which saves a second check."""
+    dates: pa.Array | None = None
+    """What Arrow's own cast made of them, if it took them all for dates."""
 
 
 def trimmed(text: pa.Array) -> pa.Array:
@@ -39,6 +41,11 @@ def trimmed(text: pa.Array) -> pa.Array:
 def only(array: pa.Array, keep: pa.Array) -> pa.Array:
     """Null wherever `keep` is not true."""
     return array if keep.true_count == len(array) - array.null_count else pc.if_else(keep, array, None)
+
+
+def raw_bytes(text: pa.Array) -> bytes:
+    """All the text end to end, which is far quicker to search than value by value. A slice may give more."""
+    return bytes(text.buffers()[2] or b"")
 
 
 def matches(text: pa.Array, pattern: str) -> pa.Array:

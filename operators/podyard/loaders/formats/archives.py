@@ -32,7 +32,7 @@ Member = tuple[str, Callable[[], Any]]
 
 
 def kind_of_zip(file: Input) -> str:
-    with _unharmed(file), zipfile.ZipFile(file.path) as archive:
+    with unharmed(file), zipfile.ZipFile(file.path) as archive:
         names = set(archive.namelist())
     if names & {"xl/workbook.xml", "xl/workbook.bin"} or {"mimetype", "content.xml"} <= names:
         return "excel"
@@ -40,13 +40,13 @@ def kind_of_zip(file: Input) -> str:
 
 
 @contextmanager
-def _unharmed(file: Input, *more: type[Exception]) -> Iterator[None]:
+def unharmed(file: Input, *more: type[Exception]) -> Iterator[None]:
     try:
         yield
     except (*DAMAGE, *more, OSError) as error:
         if isinstance(error, OSError) and error.errno not in (None, 22):
             raise  # The disk's trouble, not the archive's.
-        raise TerminalError(f"{file.name}: the archive is damaged or cannot be read: {error}") from None
+        raise TerminalError(f"{file.name}: the file is damaged or cannot be read: {error}") from None
 
 
 class Unpacker:
@@ -87,7 +87,7 @@ class Unpacker:
             entries = {"zip": self._zip, "tar": self._tar, "sevenzip": self._sevenzip}[kind](file)
         for name, opener in entries:
             with NamedTemporaryFile() as copy:
-                with _unharmed(file), opener() as stream:
+                with unharmed(file), opener() as stream:
                     while block := stream.read(BATCH_BYTES):
                         self.check_size(len(block))
                         self.unpacked += len(block)
@@ -119,7 +119,7 @@ class Unpacker:
         return inner.endswith((".zip", ".7z", ".tar", ".tgz")) or any(fnmatchcase(each, pattern) for each in spellings)
 
     def _zip(self, file: Input) -> Iterator[Member]:
-        with _unharmed(file), zipfile.ZipFile(file.path) as plain:
+        with unharmed(file), zipfile.ZipFile(file.path) as plain:
             aes = any(entry.compress_type == AES for entry in plain.infolist())
         library: Any = import_module("pyzipper") if aes else zipfile
         with (library.AESZipFile if aes else library.ZipFile)(file.path) as archive:
@@ -132,7 +132,7 @@ class Unpacker:
     @contextmanager
     def _zip_member(self, file: Input, archive: Any, entry: Any, bad_zip: type[Exception]) -> Iterator[IO[bytes]]:
         if not entry.flag_bits & ENCRYPTED:
-            with _unharmed(file, bad_zip), archive.open(entry) as stream:
+            with unharmed(file, bad_zip), archive.open(entry) as stream:
                 yield stream
             return
         # Windows takes a password in its own code page. One wrong password in 256 passes until the checksum.
@@ -152,7 +152,7 @@ class Unpacker:
         return TerminalError(f"{file.name}: the archive is encrypted: {problem}")
 
     def _tar(self, file: Input) -> Iterator[Member]:
-        with _unharmed(file), tarfile.open(file.path, "r:", errors="replace") as archive, file.path.open("rb") as raw:
+        with unharmed(file), tarfile.open(file.path, "r:", errors="replace") as archive, file.path.open("rb") as raw:
             for entry in archive:
                 if not entry.isdir() and self._wanted(entry.name):
                     if not entry.isfile():

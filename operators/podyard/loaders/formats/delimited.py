@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from podyard.loaders.columns.values import Style, Values, trimmed
+from podyard.loaders.columns.values import Style, Values, raw_bytes, trimmed
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context, Input
 from podyard.loaders.formats.dialect import LINE, Record, count_lines, dialect_of, rows_of, sniff
@@ -32,7 +32,6 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
     data = table.read_header(data, complete=following is None)
     if not table.names:
         return
-    yield table.cells([pa.array([], pa.string())] * len(table.names), range(0))
     while following is not None:
         cells, used = table.parse(data, _line_start(data, len(data) - TAIL_BYTES), complete=False)
         yield cells
@@ -70,8 +69,8 @@ class _Table:
         if sample and sample[0].bad_quote and (len(sample) == 1 or len(sample[0].fields) >= len(sample[1].fields) - 1):
             raise TerminalError(f"{self.file.at(sample[0].line)}: {BAD_QUOTE}")
         sample = [record for record in sample if not record.bad_quote]
-        taken = split_header(rows_of(sample), self.file, self.context)
-        self.header = self.options.column_names or (sample[taken - 1].fields if taken else [])
+        header, taken = split_header(rows_of(sample), self.file, self.context)
+        self.header = self.options.column_names or list(header[1] if header else ())
         body = [record.fields for record in sample[taken:]]
         unnamed = [position for position, name in enumerate(self.header) if not name.strip()]
         used = {position for position in unnamed if any(filled(row[position : position + 1]) for row in body)}
@@ -163,7 +162,7 @@ class _Table:
         if pc.starts_with(columns[-1], self.header[max(self.names)] or "\0").true_count and self._repeats(columns):
             return None
         lines: Sequence[int] = range(self.line, self.line + count + 1)
-        if quotes and (data.count(b"\n", 0, end) != count or data[end - 1 : end] != b"\n"):
+        if quotes and any(b"\n" in raw or b"\r" in raw for raw in map(raw_bytes, columns)):
             breaks = [pc.count_substring_regex(column, r"\r\n?|\n").fill_null(0) for column in columns]
             lines = array("q", accumulate(reduce(pc.add, breaks, 1).to_pylist(), initial=self.line))
         self.line, lines = lines[-1], lines[:-1]

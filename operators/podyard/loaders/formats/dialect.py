@@ -81,7 +81,10 @@ def rows_of(records: list[Record]) -> list[Row]:
 def sniff(text: str, quoting: bool) -> str:
     """The delimiter under which most rows are as wide as their header."""
     head = text[: 2**16]
-    scores = {mark: _fit(dialect_of(mark, quoting).sample(text, 1), mark) for mark in DELIMITERS if mark in head}
+    marks = [mark for mark in DELIMITERS if mark in head]
+    if len(marks) == 1 and re.match(rf'[^"\r\n]*[{marks[0]}]', head):
+        return marks[0]
+    scores = {mark: _fit(dialect_of(mark, quoting).sample(text, 1), mark) for mark in marks}
     fitting = {mark: score for mark, score in scores.items() if score is not None}
     return max(fitting, key=fitting.__getitem__) if fitting else NO_DELIMITER
 
@@ -96,8 +99,8 @@ def _fit(records: list[Record], delimiter: str) -> int | None:
         # A lone name over `1,` and `2,` still has a delimiter.
         trailing = len(rows) > 1 and all(len(cells) > 1 and not filled(cells[1:]) for _, cells in rows[1:])
         return 0 if trailing else None
-    if index == 1 and delimiter == "," and len(rows[0][1]) == 1 and not is_data(rows[2:] or rows):
-        if all(cell.startswith(" ") for _, cells in rows[1:] for cell in cells[1:]):
-            return None  # One column of `Smith, John`.
+    prose = all(cell[:1] == " " and cell[1:2].isalpha() for _, cells in rows[1:] for cell in cells[1:])
+    if prose and delimiter == "," and len(rows[0][1]) == 1 and not is_data(rows[2:] or rows):
+        return None  # One column of `Smith, John`.
     alike = sum(len(cells) >= filled(header) > 0 and not filled(cells[len(header) :]) for _, cells in rows[index:])
     return 2 * alike - (len(records) - index)

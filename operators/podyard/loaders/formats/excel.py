@@ -1,8 +1,7 @@
 """Workbooks: xlsx, xlsb, xls and ods. One sheet at a time is held in memory."""
 
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from fnmatch import fnmatchcase
@@ -23,6 +22,7 @@ from python_calamine import (
 
 from podyard.loaders.columns.values import Style, Values
 from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.archives import unharmed
 from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, Input
 from podyard.loaders.formats.excel_details import Broken, Details, details_of
 from podyard.loaders.formats.header import FOOTER_ROWS, SAMPLE_ROWS, Row, check_footer, column_names, split_header
@@ -55,16 +55,21 @@ SPELL: dict[type, Callable[[Any], str]] = {
 
 
 def read(file: Input, context: Context) -> Iterator[Cells]:
-    try:
+    with closing(_open(file, context)) as sheets:
+        for name, grid, merges in sheets:
+            yield from _table(grid, merges, replace(file, name=f"{file.name}, sheet {name!r}", unit="row"), context)
+
+
+def _open(file: Input, context: Context) -> Generator[tuple[str, Grid, list[Merge]], None, None]:
+    with unharmed(file, CalamineError, etree.XMLSyntaxError, KeyError, RuntimeError), file.path.open("rb") as stream:
         details = details_of(file, context)
-        # Given a path, calamine would go by its suffix.
-        with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
-            for name, grid, merges in _sheets(workbook, details, file, context):
-                yield from _table(grid, merges, replace(file, name=f"{file.name}, sheet {name!r}", unit="row"), context)
-    except PasswordError:
-        raise TerminalError(f"{file.name}: a workbook with a password cannot be read") from None
-    except (CalamineError, zipfile.BadZipFile, etree.XMLSyntaxError, zlib.error) as error:
-        raise TerminalError(f"{file.name}: this is not a workbook, or it is damaged: {error}") from None
+        try:
+            # Given a path, calamine would go by its suffix.
+            workbook = CalamineWorkbook.from_filelike(stream)
+        except PasswordError:
+            raise TerminalError(f"{file.name}: a workbook with a password cannot be read") from None
+        with workbook:
+            yield from _sheets(workbook, details, file, context)
 
 
 def _sheets(
@@ -98,13 +103,26 @@ def _sheets(
         yield from map(load, chosen)
         return
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    with_data = list(islice((sheet for sheet in map(load, visible) if any(map(_has_cells, sheet[1]))), 2))
-    hidden = [name for name in names if name not in visible]
-    if len(with_data) > 1 or (hidden and not with_data):
+    tables, left_out = [], [name for name in names if name not in visible]
+    for sheet in map(load, visible):
+        if len(visible) > 1 and _is_remark(sheet[1]):
+            left_out.append(sheet[0])
+        elif any(map(_has_cells, sheet[1])):
+            tables.append(sheet)
+        if len(tables) > 1:
+            break
+    if len(tables) > 1 or (left_out and not tables):
         raise TerminalError(f"{file.name}: there are several sheets, {names}. Set `sheet` to one, or to * for all")
-    if hidden:
-        context.note(f"{file.name}: left out the hidden sheets {hidden}")
-    yield from with_data
+    if left_out:
+        context.note(f"{file.name}: left out {left_out}, sheets that are hidden or hold only remarks")
+    yield from tables
+
+
+def _is_remark(grid: Grid) -> bool:
+    """A few lines of prose, one cell to a row."""
+    rows = [[cell for cell in row if cell is not None] for row in islice(filter(_has_cells, grid), 11)]
+    prose = all(len(row) == 1 and type(row[0]) is str for row in rows)
+    return len(rows) <= 10 and prose and any(len(row[0].split()) > 3 for row in rows)
 
 
 def _has_cells(row: Sequence[Any]) -> bool:
@@ -124,8 +142,8 @@ def _table(grid: Grid, merges: list[Merge], file: Input, context: Context) -> It
     lines = [line for line, row in enumerate(grid, 1) if line >= (options.header_line or 1) and _has_cells(row)]
     if not lines:
         return
-    taken = split_header(shown(lines[:SAMPLE_ROWS]), file, context)
-    header, last = _header(grid, merges, lines[taken - 1] - 1) if taken else ([], 0)
+    top, taken = split_header(shown(lines[:SAMPLE_ROWS]), file, context)
+    header, last = _header(grid, merges, top[0] - 1) if top else ([], 0)
     lines = [line for line in lines[taken:] if line > last]
     if options.footer_rows:
         context.note(f"{file.name}: left out the last {options.footer_rows} rows")

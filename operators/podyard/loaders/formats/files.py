@@ -104,7 +104,7 @@ def _read(file: Input, kind: str, context: Context) -> Iterator[Cells | Records]
         context.note(f"{file.name} is empty")
     elif kind == "other":
         raise TerminalError(
-            f"{file.name}: the format is not one that can be read. Narrow the source's pattern, or `members` in an archive"
+            f"{file.name}: this format cannot be read. Narrow the source's pattern, or `members` in an archive"
         )
     else:
         yield from import_module(f"podyard.loaders.formats.{MODULES[kind]}").read(file, context)

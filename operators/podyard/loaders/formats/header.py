@@ -17,6 +17,9 @@ SHAPES = re.compile(
     r"\s*(?:(?P<year>(?:19|20)\d\d)|(?P<date>\d{1,4}[./-]\d\d?[./-]\d{2,4}(?:[ T][\d:.+Z-]+)?)"
     r"|(?P<number>[-+−]?\d[\d\s.,']*))\s*"
 )
+UNIT = re.compile(
+    r"[(\[].+[)\]]|(?:тыс\.? |млн\.? |k)?(?:[$€£₽%]|руб|шт|кг|kr|stk|kg|rub|nok|eur|usd|pcs)\.?", re.IGNORECASE
+)
 TOTAL = re.compile(
     r"(?:(?:grand |sub)?totals?|totalt|totalsum|sum|i alt|total général|totaux|somme|(?:общий )?итог[ои]?|всего)"
     r"(?:\s*:.*| (?:по|за|for|rows|records|строк|записей)\b.*)?",
@@ -86,24 +89,40 @@ def _under_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> boo
     return wider_body and (gap or over_values) and max(counts[index + 1 :]) > widest_title
 
 
-def split_header(rows: Sequence[Row], file: Input, context: Context) -> int:
-    """How many of the leading rows are titles and the header, by the options or else by their looks."""
-    options = context.options
+def split_header(rows: Sequence[Row], file: Input, context: Context) -> tuple[Row | None, int]:
+    """The header, and how many rows come before the data: by the options, or else by their looks."""
+    options, index = context.options, 0
     if options.header_line:
         if options.header_line not in [line for line, _ in rows[:1]]:
             raise TerminalError(f"{file.at(options.header_line)}: header_line points at no names")
-        return 1
-    if options.column_names or not rows:
-        return 0
-    index = find_header(rows)
-    if len(rows) > 1 and is_data(rows[index:]) and len(rows) > index + 1:
-        raise TerminalError(
-            f"{file.at(rows[index][0])}: the header looks like data. Set `column_names` if the file has no header, "
-            "or `header_line` to say where it is"
-        )
+    elif options.column_names or not rows:
+        return None, 0
+    else:
+        index = find_header(rows)
+        if len(rows) > index + 1 and is_data(rows[index:]):
+            raise TerminalError(
+                f"{file.at(rows[index][0])}: the header looks like data. Set `column_names` if the file has no "
+                "header, or `header_line` to say where it is"
+            )
     if index:
         context.note(f"{file.name}: left out the titles above {file.unit} {rows[index][0]}")
-    return index + 1
+    if options.subheader_rows is None and _is_subheader(rows[index + 1 :]):
+        raise TerminalError(
+            f"{file.at(rows[index + 1][0])}: the row looks like units or column numbers. Set subheader_rows=1 "
+            "to leave it out, or subheader_rows=0 if it is data"
+        )
+    return rows[index], min(index + 1 + (options.subheader_rows or 0), len(rows))
+
+
+def _is_subheader(rows: Sequence[Row]) -> bool:
+    if len(rows) < 2:
+        return False
+    cells = {column: cell.strip() for column, cell in enumerate(rows[0][1]) if cell.strip()}
+    if len(cells) > 2 and list(cells.values()) == [str(number + 1) for number in range(len(cells))]:
+        return any((shapes := _shapes(rows[1:], column)) and shapes <= {None, "date"} for column in cells)
+    return all(
+        UNIT.fullmatch(cell) and _shapes(rows[1:], column) - {"year"} == {"number"} for column, cell in cells.items()
+    )
 
 
 def column_names(header: Sequence[str], used: set[int], file: Input, context: Context) -> dict[int, str]:

@@ -98,7 +98,7 @@ class _Document:
             if self.path is None and hollow and not ROWS.fullmatch(self.found[-1]):
                 raise which_records(file, [*hollow, self.found])
             if self.path is None:
-                note_left_out((".".join(path) for path in content), self.found, self.scanner.context)
+                note_left_out(map(".".join, self.beside), self.found, self.scanner.context)
         elif self.path is not None:
             if content or self.other_list or any(path != self.path[: len(path)] for path in hollow):
                 raise TerminalError(f"{file.name}: there is nothing at records={'.'.join(self.path)!r}")
@@ -121,7 +121,7 @@ class _Document:
             return None
         if opening == "{":
             rest: Record = {}
-            for key in scanner.keys():
+            for key in scanner.each_key():
                 if key in rest:
                     raise scanner.error(f"the key {key!r} stands twice")
                 rest[key] = yield from self._walk((*here, key))

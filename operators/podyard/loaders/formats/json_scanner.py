@@ -76,7 +76,7 @@ class Scanner:
         """Stop at each element of a list, for the caller to take."""
         return self._each("]")
 
-    def keys(self) -> Iterator[str]:
+    def each_key(self) -> Iterator[str]:
         for _ in self._each("}"):
             if self.peek() != '"':
                 raise self.error("this is not valid JSON: a key in quotes must come here")

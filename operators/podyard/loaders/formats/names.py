@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Container
+from functools import lru_cache
 
 
+@lru_cache(4096)
 def tidy(name: str) -> str:
     """Without padding, line breaks and invisible marks, which nobody could type in a query."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").replace("\u200b", "").split()))

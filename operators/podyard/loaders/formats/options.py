@@ -101,6 +101,8 @@ class ReadOptions(BaseModel):
     """The line, or the sheet's row, that holds the names. By default the first after any titles."""
     column_names: list[str] | None = Field(default=None, min_length=1)
     """Names for a CSV or sheet that has no header, or in place of those on `header_line`."""
+    subheader_rows: int | None = Field(default=None, ge=0, le=50)
+    """Rows to leave out under the header. By default a row of units or of column numbers there is an error."""
     footer_rows: int | None = Field(default=None, ge=0)
     """Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a total is an error."""
     columns: dict[str, Annotated[str, AfterValidator(_type_name)]] = {}

@@ -11,6 +11,7 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from podyard.loaders.columns.table import Table
+from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context
 from podyard.loaders.formats.files import all_cells, is_one_csv
 from podyard.loaders.formats.options import ReadOptions
@@ -27,7 +28,7 @@ class Reading:
         head = list(islice(chunks, 1))
         self._chunks = gathered(chain(head, chunks))
         if head and is_one_csv(files, context.options):
-            table.observe(head[0])
+            table.match(head[0])
             if all(column.known for column in table.columns.values()):
                 table.make_schema()
                 table.check_options()
@@ -62,6 +63,8 @@ class Reading:
 @contextmanager
 def read(files: Sequence[File], options: ReadOptions, existing: pa.Schema | None = None) -> Iterator[Reading]:
     """Bad input raises `TerminalError`, here or from `batches`. `existing` is the destination's schema."""
+    if files and not any(file.path.stat().st_size for file in files):
+        raise TerminalError(f"{files[0].name}: the file is empty, as a failed export leaves it")
     context = Context(options, lists={tuple(path.split(".")) for path in options.lists})
     chunks = all_cells(files, context)
     with closing(chunks), closing(Spool[Cells]()) as spool:

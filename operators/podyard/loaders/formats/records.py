@@ -51,7 +51,7 @@ def which_records(file: Input, paths: Iterable[Path]) -> TerminalError:
 
 
 def note_left_out(names: Iterable[str], path: Path, context: Context) -> None:
-    if names := [name for name in dict.fromkeys(names) if not is_envelope(name)]:
+    if names := list(dict.fromkeys(names)):
         context.note(f"The rows are those at {'.'.join(path)!r}; left out beside them: {', '.join(names[:10])}")
 
 

@@ -6,10 +6,12 @@ from collections.abc import Generator, Iterator
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import BATCH_BYTES, Input
 
+ZEROS = "it has NUL bytes, so it is damaged or is not"
 
-def undecodable(file: Input) -> TerminalError:
+
+def undecodable(file: Input, problem: str = "this is not") -> TerminalError:
     return TerminalError(
-        f"{file.name}: this is not {file.encoding or 'UTF-8'} text. Set `encoding`, such as cp1251, cp1252 or utf-16"
+        f"{file.name}: {problem} {file.encoding or 'UTF-8'} text. Set `encoding`, such as cp1251, cp1252 or utf-16"
     )
 
 
@@ -20,7 +22,7 @@ def text_blocks(file: Input) -> Generator[str, None, None]:
             while block:
                 # UTF-16 without its mark decodes as UTF-8, but is full of zeros.
                 if "\0" in block:
-                    raise undecodable(file)
+                    raise undecodable(file, ZEROS)
                 yield block
                 block = stream.read(BATCH_BYTES)
     except (UnicodeError, LookupError):
@@ -36,6 +38,6 @@ def utf8_blocks(file: Input) -> Iterator[bytes]:
         block = stream.read(BATCH_BYTES).removeprefix(codecs.BOM_UTF8)
         while block:
             if b"\0" in block:
-                raise undecodable(file)
+                raise undecodable(file, ZEROS)
             yield block
             block = stream.read(BATCH_BYTES)

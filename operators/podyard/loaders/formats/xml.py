@@ -96,7 +96,7 @@ class _Document:
         if self.chosen and not count and content:
             raise TerminalError(f"{self.file.name}: there is nothing at records={'.'.join(self.chosen)!r}")
         if self.chosen is None and self.path:
-            note_left_out(content, self.path, self.context)
+            note_left_out(map(".".join, self.beside), self.path, self.context)
 
     def _start(self, head: bytes) -> tuple[Element, Any]:
         """The root, and a parser that reports nothing more: the tree itself shows what has been read."""
