@@ -14,6 +14,7 @@ from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
 from airflow.models.xcom import XComModel
 from airflow.sdk import BaseSensorOperator
+from airflow.sdk.log import configure_logging
 from airflow.utils.db import initdb
 from airflow.utils.session import create_session
 from sqlalchemy import select
@@ -22,7 +23,7 @@ from podyard.secrets.masking import redact
 
 
 class _Masked:
-    """On the cluster, a task's supervisor masks what it prints. Here the task has none."""
+    """On the cluster, a task's supervisor masks what it prints and logs. Here the task has none."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -51,7 +52,6 @@ def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
     DagBundlesManager().sync_bundles_to_db()
     sync_bag_to_db(bag, "dags-folder", None)
     logging.disable(logging.NOTSET)
-    sys.stdout, sys.stderr = _Masked(sys.stdout), _Masked(sys.stderr)
     date = datetime.fromisoformat(request["date"]) if request["date"] else datetime.now(UTC)
     run = dag.test(
         logical_date=pendulum.instance(date, tz=dag.timezone),
@@ -77,5 +77,7 @@ def main() -> None:
     # Airflow now builds its API in this process: many objects, and little garbage.
     gc.set_threshold(100_000)
     gc.enable()
+    sys.stdout, sys.stderr = _Masked(sys.stdout), _Masked(sys.stderr)
+    configure_logging(output=sys.stdout, colored_console_log=sys.stdout.isatty())
     exchange = Path(sys.argv[2])
     exchange.write_text(json.dumps(run_dag(Path(sys.argv[1]), json.loads(exchange.read_text()))))

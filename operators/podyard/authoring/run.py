@@ -18,6 +18,8 @@ from podyard.authoring.workspace import UsageError, Workspace, python_running, s
 from podyard.settings import TEAM_VARIABLE
 from podyard.settings.pipelines import TeamAlerts
 
+_CHATTY_PARTS = ["api_fastapi", "dag_processing", "models", "providers.fab", "serialization"]
+
 
 @dataclass(frozen=True)
 class Options:
@@ -91,7 +93,7 @@ def _find(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
 def _environ(space: Workspace, team: str) -> dict[str, str]:
     # Airflow would parse all of a bundle before the run, so it is given an empty one.
     (empty := space.folder / "no-dags").mkdir()
-    chatty = ["airflow.serialization", "airflow.providers.fab", "task"]
+    chatty = ["task", *(f"airflow.{part}" for part in _CHATTY_PARTS)]
     return space.environ() | {
         "PODYARD_LOCAL": "1",
         TEAM_VARIABLE: team,
