@@ -16,6 +16,7 @@ EVERYTHING = """
     from airflow.sdk import task
     from analytics.sales.utils import double
     from podyard import make_pipeline, vars_from
+    from podyard.operators import CsvLoader
 
     def pipeline(context):
         @task
@@ -31,6 +32,7 @@ EVERYTHING = """
 
         sensor = ExternalTaskSensor(task_id="wait", external_dag_id="{{ var.value.other }}")
         sensor >> settings() >> breaks() >> BashOperator(task_id="after", bash_command="true")
+        CsvLoader(task_id="load", path="orders.csv", table=None, destination=os.path.abspath("lake"))
         task(double).expand(number=[1, 2])
         BashOperator(task_id="sql", bash_command="echo {% include 'query.sql' %} __PROJECT_BASE__")
         BashOperator(task_id="costly", bash_command="exit 1")
@@ -46,6 +48,7 @@ def everything(tmp_path_factory):
         "all.py": EVERYTHING,
         "utils.py": "def double(number): return 2 * number",
         "query.sql": "{{ table }} {{ ds }}",
+        "orders.csv": "id,amount\n1,10\n2,20\n",
         "config.yml": "timezone: Europe/Oslo",
         "../other/hangs.py": "import time\ntime.sleep(600)",
     }
@@ -65,6 +68,11 @@ def test_a_task_sees_the_conf_the_variable_and_the_local_day(everything):
 def test_includes_macros_placeholders_and_imports_work_as_on_the_cluster(everything):
     tasks, _ = everything
     assert [tasks[name]["result"] for name in ("sql", "double[0]", "double[1]")] == ["orders 2026-03-29 sales", 2, 4]
+
+
+def test_a_loader_runs_as_a_local_process(everything):
+    tasks, _ = everything
+    assert tasks["load"]["result"]["rows"] == 2
 
 
 def test_a_failure_is_not_retried_and_stops_what_follows(everything):

@@ -19,7 +19,7 @@ from podyard import make_pipeline
 
 def pipeline(context):
     first = BashOperator(task_id="first", bash_command="echo {{ ds }}", outlets=[Asset("table_%(n)d")])
-    first >> task(task_id="second")(print)("{{ data_interval_end }}")
+    first >> task(task_id="second")(lambda end: end)("{{ data_interval_end }}")
 
 make_pipeline(pipeline, schedule=%(schedule)s)
 """
