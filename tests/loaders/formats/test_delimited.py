@@ -127,6 +127,7 @@ def test_a_field_longer_than_a_block_is_read():
 
 def test_too_many_columns_are_refused():
     assert "limits.columns" in refusal(",".join(f"c{number}" for number in range(1601)))
+    assert "limits.columns" in refusal("id" + "," * 100_000 + "\n1\n")
 
 
 def test_an_empty_file_adds_nothing_and_is_noted():

@@ -77,12 +77,12 @@ class Column:
                 self.families = fitting
                 self.has_text = self.has_text or not fitting or trimmed(values.array).null_count < len(values.array)
 
-    def settle(self, others: Sequence["Column"] | None) -> bool:
-        """Choose the type. Without `others` more input may follow, and False asks to wait for it."""
+    def settle(self, others: Sequence["Column"]) -> bool:
+        """Choose the type. The load's columns are given once the input has ended; until then False asks to wait."""
         family = self.families[0] if self.families else None
-        if family is self.numbers and not self.numbers.settle(others and [c.numbers for c in others if c.numeric]):
+        if family is self.numbers and not self.numbers.settle([c.numbers for c in others if c.numeric]):
             return False
-        if family is self.moments and not self.moments.settle(others and [c.moments for c in others if c.temporal]):
+        if family is self.moments and not self.moments.settle([c.moments for c in others if c.temporal]):
             return False
         if self.grows:
             scales = [self.numbers.scale, *(getattr(kind, "scale", 0) for kind in self.own_types)]

@@ -59,17 +59,17 @@ class Moments:
         self.kinds |= {{DATE_LENGTH: DATE, LOCAL_LENGTH: LOCAL}.get(length, ZONED) for length in lengths}
         return bool(iso.null_count == text.null_count)
 
-    def settle(self, others: Sequence["Moments"] | None) -> bool:
+    def settle(self, others: Sequence["Moments"]) -> bool:
         """Decide the order. Without `others` the input has not ended, so the answer may be "not yet"."""
         if self.short_year:
             raise self._ambiguous(self.short_year, "has a two-digit year", "%d.%m.%y")
         if len(self.orders) > 1:
             place, text = self.orders[True]
             raise self._ambiguous(self.orders[False], f"has the month first, unlike {text!r} ({place})", "%d/%m/%Y")
-        orders = set(self.orders) or {order for other in others or () for order in other.orders}
+        orders = set(self.orders) or {order for other in others for order in other.orders}
         if self.chosen_order is None and len(orders) == 1:
             self.day_first = orders.pop()
-        elif self.doubt and others is not None:
+        elif self.doubt and others:
             raise self._ambiguous(self.doubt, "is ambiguous: the day or the month may be first", "%d/%m/%Y")
         elif self.doubt:
             return False

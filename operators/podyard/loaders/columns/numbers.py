@@ -84,15 +84,15 @@ class Numbers:
         self._measure(numbers, text, values.style)
         return bool(numbers.null_count == text.null_count)
 
-    def settle(self, others: Sequence["Numbers"] | None) -> bool:
+    def settle(self, others: Sequence["Numbers"]) -> bool:
         """Decide what `1,234` means. Without `others` the input has not ended, so the answer may be "not yet"."""
         marks = self.fraction_marks | {OTHER[mark] for mark in self.group_marks}
         if self.chosen_mark or len(marks) == 1:
             self.mark = self.chosen_mark or marks.pop()
-        elif self.doubts and others is None:
+        elif self.doubts and not others:
             return False
         elif self.doubts:
-            self.mark = None if marks or len(self.doubts) > 1 else self._mark_from(others or ())
+            self.mark = None if marks or len(self.doubts) > 1 else self._mark_from(others)
             if self.mark is None:
                 place, text = next(iter(self.doubts.values()))
                 raise TerminalError(

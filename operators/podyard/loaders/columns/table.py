@@ -37,7 +37,7 @@ class Table:
     def settle(self, *, ended: bool) -> bool:
         """Make the schema. Before the input has `ended`, False means that something is still ambiguous."""
         columns = list(self.columns.values())
-        if not all(column.settle(columns if ended else None) for column in columns):
+        if not all(column.settle(columns if ended else []) for column in columns):
             return False
         self.make_schema()
         return True

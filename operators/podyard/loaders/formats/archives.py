@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from errno import EINVAL
 from fnmatch import fnmatchcase
 from functools import partial
 from importlib import import_module
@@ -41,10 +42,11 @@ def kind_of_zip(file: Input) -> str:
 
 @contextmanager
 def unharmed(file: Input, *more: type[Exception]) -> Iterator[None]:
+    errors: tuple[type[Exception], ...] = (*DAMAGE, *more, OSError)
     try:
         yield
-    except (*DAMAGE, *more, OSError) as error:
-        if isinstance(error, OSError) and error.errno not in (None, 22):
+    except errors as error:
+        if isinstance(error, OSError) and error.errno not in (None, EINVAL):
             raise  # The disk's trouble, not the archive's.
         raise TerminalError(f"{file.name}: the file is damaged or cannot be read: {error}") from None
 

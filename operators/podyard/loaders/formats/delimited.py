@@ -20,6 +20,8 @@ from podyard.loaders.formats.text import undecodable, utf8_blocks
 
 HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE | re.ASCII)
 BAD_QUOTE = "a quote is never closed, or is not doubled within quotes (if quotes are plain text, set quoting=false)"
+SHEET_WIDTH = 2**14
+"""A spreadsheet may pad its rows with separators up to this."""
 TAIL_BYTES = 2**16
 """Held back from each block, so that the last block has the whole footer."""
 
@@ -69,6 +71,8 @@ class _Table:
         if sample and sample[0].bad_quote and (len(sample) == 1 or len(sample[0].fields) >= len(sample[1].fields) - 1):
             raise TerminalError(f"{self.file.at(sample[0].line)}: {BAD_QUOTE}")
         sample = [record for record in sample if not record.bad_quote]
+        if (widest := max((len(record.fields) for record in sample), default=0)) > SHEET_WIDTH:
+            self.context.check_width(widest, self.file)
         header, taken = split_header(rows_of(sample), self.file, self.context)
         self.header = self.options.column_names or list(header[1] if header else ())
         body = [record.fields for record in sample[taken:]]
@@ -164,7 +168,7 @@ class _Table:
         lines: Sequence[int] = range(self.line, self.line + count + 1)
         if quotes and any(b"\n" in raw or b"\r" in raw for raw in map(raw_bytes, columns)):
             breaks = [pc.count_substring_regex(column, r"\r\n?|\n").fill_null(0) for column in columns]
-            lines = array("q", accumulate(reduce(pc.add, breaks, 1).to_pylist(), initial=self.line))
+            lines = array("q", accumulate(pc.add(reduce(pc.add, breaks), 1).to_pylist(), initial=self.line))
         self.line, lines = lines[-1], lines[:-1]
         if all(column.null_count or pc.utf8_is_space(column).true_count for column in columns):
             keep = reduce(pc.or_, [trimmed(column).is_valid() for column in columns])

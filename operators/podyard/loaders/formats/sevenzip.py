@@ -2,10 +2,11 @@
 
 import io
 from collections.abc import Callable, Iterator
+from errno import EINVAL
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, Any
 
 import py7zr
 from py7zr.io import Py7zIO, WriterFactory
@@ -57,7 +58,7 @@ def members(
     wanted: Callable[[str], bool],
     check_size: Callable[[int], None],
     locked: TerminalError,
-) -> Iterator[tuple[str, Callable[[], IO[bytes]]]]:
+) -> Iterator[tuple[str, Callable[[], IO[Any]]]]:
     with TemporaryDirectory() as scratch:
         folder = _Folder(Path(scratch), check_size)
         try:
@@ -70,7 +71,7 @@ def members(
             raise
         except Exception as error:
             # A wrong password shows as any error at all, from the garbage that it decrypts to.
-            if isinstance(error, OSError) and error.errno not in (None, 22):
+            if isinstance(error, OSError) and error.errno not in (None, EINVAL):
                 raise
             if password or isinstance(error, py7zr.PasswordRequired):
                 raise locked from None

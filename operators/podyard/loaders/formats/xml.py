@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 from lxml import etree
 
@@ -88,7 +88,7 @@ class _Document:
             self._advance(root, parser, block)
             count += len(self.batch.rows)
             unread = len(block) + (0 if self.batch.rows or self.left_some else unread)
-            self.context.check_row_size(unread, self.file, root.sourceline or 1, "a record is too long (see `records`)")
+            self.context.check_row_size(unread, self.file, _line(root), "a record is too long (see `records`)")
             if self.batch.rows:
                 yield self.batch
                 self.batch = Records(self.file, Style.POINT)
@@ -235,7 +235,7 @@ class _Document:
 
 def _line(element: Element) -> int:
     """Past line 65535 libxml2 knows only where the nearest text ends."""
-    line = element.sourceline or 0
+    line = cast(int, element.sourceline)
     if line < 2**16 - 1:
         return line
     while not element.text and len(element):
