@@ -1,1 +1,22 @@
 """What Podyard observes of tasks, and whom it tells."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from podyard.monitoring.records import Profile
+
+MAX_RECORD_BYTES = 1 << 20
+
+attached_profiles: list["Profile | Mapping[str, Any]"] = []
+attached_usage: dict[str, float] = {}
+
+
+def attach_profile(profile: "Profile | Mapping[str, Any]") -> None:
+    """Add a table's profile to the current try's record. It is checked and sent when the try has ended."""
+    attached_profiles.append(profile)
+
+
+def attach_usage(**usage: float) -> None:
+    """Record a launched pod's `cpu_seconds`, `peak_memory_bytes`, `read_bytes` or `written_bytes`, not the task's."""
+    attached_usage.update(usage)
