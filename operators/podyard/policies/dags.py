@@ -4,11 +4,13 @@ from podyard import settings
 from podyard.authoring.placement import refuse_misplaced, team_of
 from podyard.policies.labels import project_of
 from podyard.policies.violation import violation
+from podyard.teams.dag_ids import refuse_taken_id
 
 
 def apply(dag: Any) -> None:
     rules = settings.current().policies
     refuse_misplaced(dag)
+    refuse_taken_id(dag)
     if team := team_of(dag):
         dag.tags = {*dag.tags, team}
     for prefix in rules.required_tags:
