@@ -206,12 +206,12 @@ def test_a_data_set_inside_the_source_folder_is_not_loaded_into_itself(on_disk):
     assert [on_disk.load("").status for _ in range(2)] == ["loaded", "already_loaded"]
 
 
-def test_an_empty_file_replaces_nothing_and_may_be_filled_later(target):
-    target.put(a="")
+def test_an_empty_list_replaces_nothing_and_may_be_filled_later(target):
+    (file := target.inbox / "a.json").write_text("[]")
     assert target.load().rows == 0
-    target.put(a="n\n1\n")
+    file.write_text('[{"n": 1}]')
     target.load()
-    target.put(a="")
+    file.write_text("[]")
     with pytest.raises(NoInputError):
         target.load(mode="replace")
     assert target.rows() == [(1,)]

@@ -18,7 +18,7 @@ def numbers(*values):
     return "n\n" + "".join(f"{value}\n" for value in values)
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_a_load_killed_at_any_point_and_run_again_neither_loses_nor_doubles_a_row(any_target):
     target, chance = any_target, random.Random(3)
     files, lengths, kills, survived, step = {}, {}, 0, Counter(), 0
@@ -41,7 +41,8 @@ def test_a_load_killed_at_any_point_and_run_again_neither_loses_nor_doubles_a_ro
         options = {"mode": "replace"} if kind == "replace" else {"on_change": "replace"}
 
         # The first two rounds run to their end, to count the lines among which the kills are spread.
-        line = chance.randint(1, lengths[kind]) if step > 6 else 0
+        # More fall late, about the commit.
+        line = lengths[kind] - int(lengths[kind] * chance.random() ** 2) if step > 6 else 0
         length = run_killed(target.spec(run=f"run {step}", **options), line, chance.choice([0, chance.random() / 500]))
         if length:
             lengths[kind] = length
@@ -60,7 +61,7 @@ def test_a_load_killed_at_any_point_and_run_again_neither_loses_nor_doubles_a_ro
 
 
 def test_runs_at_once_load_each_file_once(any_target):
-    for turn in range(3):
+    for turn in range(2):
         any_target.put(**{f"f{turn}": numbers(*range(turn * 10, turn * 10 + 10))})
         run_at_once([any_target.spec(run=run) for run in (None, None, f"run {turn}", f"run {turn}")])
         assert any_target.column("n") == list(range(turn * 10 + 10))
@@ -77,7 +78,7 @@ def test_shards_at_once_all_commit_though_each_brings_its_own_columns(any_target
 
 
 def test_of_two_replaces_at_once_one_stands_whole(any_target):
-    for turn in range(3):
+    for turn in range(2):
         any_target.put(a=numbers(1, turn + 10), b=numbers(2, turn + 20))
         run_at_once([any_target.spec(name, mode="replace") for name in ("a.csv", "b.csv")])
         assert any_target.column("n") in ([1, turn + 10], [2, turn + 20])

@@ -95,7 +95,7 @@ def _load(spec: LoadSpec, plan: Plan, snapshot: Snapshot, destination: Destinati
     with read([file for each in plan.load for file in each.files], spec.read, existing) as reading:
         _refuse_reserved_names(reading.schema)
         if spec.mode == "replace" and not reading.schema:
-            raise NoInputError("no input: the files are empty, with not even a header, so nothing is replaced")
+            raise NoInputError("no input: the input has neither rows nor columns, so nothing is replaced")
         keys = {each.key for each in plan.load}
         change = Change(load_id, snapshot, reading.schema, keys, plan.dropped, spec.mode == "replace", plan.stamps)
         batches = ((origins[id(file)], batch) for file, batch in reading.batches())

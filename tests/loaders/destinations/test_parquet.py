@@ -135,8 +135,7 @@ class SlowBucket(Store):
         self.objects.pop(name, None)
 
 
-def test_a_bucket_commit_gets_one_content_however_writers_interleave_or_die(monkeypatch):
-    monkeypatch.setattr("podyard.loaders.destinations.store.BACKOFF_SECONDS", 0.0005)
+def test_a_bucket_commit_gets_one_content_however_writers_interleave_or_die():
     for seed in range(100):
         objects, written = {}, set()
         writers = [SlowBucket(objects, written, random.Random(f"{seed} {n}")) for n in range(4)]

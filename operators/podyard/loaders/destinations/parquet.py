@@ -68,10 +68,10 @@ class Parquet(Destination):
 
     def commit(self, change: Change, load: Load) -> Evolution:
         with explained(self._url):
+            head = self._base
             for _ in range(REMEMBERED):
                 if time.time() - self._began > ABANDONED_AFTER.total_seconds() / 2:
                     raise TransientError("the load took so long that its staged files may have been swept away")
-                head = self._commits.publish()
                 manifest, evolution = self._next(head, change, load)
                 # If the outcome stays unknown, the staged files must stay too.
                 proposed, self._uncommitted = self._uncommitted, []
@@ -79,7 +79,7 @@ class Parquet(Destination):
                     self._commits.publish()
                     self._commits.sweep()
                     return evolution
-                self._uncommitted = proposed
+                self._uncommitted, head = proposed, self._commits.publish()
         raise TransientError("too many loads are committing to this destination at once")
 
     def close(self) -> None:

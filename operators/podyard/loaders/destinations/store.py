@@ -17,7 +17,6 @@ from pyarrow import fs
 from podyard.loaders.errors import TransientError
 
 MAX_ROUNDS = 50
-BACKOFF_SECONDS = 0.05
 
 
 class Store:
@@ -86,6 +85,7 @@ class Store:
 
         seen: list[str] = []
         for attempt in range(MAX_ROUNDS):
+            began = time.monotonic()
             number = int(seen[-1].removeprefix(prefix).partition("-")[0]) + 1 if seen else 0
             ballot = f"{prefix}{number:06}-{me}"
             self.write(f"{workspace}/{ballot}.begun", b"")
@@ -101,7 +101,11 @@ class Store:
             if leads(f"{ballot}.vote", seen):
                 self.write(name, content)
                 break
-            time.sleep(random.uniform(0, min(BACKOFF_SECONDS * 2**attempt, 3)))
+            # Long enough for a rival to finish, however slow the server is.
+            time.sleep(random.uniform(1, 2 + attempt) * (time.monotonic() - began))
+            if self.exists(name):
+                break
+            seen = ballots()
         else:
             raise TransientError("too many loads are committing to this destination at once")
         for ballot in seen:
