@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from podyard.secrets import policy
+from podyard.secrets import masking, policy
 from podyard.settings import Settings
 from tests.servers import vault as vault_server
 
@@ -20,3 +22,22 @@ def no_outside_credentials(monkeypatch, tmp_path):
     for name in ("VAULT_TOKEN", "VAULT_ROLE_ID", "VAULT_SECRET_ID", "GOOGLE_APPLICATION_CREDENTIALS"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture
+def airflows_masker(monkeypatch):
+    """Airflow's own masker, set up as in a team's pod, and knowing no secret."""
+    from airflow.sdk._shared.secrets_masker import DEFAULT_SENSITIVE_FIELDS, _secrets_masker
+
+    masker = _secrets_masker()
+    monkeypatch.setattr(masker, "secret_mask_adapter", masking.adapter)
+    monkeypatch.setattr(masker, "min_length_to_mask", masking.MIN_LENGTH)
+    monkeypatch.setattr(masker, "sensitive_variables_fields", list(DEFAULT_SENSITIVE_FIELDS))
+
+    def forget():
+        masker.reset_masker()
+        masking._known = masking._tails = masking._scraps = frozenset()
+
+    forget()
+    yield SimpleNamespace(redact=masker.redact, forget=forget)
+    forget()

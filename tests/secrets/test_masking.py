@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from podyard.secrets import guards, masking
+from podyard.secrets import guards
 from podyard.secrets.errors import SecretLeak, SecretUnusable
 from podyard.secrets.masking import holds_secret, mask, redact, redact_event
 from tests.secrets.canaries import MARKS, leaks
@@ -32,24 +32,7 @@ ENCODINGS = [
 ]
 AWKWARD = st.text("@/\"\\'<&+% \n\r\tяÆ😀a=", max_size=6)
 
-
-@pytest.fixture(autouse=True)
-def airflows_masker(monkeypatch):
-    """Airflow's own masker, set up as in a team's pod, and knowing no secret."""
-    from airflow.sdk._shared.secrets_masker import DEFAULT_SENSITIVE_FIELDS, _secrets_masker
-
-    masker = _secrets_masker()
-    monkeypatch.setattr(masker, "secret_mask_adapter", masking.adapter)
-    monkeypatch.setattr(masker, "min_length_to_mask", masking.MIN_LENGTH)
-    monkeypatch.setattr(masker, "sensitive_variables_fields", list(DEFAULT_SENSITIVE_FIELDS))
-
-    def forget():
-        masker.reset_masker()
-        masking._known = masking._tails = masking._scraps = frozenset()
-
-    forget()
-    yield SimpleNamespace(redact=masker.redact, forget=forget)
-    forget()
+pytestmark = pytest.mark.usefixtures("airflows_masker")
 
 
 @given(middle=AWKWARD, end=AWKWARD, before=AWKWARD, after=AWKWARD)
@@ -117,6 +100,17 @@ def test_a_log_field_that_holds_itself_fails_no_task():
 def test_a_weak_secret_fails_a_task_only_as_a_whole_word(value, refused):
     mask("postgres", "1234")
     assert holds_secret({"result": [value]}) == refused
+
+
+def test_an_operator_may_store_its_pods_namespace_whatever_it_spells():
+    from airflow.sdk.exceptions import AirflowFailException
+
+    from podyard.secrets.xcom import SecretFreeXCom
+
+    mask("prod")
+    assert SecretFreeXCom.serialize_value("prod-sales", key="pod_namespace") == "prod-sales"
+    with pytest.raises(AirflowFailException):
+        SecretFreeXCom.serialize_value("prod-sales", key="return_value")
 
 
 def test_an_exception_keeps_its_type_and_loses_its_secret():

@@ -111,6 +111,11 @@ def test_the_log_names_the_paths_of_an_absent_connection(reads):
     assert f"Vault connections/{TEAM}/nowhere: absent" in reads.logs["chain"]
 
 
+def test_setting_a_variable_warns_only_if_a_store_hides_it(reads):
+    assert "The variable everywhere is defined in" in reads.logs["chain"]
+    assert "The variable in_database is defined in" not in reads.logs["chain"]
+
+
 def test_a_connection_read_by_a_coroutine_is_masked_too(reads):
     plain = {"conn_id": "by_uri", "conn_type": "postgres", "host": "host", "port": 5432, "schema": "db", "login": "etl"}
     assert reads.xcoms["chain"]["async"] == plain | {"password": "***", "extra": {"sslmode": "require", "x": "***"}}

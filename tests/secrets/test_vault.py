@@ -144,6 +144,22 @@ def test_a_wrong_mount_does_not_pass_for_an_absent_secret(vault, lookup, monkeyp
         lookup(**options).find("variable", "key")
 
 
+def test_the_policy_script_refuses_a_wrong_kv_version_so_that_a_miss_needs_no_check(vault, lookup):
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        vault.apply(policy.script(Settings.model_validate(values(vault, mount="old"))))
+    assert "old/ is not a KV 2 engine" in refusal.value.stderr
+    found = lookup()
+    with vault.recording() as requests:
+        found.find("variable", "nothing")
+    assert requests == [LOGIN, f"secret/data/variables/{TEAM}/nothing", "secret/data/variables/nothing"]
+
+
+def test_absence_is_confirmed_under_a_sites_own_policy_too(vault, lookup):
+    vault.root.sys.create_or_update_policy("own", 'path "secret/data/variables/*" { capabilities = ["read"] }')
+    found = lookup(role=extra_role(vault, "own", token_policies="own", token_type="batch"))
+    assert found.find("variable", "nothing").value is None
+
+
 def test_a_laptop_uses_the_token_of_vault_login(vault, lookup, tmp_path):
     vault.put("variables/laptop", value="found")
     with pytest.raises(errors.SecretDenied, match="VAULT_TOKEN"):

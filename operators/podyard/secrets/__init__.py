@@ -11,8 +11,9 @@ __all__ = ["SecretAbsent", "SecretError", "pipeline_settings", "secret"]
 
 
 def secret(name: str) -> str:
-    """The Variable `name`, masked as a secret wherever it is kept. `name@3` pins a version and `name#key` picks a key of a JSON object.
+    """The Variable `name`, masked as a secret even if it is in Airflow's database.
 
+    `name@3` pins a version, and `name#key` picks a key of a JSON object.
     `vault:PATH` and `projects/PROJECT/secrets/ID` reach a secret outside Airflow's layout.
     """
     from podyard.secrets.backend import read_secret

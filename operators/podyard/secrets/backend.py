@@ -5,6 +5,7 @@ It asks the last two itself, so that their secrets are masked alike and their fa
 
 import json
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -40,6 +41,9 @@ class PodyardBackend(BaseSecretsBackend):
             return connection
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
+        # `Variable.set` asks only so as to warn of a store that hides the database's value.
+        if sys._getframe(1).f_code.co_name == "_set_variable":
+            return own_lookup().find("variable", key).value
         with _stopping_airflow():
             search = _search("variable", key)
             if search.value is None:

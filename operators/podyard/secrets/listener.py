@@ -6,7 +6,7 @@ from typing import Any
 from airflow.listeners import hookimpl
 
 from podyard.secrets.guards import scrub
-from podyard.secrets.masking import knows_secrets, redact
+from podyard.secrets.masking import airflow_redact, knows_secrets, redact
 
 
 @hookimpl
@@ -44,7 +44,6 @@ def _mend_rendered_fields(task_instance: Any) -> None:
     from airflow.sdk.configuration import conf
     from airflow.sdk.execution_time import task_runner
     from airflow.sdk.execution_time.comms import SetRenderedFields
-    from airflow.sdk.log import redact as airflow_redact
 
     task = task_instance.task
     fields = {name: getattr(task, name, None) for name in task.template_fields}

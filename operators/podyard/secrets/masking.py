@@ -58,12 +58,12 @@ def adapter(value: str) -> Iterable[str]:
 def redact(value: Any) -> Any:
     """A copy of text, or of a structure, with every secret replaced. Call it before cutting or wrapping the text."""
     if isinstance(value, str):
-        return _airflow_redact(_hide(value), MASK)
+        return airflow_redact(_hide(value))
     if isinstance(value, Mapping):
         return {redact(key): redact(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        items = [redact(item) for item in value]
-        return tuple(items) if isinstance(value, tuple) else items
+        kind = list if isinstance(value, list) else tuple if isinstance(value, tuple) else set
+        return kind(map(redact, value))
     for text in _texts(value):
         if (hidden := redact(text)) != text:
             return hidden
@@ -78,7 +78,13 @@ def holds_secret(value: Any) -> bool:
         joined += "\0" + re.sub(r"\r?\n", "", joined)
     if any(_spans(joined, _known, as_word=lambda form: len(form) < (_LONGEST_WORD if form.isalpha() else 8))):
         return True
-    return _airflow_redact(joined, "") != joined and any(map(_holds_airflows_secret, texts))
+    return airflow_redact(joined, "") != joined and any(map(_holds_airflows_secret, texts))
+
+
+def airflow_redact(value: Any, replacement: str = MASK, name: str | None = None) -> Any:
+    """What Airflow's masker alone makes of a value. A loader's process has none."""
+    log = sys.modules.get("airflow.sdk.log")
+    return log.redact(value, name, replacement=replacement) if log else value
 
 
 def knows_secrets() -> bool:
@@ -134,7 +140,8 @@ def _may_show_secret(value: Any) -> bool:
 
 
 def _hide(text: str) -> str:
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     forms = [*_known, *_stumps()] if MASK in text else _known
     for start, end in sorted([*_spans(text, forms, as_word=lambda form: len(form) < MIN_LENGTH), *_cut_base64(text)]):
         if start > done or not parts:
@@ -173,14 +180,8 @@ def _texts(value: Any) -> Iterator[str]:
         yield from (repr(value), str(value))
 
 
-def _airflow_redact(text: str, replacement: str) -> str:
-    if "airflow.sdk.log" not in sys.modules:
-        return text
-    return str(sys.modules["airflow.sdk.log"].redact(text, replacement=replacement))
-
-
 def _holds_airflows_secret(text: str) -> bool:
     """Airflow alone knows what a DAG's own code gave to `mask_secret`."""
-    rest = _airflow_redact(text, "")
-    matches = len(_airflow_redact(text, "*")) - len(rest)
+    rest = airflow_redact(text, "")
+    matches = len(airflow_redact(text, "*")) - len(rest)
     return matches > 0 and (not rest or (len(text) - len(rest)) / matches >= _LONGEST_WORD)

@@ -7,7 +7,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from airflow.sdk import Connection
-from airflow.sdk.log import redact
+
+from podyard.secrets.masking import airflow_redact
 
 # Options that say where or how to connect. Masking `require` or `utf-8` would ruin logs and protect nothing.
 _PLAIN_KEY = re.compile(
@@ -56,13 +57,13 @@ def url_passwords(text: str) -> Iterator[str]:
         yield from (password, unquote(password))
 
 
-def is_sensitive(name: str) -> bool:
+def _is_sensitive(name: str) -> bool:
     """By Airflow's list, which `[core] sensitive_var_conn_names` extends."""
-    return bool(redact("", name))
+    return bool(airflow_redact("", name=name))
 
 
 def _fields(value: Any, key: str, *, by_name: bool) -> Iterator[str]:
-    sensitive = is_sensitive(key)
+    sensitive = _is_sensitive(key)
     if isinstance(value, dict):
         for inner, item in value.items():
             if not by_name and _TOKEN.fullmatch(inner):

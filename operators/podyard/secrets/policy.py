@@ -22,6 +22,12 @@ def script(settings: Settings, cluster_project: str = "") -> str:
     lines = ["#!/bin/sh", "set -eu"]
     if vault.url and vault.namespace:
         lines.append(f"export VAULT_NAMESPACE={shlex.quote(vault.namespace)}")
+    if vault.url and vault.kv_version == 2:
+        # Checked here once, so that tasks need not: a KV 1 engine would answer that every secret is absent.
+        lines += [
+            f"vault read -field=options sys/mounts/{vault.mount} | grep -q version:2 ||",
+            f"  {{ echo '{vault.mount}/ is not a KV 2 engine; see secrets.vault.kvVersion' >&2; exit 1; }}",
+        ]
     for team in settings.teams:
         lines += ["", f"# {team.name}"]
         if vault.url:

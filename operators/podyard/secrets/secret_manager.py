@@ -73,18 +73,18 @@ class GoogleStore:
     def _credentials(self) -> Any:
         key_file = MOUNTED_CREDENTIALS / "google-key.json"
         if key_file.exists():
-            own = service_account.Credentials.from_service_account_file(key_file, scopes=_SCOPES)
+            own = service_account.Credentials.from_service_account_file(key_file, scopes=_SCOPES)  # type: ignore[no-untyped-call]
         else:
             own, _ = google.auth.default(scopes=_SCOPES)
         if not (account := self._own.google_impersonate):
             return own
         url = f"https://{self._google.iam_endpoint}/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
-        return impersonated_credentials.Credentials(own, account, _SCOPES, iam_endpoint_override=url)
+        return impersonated_credentials.Credentials(own, account, _SCOPES, iam_endpoint_override=url)  # type: ignore[no-untyped-call]
 
 
 class _TimedRequest(Request):
     def __call__(self, *args: Any, **options: Any) -> Any:
-        return super().__call__(*args, **{"timeout": REQUEST_SECONDS} | options)
+        return super().__call__(*args, **{"timeout": REQUEST_SECONDS} | options)  # type: ignore[no-untyped-call]
 
 
 def _failure(error: Exception) -> SecretError:

@@ -114,6 +114,9 @@ class VaultStore:
                 403 if status == 400 else status, body, f"the login as {proof.get('role', 'an AppRole')} at {path}: "
             )
         self._http.token = body["auth"]["client_token"]
+        # The script that writes this policy has checked the mount.
+        if layout.vault_role(self._release, self._team or "") in (body["auth"].get("policies") or []):
+            self._mount_confirmed = True
         # Vault stores nothing for a batch token, which is what `podyard secrets policy` asks for.
         if body["auth"].get("token_type") != "batch":
             atexit.register(self._revoke, os.getpid())

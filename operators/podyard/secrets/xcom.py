@@ -7,6 +7,9 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from podyard.secrets.masking import holds_secret, redact
 
+# Operators store names under these. A namespace `prod-sales` must not fail a task that has read the secret `prod`.
+_NAMES = {"pod_name", "pod_namespace", "skipmixin_key", "trigger_run_id"}
+
 
 class SecretFreeXCom(BaseXCom):
     """Refuses a value that holds a secret. Masking it would hand the next task wrong data."""
@@ -14,7 +17,7 @@ class SecretFreeXCom(BaseXCom):
     @staticmethod
     def serialize_value(value: Any, *, key: str | None = None, **identity: Any) -> Any:
         stored = BaseXCom.serialize_value(value, key=key, **identity)
-        if holds_secret([key, stored]):
+        if key not in _NAMES and holds_secret([key, stored]):
             # Another try would do the task's work again, and fail again.
             raise AirflowFailException(
                 f"The XCom {redact(key)!r} holds a secret, so it was not stored. Pass on the secret's name, and let "

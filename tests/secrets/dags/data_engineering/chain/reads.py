@@ -28,6 +28,8 @@ with DAG("reads"):
     @task
     def chain():
         print(base64.b64encode(Connection.get("in_database").password.encode()), secret("db_word"))
+        for name in ("in_database", "everywhere"):
+            Variable.set(name, "new")
         reads = {
             "store first": lambda: Variable.get("everywhere") == "from-the-store",
             "then the environment": lambda: Variable.get("in_environment"),
