@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -104,6 +105,8 @@ def _lean_and_stoppable() -> Iterator[None]:
 
     blocked: dict[str, Any] = dict.fromkeys(name for name in _UNWANTED if name not in sys.modules)
     sys.modules.update(blocked)
+    # Looking for pydantic's plugins reads every installed package's metadata.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Imports and parsed records make many objects and few cycles.
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)
