@@ -98,13 +98,18 @@ def _logging(secrets: set[str]) -> Iterator[None]:
         logging.root.removeHandler(handler)
 
 
+class _Hider:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in _UNWANTED:
+            raise ModuleNotFoundError(f"a load does without {name}", name=name)
+
+
 @contextmanager
 def _lean_and_stoppable() -> Iterator[None]:
     def stop(*_: object) -> NoReturn:
         raise TransientError("the load was told to stop")
 
-    blocked: dict[str, Any] = dict.fromkeys(name for name in _UNWANTED if name not in sys.modules)
-    sys.modules.update(blocked)
+    sys.meta_path.insert(0, hider := _Hider())
     # Looking for pydantic's plugins reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Imports and parsed records make many objects and few cycles.
@@ -117,5 +122,4 @@ def _lean_and_stoppable() -> Iterator[None]:
     finally:
         signal.signal(signal.SIGTERM, earlier)
         gc.set_threshold(*thresholds)
-        for name in blocked:
-            del sys.modules[name]
+        sys.meta_path.remove(hider)
