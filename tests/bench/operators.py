@@ -44,8 +44,8 @@ def parse_seconds():
     return dict(zip(_PARSE_STEPS, map(statistics.median, laps), strict=True))
 
 
-def bare_pod(yard, handover=None, late_by=0.0):
-    """A pod that is created and watched and nothing else. Its Secret, if any, comes `late_by` seconds after it."""
+def bare_pod(yard, handover=None):
+    """A pod that is created and watched and nothing else. With a Secret, the time counts from its late arrival."""
     pod = yard.task().build_pod_request_obj()
     if handover:
         handover.attach(pod.spec, pod.spec.containers[0])
@@ -53,7 +53,9 @@ def bare_pod(yard, handover=None, late_by=0.0):
     began = time.monotonic()
     made = yard.core.create_namespaced_pod(yard.namespace, pod).metadata
     if handover:
-        time.sleep(late_by)
+        warnings = {"field_selector": f"involvedObject.uid={made.uid},type=Warning", "timeout_seconds": 120}
+        next(watch.Watch().stream(yard.core.list_namespaced_event, yard.namespace, **warnings))
+        began = time.monotonic()
         yard.core.create_namespaced_secret(yard.namespace, handover.secret(made.name, made.uid))
     selector = {"field_selector": f"metadata.name={made.name}", "timeout_seconds": 120}
     for change in watch.Watch().stream(yard.core.list_namespaced_pod, yard.namespace, **selector):
@@ -82,8 +84,8 @@ def pod_seconds(yard):
             secret_env={"A": secret}, secret_files={"/a": secret}
         ),
         "PodOperator, 100,000 lines": lambda: operator("seq 100000"),
-        "No gate, a variable's Secret 1 s late": lambda: bare_pod(yard, Handover(env={"A": b"x"}), 1),
-        "No gate, a file's Secret 1 s late": lambda: bare_pod(yard, Handover(files={"/a": b"x"}), 1),
+        "No gate: after the kubelet has missed a variable's Secret": lambda: bare_pod(yard, Handover(env={"A": b"x"})),
+        "The same for a file's": lambda: bare_pod(yard, Handover(files={"/a": b"x"})),
     }
     for name, run in shapes.items():
         began = time.process_time()

@@ -158,6 +158,8 @@ def test_no_line_is_lost_or_repeated_while_the_connection_keeps_dropping(yard, p
     cluster = config["clusters"][0]["cluster"]
     server = urlsplit(cluster["server"])
     script = "for n in $(seq 0 9); do seq ${n}0001 $((n + 1))0000; echo same >&2; echo same >&2; sleep 0.6; done"
+    # On a starved node, containerd drops what it has not copied soon after the exit.
+    script += "; sleep 5"
     with Cable(server.hostname, server.port or 443) as cable:
         cluster |= {"server": f"https://127.0.0.1:{cable.port}", "tls-server-name": server.hostname}
         (tmp_path / "config").write_text(json.dumps(config))

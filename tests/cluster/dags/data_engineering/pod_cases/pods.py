@@ -13,7 +13,8 @@ def shell(context, task_id, script, **arguments):
 
 
 def ends(context):
-    script = 'echo "password $KEY"; seq 100000; echo "[${#KEY}]" > /dev/termination-log'
+    # On a starved node, containerd drops what it has not copied soon after the exit.
+    script = 'echo "password $KEY"; seq 100000; sleep 8; echo "[${#KEY}]" > /dev/termination-log'
     shell(context, "talk", script, secret_env={"KEY": FromConnection("warehouse", "password")})
     shell(context, "overdue", WAIT, execution_timeout=timedelta(seconds=15))
 
