@@ -1,0 +1,88 @@
+"""A middleware that puts a rule in front of some of Airflow's routes."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Match, Mount, Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+
+class Refused(HTTPException):
+    def __init__(self, message: str) -> None:
+        super().__init__(403, message)
+
+
+class Call(Request):
+    def __init__(self, airflow: ASGIApp, scope: Scope, receive: Receive, path_params: dict[str, Any]) -> None:
+        super().__init__({**scope, "path_params": path_params}, receive)
+        self._airflow, self._untouched = airflow, scope
+
+    async def forward(self, query: str | None = None) -> Response:
+        """Airflow's own answer to this call, or to the same call with another query."""
+        unread: list[Message] = [{"type": "http.request", "body": await self.body()}]
+        sent: list[Message] = []
+
+        async def receive() -> Message:
+            return unread.pop() if unread else await self.receive()
+
+        async def send(message: Message) -> None:
+            sent.append(message)
+
+        changes = {} if query is None else {"query_string": query.encode()}
+        await self._airflow({**self._untouched, **changes}, receive, send)
+        response = Response(b"".join(message.get("body", b"") for message in sent), sent[0]["status"])
+        response.raw_headers = list(sent[0]["headers"])
+        return response
+
+
+def content_of(response: Response) -> Any:
+    return json.loads(bytes(response.body))
+
+
+def with_content(response: Response, content: object) -> Response:
+    headers = {name: value for name, value in response.headers.items() if name != "content-length"}
+    return JSONResponse(content, response.status_code, headers)
+
+
+Rule = Callable[[Call], Awaitable[Response]]
+
+
+class Gate:
+    """`rules` maps "METHOD,… /path" to a rule, or to None for a call that passes untouched. The first match counts.
+
+    Paths are matched by the router's own classes, so that a sub-path or an odd spelling reads here as it does there.
+    """
+
+    def __init__(self, app: ASGIApp, prefix: str, rules: Mapping[str, Rule | None], otherwise: Rule | None) -> None:
+        self._app, self._mount, self._otherwise = app, Mount(prefix, app), otherwise
+        self._routes = [
+            (Route(path, app, methods=methods.split(",")), rule)
+            for pattern, rule in rules.items()
+            for methods, path in [pattern.split()]
+        ]
+
+    def rule_for(self, scope: Scope) -> tuple[Rule | None, dict[str, Any]]:
+        match, mounted = self._mount.matches(scope)
+        if scope["type"] != "http" or match is not Match.FULL:
+            return None, {}
+        scope = {**scope, **mounted}
+        for route, rule in self._routes:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                return rule, found["path_params"]
+        return self._otherwise, {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        rule, path_params = self.rule_for(scope)
+        if rule is None:
+            await self._app(scope, receive, send)
+            return
+        try:
+            response = await rule(Call(self._app, scope, receive, path_params))
+        except HTTPException as refusal:
+            response = JSONResponse({"detail": refusal.detail}, refusal.status_code)
+        await response(scope, receive, send)

@@ -1,0 +1,59 @@
+"""A role named `<team>:<anything>` is an ordinary FAB role whose permissions count within that team only."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, cast
+
+from airflow.providers.fab.auth_manager.models import Role, User
+from airflow.providers.fab.auth_manager.security_manager.override import FabAirflowSecurityManagerOverride as Stock
+from airflow.providers.fab.www.security.permissions import ACTION_CAN_READ, RESOURCE_CONFIG, RESOURCE_PLUGIN
+
+from podyard import settings
+from podyard.settings.login import ADMIN
+
+# The UI shows a plugin's page only to those who may list the plugins.
+_VIEWER = [*Stock.VIEWER_PERMISSIONS, (ACTION_CAN_READ, RESOURCE_PLUGIN)]
+_EDITOR = _VIEWER + Stock.USER_PERMISSIONS
+_PERMISSIONS = {
+    "viewer": _VIEWER,
+    "editor": _EDITOR,
+    "operator": _EDITOR + [pair for pair in Stock.OP_PERMISSIONS if pair[1] != RESOURCE_CONFIG and pair not in _EDITOR],
+}
+
+
+def team_roles() -> list[dict[str, Any]]:
+    """As FAB's `ROLE_CONFIGS` has them."""
+    return [
+        {"role": f"{team.name}:{level}", "perms": permissions}
+        for team in settings.current().teams
+        for level, permissions in _PERMISSIONS.items()
+    ]
+
+
+def _team_of(role: Role) -> str | None:
+    team, colon, _ = role.name.partition(":")
+    return team if colon else None
+
+
+def is_admin(user: User) -> bool:
+    return any(role.name == ADMIN for role in user.roles)
+
+
+def teams_of(user: User) -> set[str]:
+    return {team.name for team in settings.current().teams} & {_team_of(role) for role in user.roles}
+
+
+@dataclass
+class _Rights:
+    """All that FAB's checks read of a user."""
+
+    perms: set[tuple[str, str]]
+
+
+def _holding(roles: Iterable[Role]) -> User:
+    return cast(User, _Rights({(each.action.name, each.resource.name) for role in roles for each in role.permissions}))
+
+
+def within(user: User, *teams: str | None) -> User:
+    """The user with only the roles that count in these teams. In None, the roles that name no team count."""
+    return user if is_admin(user) else _holding(role for role in user.roles if _team_of(role) in teams)
