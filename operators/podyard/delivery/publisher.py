@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from podyard.authoring.build import IGNORE_FILE, Builder, BuildError, marker
-from podyard.delivery.files import Files
+from podyard.delivery.files import File, Files
 from podyard.delivery.git import Clone, GitError
 from podyard.delivery.images import BUILD_FILE
 from podyard.delivery.store import Store
 from podyard.delivery.tree import Part, Problem
+from podyard.monitoring import canary
 from podyard.settings import Settings
 
 MAX_NOTICES = 50
@@ -81,6 +82,11 @@ class Publisher:
         earlier_own = {path: file for path, file in earlier.items() if _is_own(path, team)}
         earlier_shared = {path: file for path, file in earlier.items() if path not in earlier_own}
         files = builder.bundle(team, _sound(own, earlier_own, depth=2), _sound(shared, earlier_shared, depth=1))
+        path, content = canary.file_of(team)
+        # What is held back from an earlier version may include the canary.
+        files.pop(path, None)
+        if self.settings.monitoring.canary:
+            files[path] = File(content)
         before = self.store.latest(team)
         if (version := self.store.publish(team, files)) != before:
             log.info("The DAGs of %s are now version %s, from %s", team, version, revision)

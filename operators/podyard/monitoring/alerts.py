@@ -1,21 +1,26 @@
-"""Tell a team, by Slack and by mail, that a task has failed for good."""
+"""Tell a team, by Slack and by mail, that a task has failed for good or that a run is late."""
 
 import html
 import logging
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from podyard import settings
 from podyard.authoring.placement import team_of
+from podyard.monitoring import canary
 from podyard.settings.pipelines import TeamAlerts
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+    from airflow.sdk.definitions.deadline import DeadlineAlert
 
 log = logging.getLogger(__name__)
 
 MAX_CAUSE = 1500
-_NO_EXCEPTION = "The task raised no error of its own: its pod died or it was stopped from outside."
+NO_EXCEPTION = "The task raised no error of its own: it never started, its pod or process died, or it was stopped."
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Alert:
     title: str
     cause: str
     link: str
+    link_text: str = "Open the log"
 
 
 def add_alert(task: Any) -> None:
@@ -33,16 +39,75 @@ def add_alert(task: Any) -> None:
         task.on_failure_callback = [*callbacks, alert_on_failure]
 
 
+def concerns_the_team(dag_id: str) -> bool:
+    """A failing canary is for whoever runs the install, and would alert every five minutes."""
+    return not dag_id.endswith(canary.SUFFIX)
+
+
 def alert_on_failure(context: "Context") -> None:
-    install, instance, error = settings.current(), context["ti"], context.get("exception")
-    # When the pod has died, this runs in the dag-processor, which is no team's.
+    instance, error = context["ti"], context.get("exception")
     team = settings.own_team() or team_of(context["dag"])
-    if team is None:
-        return
-    index = f"[{instance.map_index}]" if instance.map_index not in (None, -1) else ""
-    title = f"[{install.environment}] {instance.dag_id}.{instance.task_id}{index} failed in run {instance.run_id}"
-    cause = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or _NO_EXCEPTION
-    send(install.team(team).alerts, Alert(title, cause, instance.log_url))
+    # Without that key this is the dag-processor, which has no team's secrets. `alert_on_death` speaks for that try.
+    if team and "exception" in context and concerns_the_team(instance.dag_id):
+        cause = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or "See the log."
+        alert = _of_try(
+            instance.dag_id, instance.task_id, instance.run_id, instance.map_index, instance.try_number, cause
+        )
+        send(settings.current().team(team).alerts, alert)
+
+
+def alert_on_death(error: str, final: bool, emails: str | list[str] | None, **which_try: Any) -> None:
+    """For a try that could not speak for itself. `sweep` has this run in a pod of the team."""
+    alert = _of_try(**which_try, cause=error)
+    channels = _own_channels()
+    if final:
+        send(channels, alert)
+    if emails:
+        from airflow.sdk.configuration import conf
+
+        listed = re.findall(r"[^,;\s][^,;]*", emails) if isinstance(emails, str) else emails
+        others = [address for address in listed if not (final and address in channels.emails)]
+        send(TeamAlerts(emails=others, smtp_connection=conf.get("email", "email_conn_id")), alert)
+
+
+def leave_mail_to_the_team(*_: Any, **__: Any) -> None:
+    """The dag-processor's `[email] email_backend`, so that `alert_on_death` alone mails for a dead pod."""
+
+
+def deadline_alert(limit: timedelta) -> "DeadlineAlert":
+    """Alert if a run has not succeeded this long after it was queued."""
+    from airflow.sdk.definitions.callback import SyncCallback
+    from airflow.sdk.definitions.deadline import DeadlineAlert, DeadlineReference
+
+    if limit <= timedelta():
+        raise ValueError(f"A deadline must be a positive time, not {limit}")
+    return DeadlineAlert(
+        DeadlineReference.DAGRUN_QUEUED_AT, limit, SyncCallback(alert_on_deadline, {"limit": str(limit)})
+    )
+
+
+def alert_on_deadline(limit: str, context: dict[str, Any]) -> None:
+    dag_id, run_id, state = (context["dag_run"][name] for name in ("dag_id", "dag_run_id", "state"))
+    title = f"[{settings.current().environment}] {dag_id} missed its deadline in run {run_id}"
+    cause = f"The run had not succeeded {limit} after it was queued. Its state was {state}."
+    send(_own_channels(), Alert(title, cause, _link(dag_id, run_id), "Open the run"))
+
+
+def _own_channels() -> TeamAlerts:
+    return settings.current().team(str(settings.own_team())).alerts
+
+
+def _of_try(dag_id: str, task_id: str, run_id: str, map_index: int | None, try_number: int, cause: str) -> Alert:
+    index, mapped = ("", "") if map_index in (None, -1) else (f"[{map_index}]", f"/mapped/{map_index}")
+    title = f"[{settings.current().environment}] {dag_id}.{task_id}{index} failed in run {run_id}"
+    return Alert(title, cause, f"{_link(dag_id, run_id)}/tasks/{task_id}{mapped}?try_number={try_number}")
+
+
+def _link(dag_id: str, run_id: str) -> str:
+    from airflow.sdk.configuration import conf
+
+    base = conf.get("api", "base_url", fallback="") or "http://localhost:8080"
+    return f"{base.rstrip('/')}/dags/{dag_id}/runs/{quote(run_id, safe='')}"
 
 
 def send(channels: TeamAlerts, alert: Alert) -> None:
@@ -51,7 +116,7 @@ def send(channels: TeamAlerts, alert: Alert) -> None:
 
     cause = redact(alert.cause)
     cause = cause if len(cause) <= MAX_CAUSE else f"{cause[:MAX_CAUSE]}…"
-    safe = Alert(" ".join(redact(alert.title).split()), cause, alert.link)
+    safe = replace(alert, title=" ".join(redact(alert.title).split()), cause=cause)
     for name, wanted, deliver in (("Slack", channels.slack_connection, _to_slack), ("mail", channels.emails, _to_mail)):
         if wanted:
             try:
@@ -66,7 +131,7 @@ def _to_slack(channels: TeamAlerts, alert: Alert) -> None:
 
     # Slack reads `<...>` as a link or a mention, and a fence would end the quoted cause.
     title, cause, link = (html.escape(text, quote=False) for text in (alert.title, alert.cause, alert.link))
-    text = f"{title}\n```{cause.replace('`', 'ˋ')}```\n<{link}|Open the log>"
+    text = f"{title}\n```{cause.replace('`', 'ˋ')}```\n<{link}|{alert.link_text}>"
     response = httpx.post(Connection.get(channels.slack_connection).password or "", json={"text": text}, timeout=10)
     if not response.is_success:
         # Not `raise_for_status`, whose message holds the webhook's URL.
@@ -77,6 +142,6 @@ def _to_mail(channels: TeamAlerts, alert: Alert) -> None:
     from airflow.providers.smtp.hooks.smtp import SmtpHook
 
     title, cause, link = (html.escape(text) for text in (alert.title, alert.cause, alert.link))
-    body = f'<p>{title}</p><pre>{cause}</pre><p><a href="{link}">Open the log</a></p>'
+    body = f'<p>{title}</p><pre>{cause}</pre><p><a href="{link}">{alert.link_text}</a></p>'
     with SmtpHook(channels.smtp_connection) as smtp:
         smtp.send_email_smtp(to=channels.emails, subject=alert.title, html_content=body)

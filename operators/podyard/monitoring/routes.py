@@ -1,3 +1,73 @@
-from fastapi import APIRouter
+"""The hub's side of monitoring."""
 
-router = APIRouter()
+from functools import cache
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from pydantic import ValidationError
+
+from podyard import settings
+from podyard.hub import storage
+from podyard.hub.auth import Caller
+from podyard.monitoring import MAX_RECORD_BYTES
+from podyard.monitoring.records import Finding, Record
+from podyard.monitoring.store import Store
+
+router = APIRouter(prefix="/records")
+
+
+@cache
+def store() -> Store:
+    """Opened at first use, so that a damaged file stops neither logs nor DAGs."""
+    return Store(storage.root() / "monitoring" / "records.sqlite", settings.current().monitoring.history_days)
+
+
+async def _team(team: str, caller: Caller) -> str:
+    caller.require(team)
+    return team
+
+
+async def _record(request: Request) -> Record:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_RECORD_BYTES:
+            raise HTTPException(413, f"a record is limited to {MAX_RECORD_BYTES >> 20} MiB")
+    try:
+        return Record.model_validate_json(body)
+    except ValidationError as error:
+        raise HTTPException(422, [f"{each['loc']}: {each['msg']}" for each in error.errors()[:5]]) from None
+
+
+def _control_plane(caller: Caller) -> None:
+    if caller.team is not None:
+        raise HTTPException(403, "only the control plane may report what Airflow's database says")
+
+
+Team = Annotated[str, Depends(_team)]
+
+
+@router.post("/{team}")
+def add(team: Team, record: Annotated[Record, Depends(_record)]) -> list[Finding]:
+    return store().add(team, [record])[0].findings
+
+
+@router.post("/{team}/ended", dependencies=[Depends(_control_plane)])
+def add_ended(team: Team, records: list[Record]) -> list[bool]:
+    """Gives, for each try, whether its task has told of it."""
+    return [record.from_task for record in store().add(team, records)]
+
+
+@router.get("/{team}")
+def history(team: Team, dag: str, task: str, limit: Annotated[int, Query(ge=1, le=200)] = 60) -> list[Record]:
+    return store().history(team, dag, task, limit)
+
+
+@router.get("/{team}/tasks")
+def tasks(team: Team, dag: str | None = None) -> list[dict[str, Any]]:
+    return store().tasks(team, dag)
+
+
+@router.get("/{team}/totals")
+def totals(team: Team) -> dict[str, float]:
+    return store().totals(team)

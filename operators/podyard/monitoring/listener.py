@@ -1,0 +1,44 @@
+"""Airflow calls these in a task's process, after the task's own callbacks."""
+
+import logging
+from typing import Any
+
+from airflow.listeners import hookimpl
+
+from podyard import settings
+
+log = logging.getLogger(__name__)
+
+
+@hookimpl(trylast=True)
+def on_task_instance_success(task_instance: Any) -> None:
+    _report(task_instance, None)
+
+
+@hookimpl(trylast=True)
+def on_task_instance_skipped(task_instance: Any) -> None:
+    _report(task_instance, None)
+
+
+@hookimpl(trylast=True)
+def on_task_instance_failed(task_instance: Any, error: BaseException | str | None) -> None:
+    _report(task_instance, error)
+
+
+def _report(instance: Any, error: BaseException | str | None) -> None:
+    # The control plane calls these too, in the middle of a transaction. `sweep` tells of those tries.
+    if not (team := settings.own_team()):
+        return
+    try:
+        from podyard.monitoring.observe import send_record
+
+        send_record(team, instance, error)
+    except Exception as fault:
+        log.warning("This try's monitoring record was not stored: %r", fault)
+    if isinstance(error, BaseException) and (dsn := settings.current().monitoring.sentry_dsn):
+        try:
+            from podyard.monitoring.sentry import send_error
+
+            send_error(dsn, team, instance, error)
+        except Exception as fault:
+            log.warning("The error was not sent to Sentry: %r", fault)

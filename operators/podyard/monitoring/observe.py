@@ -1,0 +1,136 @@
+"""What a task's process knows of its try. It builds plain dictionaries, as a model would cost each task its import."""
+
+import json
+import logging
+import resource
+import time
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+
+from podyard import monitoring
+from podyard.hub import client
+from podyard.secrets.errors import SecretDenied, TransientError
+from podyard.secrets.masking import airflow_redact, redact
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 6.0
+"""Airflow kills a process that outlives its task by 20 s."""
+MAX_TEXT = 2000
+MAX_FIELDS = 50
+MAX_MASKED = 200_000
+"""Text must be masked before it is cut, so a longer one is left out."""
+
+
+def send_record(team: str, instance: Any, error: BaseException | str | None) -> None:
+    if not client.TOKEN.exists():
+        return  # Outside the cluster there is no hub.
+    record = _identity(instance) | _usage() | {"secret_store_failed": _store_failed(error), "from_task": True}
+    parts: dict[str, Callable[[], dict[str, Any]]] = {
+        "error": lambda: {"error": _brief(f"{type(error).__name__}: {error}") if error else ""},
+        "fields": lambda: {"fields": _fields(instance.task)},
+        "tables": lambda: _tables(instance.task),
+        "profiles": lambda: {"profiles": [_checked(profile) for profile in monitoring.attached_profiles]},
+    }
+    for name, part in parts.items():
+        try:
+            if len(json.dumps(grown := record | part())) > monitoring.MAX_RECORD_BYTES:
+                raise ValueError(f"a record is limited to {monitoring.MAX_RECORD_BYTES >> 20} MiB")
+            record = grown
+        except Exception as fault:
+            log.warning("This try's monitoring record lacks its %s: %r", name, fault)
+    for finding in _deliver(team, json.dumps(record)):
+        log.warning("Data drift in %s: %s", finding["table"], finding["text"])
+
+
+def _identity(instance: Any) -> dict[str, Any]:
+    ended = instance.end_date.timestamp() if instance.end_date else time.time()
+    return {name: getattr(instance, name) for name in ("dag_id", "task_id", "run_id", "try_number")} | {
+        "map_index": -1 if instance.map_index is None else instance.map_index,
+        "operator": instance.task.operator_name,
+        "state": instance.state.value,
+        "ended": ended,
+        "seconds": max(ended - instance.start_date.timestamp(), 0),
+    }
+
+
+def _usage() -> dict[str, float]:
+    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    return {
+        "cpu_seconds": sum(used.ru_utime + used.ru_stime for used in both),
+        "peak_memory_bytes": max(used.ru_maxrss for used in both) * 1024,
+        "read_bytes": sum(used.ru_inblock for used in both) * 512,
+        "written_bytes": sum(used.ru_oublock for used in both) * 512,
+    } | monitoring.attached_usage
+
+
+def _store_failed(error: object, depth: int = 20) -> bool:
+    if not (depth and isinstance(error, BaseException)):
+        return False
+    failed = isinstance(error, TransientError | SecretDenied)
+    return failed or _store_failed(error.__cause__ or error.__context__, depth - 1)
+
+
+def _brief(text: str) -> str:
+    if len(text) > MAX_MASKED:
+        return f"({len(text):,} characters, not kept)"
+    # A lone surrogate, as from a file's name, is no valid JSON.
+    text = redact(text).encode(errors="replace").decode()
+    return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
+
+
+def _fields(task: Any) -> dict[str, str]:
+    shown = {}
+    for name in list(task.template_fields)[:MAX_FIELDS]:
+        value = getattr(task, name, None)
+        text = json.dumps(value, default=_plain, skipkeys=True, ensure_ascii=False)
+        if len(text) <= MAX_MASKED:
+            # Airflow's masker also hides the value of a key with a telling name, such as `password`.
+            value = airflow_redact(redact(json.loads(text)), name=name)
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        if text not in ("", "null", "[]", "{}"):
+            shown[name] = _brief(text)
+    return shown
+
+
+def _plain(value: Any) -> Any:
+    return value.to_dict() if type(value).__module__.startswith("kubernetes") else str(value)
+
+
+def _tables(task: Any) -> dict[str, list[str]]:
+    sql = getattr(task, "sql", None)
+    # BigQuery's operators keep theirs in the job's configuration.
+    match getattr(task, "configuration", None):
+        case {"query": {"query": str(query)}}:
+            sql = query
+    if not sql or not isinstance(sql, str | list | tuple):
+        return {}
+    from podyard.monitoring.lineage import tables_in
+
+    reads, writes = tables_in(sql if isinstance(sql, str) else "\n;".join(sql))
+    return {"reads": redact(reads), "writes": redact(writes)}
+
+
+def _checked(profile: Any) -> dict[str, Any]:
+    from podyard.monitoring.records import Profile
+
+    fields = Profile.model_validate(profile).model_dump()
+    columns = [column | {"name": _brief(column["name"])} for column in fields["columns"]]
+    return fields | {"table": _brief(fields["table"]), "columns": columns}
+
+
+def _deliver(team: str, body: str) -> Any:
+    """Gives the hub's findings. Sending twice is harmless, as a try has one record."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    with client.connect() as hub:
+        while True:
+            try:
+                reply = hub.post(f"/records/{team}", content=body, timeout=3)
+                if not reply.is_server_error or time.monotonic() > deadline:
+                    return reply.raise_for_status().json()
+            except httpx.TransportError:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(0.5)

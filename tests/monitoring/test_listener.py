@@ -1,0 +1,134 @@
+"""Tasks under Airflow's real supervisor, with the hub's routes and a stand-in for Sentry on loopback."""
+
+import gzip
+import json
+import time
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from podyard.monitoring import routes
+from tests.monitoring.samples import record
+from tests.secrets import supervised
+from tests.servers.running import free_port, web_server
+
+DAG_FILE = Path(__file__).parent / "dags/data_engineering/watched/tasks.py"
+TEAM, TOKEN = supervised.TEAM, "hush-hush-1234"
+STATES = {
+    **dict.fromkeys(["works", "shrinks", "query", "bad_profile", "no_hub"], "success"),
+    **dict.fromkeys(["fails", "no_store", "times_out"], "failed"),
+    "skips": "skipped",
+    "retried": "up_for_retry",
+}
+
+
+@pytest.fixture(scope="module")
+def ran(hub, tmp_path_factory):
+    events = []
+
+    class Sentry(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            events.append(json.loads(unpacked(body, self.headers["Content-Encoding"]).splitlines()[2]))
+            self.send_response(200)
+            self.end_headers()
+
+    hub.call_as(TEAM)
+    before = {"table": "sales", "rows": 100, "columns": []}
+    earlier = record(dag_id="watched", task_id="shrinks", run_id="earlier", ended=time.time() - 60, profiles=[before])
+    routes.store().add(TEAM, [earlier])
+    with web_server(Sentry, "127.0.0.1", 0) as sentry:
+        environment = supervised.PODYARD | {
+            "HUB": f"http://127.0.0.1:{hub.port}",
+            "CLOSED_PORT": f"http://127.0.0.1:{free_port()}",
+            "AIRFLOW_VAR_TOKEN": TOKEN,
+            "PODYARD_SETTINGS": json.dumps({"monitoring": {"sentryDsn": sentry.replace("//", "//key@") + "/1"}}),
+        }
+        folder = tmp_path_factory.mktemp("tasks")
+        outcome = supervised.run_tasks(folder, DAG_FILE, "watched", list(STATES), environment)
+    records = {task: found[0] for task in STATES if (found := routes.store().history(TEAM, "watched", task, 1))}
+    return SimpleNamespace(records=records, logs=outcome.logs, states=outcome.states, events=events)
+
+
+def unpacked(body, encoding):
+    if encoding == "br":
+        import brotli
+
+        return brotli.decompress(body)
+    return gzip.decompress(body)
+
+
+def test_each_try_has_a_record_with_its_state(ran):
+    assert ran.states == STATES
+    assert {task: each.state for task, each in ran.records.items()} | {"no_hub": "success"} == STATES
+    assert (ran.records["works"].operator, ran.records["query"].operator) == ("@task", "Query")
+
+
+def test_usage_counts_child_processes_unless_an_operator_gives_its_own(ran):
+    used = ran.records["works"]
+    assert used.peak_memory_bytes > 300 << 20 > ran.records["skips"].peak_memory_bytes
+    assert used.written_bytes >= 5 << 20
+    assert used.cpu_seconds > 0 < used.seconds
+    assert ran.records["shrinks"].peak_memory_bytes == 12345
+
+
+def test_fields_are_rendered_masked_and_cut(ran):
+    fields = ran.records["query"].fields
+    assert fields["sql"].endswith("day = '2026-01-01' AND key = '***'")
+    assert fields["options"].startswith('{"password": "***", "long": "xxx')
+    assert len(fields["options"]) == 2001
+
+
+def test_no_record_holds_a_secret(ran):
+    assert ran.records["fails"].error == "ValueError: no entry with *** 13"
+    assert ran.records["shrinks"].profiles[0].columns[0].name == "***"
+    assert TOKEN not in repr(ran.records)
+
+
+def test_the_tables_of_sql_are_named(ran):
+    assert (ran.records["query"].reads, ran.records["query"].writes) == (["orders"], ["mart.daily"])
+
+
+def test_drift_reaches_the_log_of_a_green_task(ran):
+    assert "Data drift in sales: 3 rows, where 100 are usual" in ran.logs["shrinks"]
+
+
+def test_a_failing_secret_store_is_told_from_other_failures(ran):
+    assert [task for task, each in ran.records.items() if each.secret_store_failed] == ["no_store"]
+    assert "unreachable" in ran.records["no_store"].error
+
+
+@pytest.mark.parametrize(
+    ("task", "hook"),
+    [
+        ("works", "pre_execute"),
+        ("works", "post_execute"),
+        ("works", "on_success_callback"),
+        ("no_hub", "on_success_callback"),
+        ("fails", "on_failure_callback"),
+        ("retried", "on_retry_callback"),
+        ("times_out", "on_kill"),
+    ],
+)
+def test_an_authors_own_hook_runs_once(ran, task, hook):
+    assert ran.logs[task].count(f'"own {hook}"') == 1
+
+
+@pytest.mark.parametrize(
+    ("task", "said"),
+    [("no_hub", "record was not stored"), ("bad_profile", "lacks its profiles"), ("times_out", "lacks its tables")],
+)
+def test_a_fault_in_monitoring_is_logged_and_changes_no_state(ran, task, said):
+    assert said in ran.logs[task]
+    assert ran.states[task] == STATES[task]
+
+
+def test_sentry_gets_each_exception_masked_and_without_local_variables(ran):
+    events = {event["tags"]["task_id"]: event for event in ran.events}
+    assert (len(ran.events), set(events)) == (3, {"fails", "times_out", "retried"})
+    (exception,) = events["fails"]["exception"]["values"]
+    assert (exception["type"], exception["value"]) == ("ValueError", "no entry with *** 13")
+    assert exception["stacktrace"]["frames"][-1]["function"] == "fails"
+    assert (TOKEN in json.dumps(ran.events), "a local value" in json.dumps(ran.events)) == (False, False)
