@@ -39,7 +39,7 @@ SCRIPTS = {
     "airflow": """
         python -c "$FACTS"
         airflow version
-        ssh -G somewhere | grep '^user '
+        ssh -TG somewhere | grep '^user '
         python -m venv /tmp/venv && test -x /tmp/venv/bin/pip && echo made a virtualenv
     """,
     "loader": """

@@ -1,6 +1,7 @@
 """Bring a cluster to the state of the working tree. Each step does nothing if its inputs are unchanged."""
 
 import json
+import shutil
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -23,13 +24,17 @@ HELM_SECONDS = 600
 
 def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     stack = Stack(cluster)
-    with locked(STATE / "deploy.lock"):
+    with locked(STATE / "deploy.lock"), tempfile.TemporaryDirectory() as folder:
+        # Copied now, as the code is: an edit during the build must not give an older image a newer chart.
+        chart = shutil.copytree(CHART, Path(folder, "chart"))
+        files = [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES]
+        values = [shutil.copy(file, Path(folder, f"{file.parent.name}.yaml")) for file in files]
         references = _prepare(stack)
         if for_tests:
             credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
             del credentials["tls.key"]
             cluster.ensure_secret(stack.namespace, services.GIT_SECRET, lambda: credentials)
-        _install(stack, [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES], references)
+        _install(stack, chart, values, references)
         if for_tests:
             with step("Pushing the DAGs"):
                 stack.push_dags()
@@ -94,8 +99,8 @@ def _wait_for_services(stack: Stack) -> None:
         wait_for("the demo's services", ready, timeout=400, interval=2)
 
 
-def _install(stack: Stack, values: list[Path], references: dict[str, str]) -> None:
-    files = [*sorted(file for file in CHART.rglob("*") if file.is_file()), *values]
+def _install(stack: Stack, chart: Path, values: list[Path], references: dict[str, str]) -> None:
+    files = [*sorted(file for file in chart.rglob("*") if file.is_file()), *values]
     inputs = fingerprint(json.dumps([references, *(file.read_text() for file in files)]))
     latest = _latest_revision(stack)
     if latest.get("status") == "deployed" and latest.get("inputs") == inputs:
@@ -105,7 +110,7 @@ def _install(stack: Stack, values: list[Path], references: dict[str, str]) -> No
     options = [f"--values={file}" for file in values] + [f"--set-json=images.overrides={json.dumps(references)}"]
     options += [f"--labels=inputs={inputs}", "--history-max=3", "--force-conflicts"]
     options += ["--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
-    command = stack.cluster.helm_command("upgrade", "--install", stack.release, CHART, "-n", stack.namespace, *options)
+    command = stack.cluster.helm_command("upgrade", "--install", stack.release, chart, "-n", stack.namespace, *options)
     with step("helm upgrade --install --wait"), stack.explained():
         _run_watched(stack, command)
     close_forwards()

@@ -1,5 +1,6 @@
 """The `make` targets. Each imports its own work, since `make tools` and `make down` should be quick."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -17,6 +18,8 @@ TEST_SERVERS = ("postgres", "smbd", "dovecot", "git", "ssh", "sshd", "openssl")
 def tools() -> None:
     for name in ("helm", "kubectl"):
         program(name)
+    # uv compiles what it installs, but the package itself is only linked.
+    compileall.compile_dir(ROOT / "operators", quiet=1)
 
 
 def images() -> None:
