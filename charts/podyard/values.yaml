@@ -148,9 +148,39 @@ secrets:
   # How long a look-up waits for a store that is sealed, down or busy.
   retrySeconds: 20
 
-login: {}
+login:
+  # Without it, people log in with a password.
+  oidc:
+    # Turns OIDC on, in place of the password form, such as `https://id.example.com/realms/staff`.
+    issuer: ''
+    clientId: ''
+    # A Secret in the release's namespace, with the key `client-secret`.
+    existingSecret: ''
+    # Beside `openid`. Some providers send groups only with the scope `groups`.
+    scopes: [profile, email]
+    groupsClaim: groups
+    # Each group's roles: `Admin`, `<team>:viewer`, `<team>:editor` or `<team>:operator`.
+    groups: {}
+    # The group for each team's each role, such as `airflow-{team}-{role}`.
+    teamGroups: ''
 
-monitoring: {}
+monitoring:
+  # How long the hub keeps each try's record.
+  historyDays: 90
+  # Serve Prometheus metrics, with no login, at `<release>-metrics:9090`.
+  metrics: false
+  # Give each team a DAG that tries its runner and its secret store every five minutes.
+  canary: false
+  # Add a ServiceMonitor, alert rules and a Grafana dashboard. Needs `metrics` and `runbookUrl`.
+  prometheusOperator: false
+  # By which your Prometheus selects the ServiceMonitor and the rules.
+  labels: {}
+  # Where those on call can read docs/runbooks.md.
+  runbookUrl: ''
+  # Send each failed try's exception, masked, to Sentry.
+  sentryDsn: ''
+  # Pods log JSON lines, their tasks' logs included, for a collector such as Fluentd.
+  jsonLogs: false
 
 retention: {}
 

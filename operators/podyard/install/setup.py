@@ -13,8 +13,8 @@ LOCK = int.from_bytes(b"podyard")
 POD_SECURITY = "pod-security.kubernetes.io/enforce"
 
 
-def main() -> None:
-    install, kubernetes = settings.current(), kube.connect()
+def set_up(kubernetes: httpx.Client) -> None:
+    install = settings.current()
     for team in install.teams:
         if team.namespace:
             _require_restricted(kubernetes, team.namespace)
@@ -53,4 +53,4 @@ def _require_restricted(kubernetes: httpx.Client, namespace: str) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    set_up(kube.connect())
