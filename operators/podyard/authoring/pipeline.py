@@ -17,7 +17,7 @@ from podyard.authoring.intervals import complete_context
 from podyard.authoring.project import Project, ProjectConfig
 from podyard.authoring.timetable import IntervalTimetable
 from podyard.delivery.images import project_image
-from podyard.monitoring.alerts import add_alert
+from podyard.monitoring.alerts import add_alert, deadline_alert
 
 if TYPE_CHECKING:
     import jinja2
@@ -70,7 +70,8 @@ def make_pipeline(
     """Call `fn(context)` inside a new DAG, which Airflow then finds. Other arguments go to the DAG.
 
     `name` replaces the file's name in the DAG's id. The three lists name other teams: those that may trigger this
-    DAG, those that may wait for it with a sensor, and those whose assets may start it.
+    DAG, those that may wait for it with a sensor, and those whose assets may start it. A `deadline` may be a
+    timedelta: the team is alerted if a run has not succeeded that long after it was queued.
     """
     file = _file_being_parsed()
     project, install = Project.of(file), settings.current()
@@ -90,6 +91,8 @@ def make_pipeline(
     start_date = _in_zone(first, zone)
     if dag_kwargs.get("end_date"):
         dag_kwargs["end_date"] = _in_zone(dag_kwargs["end_date"], zone)
+    if isinstance(limit := dag_kwargs.get("deadline"), timedelta):
+        dag_kwargs["deadline"] = deadline_alert(limit)
 
     grants = {Grant.TRIGGER: triggered_by, Grant.WATCH: watched_by, Grant.ASSETS: assets_from}
     tags = {project.team, project.name, *config.tags, *_listed(dag_kwargs.pop("tags", None))}

@@ -1,0 +1,57 @@
+"""The canary, JSON logs and deadlines, and the snippets of the manual."""
+
+import json
+import re
+import subprocess
+import sys
+
+import yaml
+
+from podyard.delivery.publisher import Publisher
+from podyard.delivery.store import Store
+from tests.authoring.support import podyard, write
+from tests.chart.rendering import render
+from tests.delivery.trees import install, plant
+from tests.stack.shell import ROOT
+
+MANUAL = (ROOT / "docs/monitoring.md").read_text()
+
+
+def snippets(language):
+    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+
+
+def test_the_canary_adds_one_file_to_a_bundle_and_goes_when_turned_off(tmp_path):
+    dags, store = plant(tmp_path / "dags", {"first/a/x.py": "pass"}), Store(tmp_path / "volume")
+
+    def bundles(canary):
+        Publisher(install(monitoring={"canary": canary}), store, dags).poll()
+        return store.latest_files("first") | store.latest_files("second")
+
+    plain, with_canary = bundles(False), bundles(True)
+    assert dict(with_canary.items() - plain.items()).keys() == {"first/_podyard_canary.py", "second/_podyard_canary.py"}
+    assert bundles(False) == plain
+
+
+def test_the_hub_logs_json_when_asked():
+    code = """if True:
+        import logging, uvicorn
+        uvicorn.Config("podyard.hub.app:app").load()
+        logging.getLogger("uvicorn.error").info("started")
+        logging.getLogger("podyard.hub").error("two\\nlines", exc_info=ValueError("why"))
+    """
+    environment = {"AIRFLOW__LOGGING__JSON_LOGS": "true"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
+    started, failed = map(json.loads, done.stderr.splitlines())
+    assert (started["event"], failed["level"], failed["exception"]) == ("started", "error", "ValueError: why")
+
+
+def test_the_manuals_pipeline_with_a_deadline_passes_the_check(tmp_path):
+    (pipeline,) = snippets("python")
+    done = podyard("check", cwd=write(tmp_path, {"dags/data_engineering/reports/daily.py": pipeline}))
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_manuals_values_render():
+    values = yaml.safe_load("".join(snippets("yaml")))
+    assert render(**values).all("ServiceMonitor")
