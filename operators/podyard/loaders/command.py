@@ -1,4 +1,4 @@
-"""What `podyard load` does with its arguments: one JSON result on stdout, and nothing secret anywhere."""
+"""What `podyard load` and `check-table` do with their arguments: one JSON result on stdout, and no secret anywhere."""
 
 import atexit
 import gc
@@ -10,18 +10,18 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from podyard.loaders.destinations.spec import destination_fields
-from podyard.loaders.errors import LoadError, TerminalError, TransientError
+from podyard.loaders.errors import CheckError, LoadError, TerminalError, TransientError
 from podyard.loaders.overrides import build_spec
-from podyard.loaders.result import LoadFailure, LoadResult, termination_message
+from podyard.loaders.report import report_lines
+from podyard.loaders.result import LoadFailure, LoadResult, TableResult, termination_message
 from podyard.loaders.secrets import scrub, secret_values
 from podyard.loaders.sources.spec import source_from_url
-from podyard.loaders.spec import LoadSpec
+from podyard.loaders.spec import UNREAD_SOURCE, LoadSpec
 from podyard.loaders.spec_file import read_spec_file
 
 log = logging.getLogger("podyard")
@@ -31,25 +31,35 @@ _UNWANTED = ("pandas", "numpy", "httpx._main", "h2", "trio", "anyio")
 
 
 def run_command(
-    source: str | None, destination: str | None, settings: list[str], spec_file: Path | None, result_file: Path | None
+    source: str | None,
+    destination: str | None,
+    settings: list[str],
+    spec_file: Path | None,
+    result_file: Path | None,
+    *,
+    report: bool = False,
+    only_check: bool = False,
 ) -> int:
-    """Run one load, and return the exit code."""
+    """Run one load, or only check its destination, and return the exit code."""
     secrets: set[str] = set()
-    outcome: LoadResult | LoadFailure
+    outcome: LoadResult | TableResult | LoadFailure
     with _logging(secrets), _lean_and_stoppable():
         try:
-            spec = _spec(source, destination, settings, spec_file)
+            spec = _spec(source, destination, settings, spec_file, only_check=only_check)
             secrets |= secret_values(spec)
-            from podyard.loaders.engine import run_load
-
-            outcome, exit_code = run_load(spec), 0
-            print(json.dumps(asdict(outcome), ensure_ascii=False).encode(errors="replace").decode())
+            outcome = _run(spec, only_check=only_check)
+            profile, exit_code = outcome.profile, 0
+            shown = {name: value for name, value in vars(outcome).items() if not (report and name == "profile")}
+            print(json.dumps(shown, ensure_ascii=False).encode(errors="replace").decode())
         except Exception as error:
+            profile = error.profile if isinstance(error, CheckError) else None
             if not isinstance(error, LoadError):
                 log.error("%s", traceback.format_exc())
                 error = TransientError(f"{type(error).__name__}: {error}")
             log.error("Error: %s", error)
             outcome, exit_code = LoadFailure(error.kind, scrub(str(error), secrets)), error.exit_code
+    for line in report_lines(profile) if report else ():
+        print(line, file=sys.stderr)
     # Spares the interpreter a last pass over every object as it exits.
     atexit.register(gc.freeze)
     if result_file:
@@ -57,7 +67,19 @@ def run_command(
     return exit_code
 
 
-def _spec(source: str | None, destination: str | None, settings: list[str], spec_file: Path | None) -> LoadSpec:
+def _run(spec: LoadSpec, *, only_check: bool) -> LoadResult | TableResult:
+    if only_check:
+        from podyard.loaders.quality.tables import check_table
+
+        return check_table(spec.destination, spec.checks, profiles=spec.profile)
+    from podyard.loaders.engine import run_load
+
+    return run_load(spec)
+
+
+def _spec(
+    source: str | None, destination: str | None, settings: list[str], spec_file: Path | None, *, only_check: bool
+) -> LoadSpec:
     options = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -65,6 +87,8 @@ def _spec(source: str | None, destination: str | None, settings: list[str], spec
             raise TerminalError("--set takes key=value")
         options[key] = value
     fields = read_spec_file(spec_file) if spec_file else {}
+    if only_check:
+        fields.setdefault("source", UNREAD_SOURCE)
     source_fields = partial(source_from_url, kind=options.get("kind") or options.get("source.kind"))
     for name, argument, parse in (("source", source, source_fields), ("destination", destination, destination_fields)):
         try:
@@ -78,7 +102,7 @@ def _spec(source: str | None, destination: str | None, settings: list[str], spec
             reason = "bad port; percent-encode any of /?#@ in a password" if "Port" in str(error) else error
             raise TerminalError(f"{name}: {reason}") from None
         if not fields[name] and not any(setting.startswith(name) for setting in settings):
-            raise TerminalError(f"no {name}: give SOURCE and DEST, or --spec FILE")
+            raise TerminalError(f"no {name}: give {'DEST' if only_check else 'SOURCE and DEST'}, or --spec FILE")
     return build_spec(fields, options)
 
 

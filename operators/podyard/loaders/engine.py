@@ -2,8 +2,6 @@
 
 import json
 import logging
-import re
-import resource
 import secrets
 import time
 from collections import Counter
@@ -23,6 +21,9 @@ from podyard.loaders.inputs import Input, list_inputs
 from podyard.loaders.items import Source
 from podyard.loaders.ledger import Entry, Load
 from podyard.loaders.plan import Plan, Planner, options_hash
+from podyard.loaders.quality.inspection import Inspection
+from podyard.loaders.quality.spec import Checks
+from podyard.loaders.report import peak_memory_mib
 from podyard.loaders.result import LoadResult
 from podyard.loaders.sources import open_source
 from podyard.loaders.spec import LoadSpec
@@ -45,11 +46,13 @@ def load_from(source: Source, spec: LoadSpec) -> LoadResult:
         inputs = list_inputs(source, spec, Path(scratch))
         with closing(_open_destination(spec)) as destination:
             result = _load_until_committed(source, spec, inputs, destination)
+        if result.status == "already_loaded":
+            _check_still_fresh(spec)
         source.committed([each.item for each in inputs])
     result.notes += source.notes
     result.skipped_files = len(inputs) - result.files
     result.seconds = round(time.monotonic() - started, 3)
-    result.peak_memory_mib = _peak_memory_mib()
+    result.peak_memory_mib = peak_memory_mib()
     for note in result.notes:
         log.info("Note: %s", note)
     if result.skipped_files:
@@ -99,8 +102,10 @@ def _load(spec: LoadSpec, plan: Plan, snapshot: Snapshot, destination: Destinati
         keys = {each.key for each in plan.load}
         change = Change(load_id, snapshot, reading.schema, keys, plan.dropped, spec.mode == "replace", plan.stamps)
         batches = ((origins[id(file)], batch) for file, batch in reading.batches())
-        with closing(read_ahead(labelled_tables(batches, load_id, rows))) as tables:
-            destination.write(change, tables)
+        with closing(Inspection(reading.schema, spec.checks, profiles=spec.profile)) as inspection:
+            with closing(read_ahead(inspection.passing(labelled_tables(batches, load_id, rows)))) as tables:
+                destination.write(change, tables)
+            result.profile = inspection.conclude("Nothing was loaded: the input")
         rejects = [json.dumps(asdict(reject), ensure_ascii=False) for reject in reading.rejects]
         result.notes = [*plan.notes, *reading.notes]
 
@@ -124,6 +129,15 @@ def _load(spec: LoadSpec, plan: Plan, snapshot: Snapshot, destination: Destinati
     return result
 
 
+def _check_still_fresh(spec: LoadSpec) -> None:
+    """An export that has stopped looks like one that is already loaded, and that is what `max_age` is there to tell."""
+    if spec.checks and spec.checks.max_age:
+        from podyard.loaders.quality.tables import check_table
+
+        log.info("Nothing is new, so max_age is checked on the destination")
+        check_table(spec.destination, Checks(max_age=spec.checks.max_age, as_of=spec.checks.as_of), profiles=False)
+
+
 def _refuse_reserved_names(schema: pa.Schema) -> None:
     for name in schema.names:
         if name.casefold() in BOOKKEEPING:
@@ -139,10 +153,3 @@ def _copy_rejects(path: Path, lines: list[str]) -> None:
 
 def _names(schema: pa.Schema) -> dict[str, str]:
     return {column.name: type_name(column.type) for column in schema}
-
-
-def _peak_memory_mib() -> int:
-    # On Linux, getrusage would count the parent's memory from before the exec.
-    if (status := Path("/proc/self/status")).exists() and (peak := re.search(r"VmHWM:\s*(\d+)", status.read_text())):
-        return int(peak[1]) // 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 2**20

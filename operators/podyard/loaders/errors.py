@@ -1,6 +1,6 @@
 """Why a load stopped, in the three kinds that a scheduler treats differently."""
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 ErrorKind = Literal["terminal", "transient", "no_input"]
 
@@ -17,6 +17,14 @@ class TerminalError(LoadError):
 
     kind = "terminal"
     exit_code = 65  # EX_DATAERR
+
+
+class CheckError(TerminalError):
+    """The rows break a declared check."""
+
+    def __init__(self, message: str, profile: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.profile = profile
 
 
 class TransientError(LoadError):

@@ -53,7 +53,7 @@ def _home_of(key: str, nested: Fields) -> tuple[str, ...]:
 
 
 def _parts(nested: Fields) -> Iterator[tuple[tuple[str, ...], Fields]]:
-    for name in ("read", "source", "destination"):
+    for name in ("read", "source", "destination", "checks"):
         given = _as_dict(nested.get(name))
         fields = _fields_of(LoadSpec.model_fields[name].annotation, given)
         yield (name,), fields

@@ -1,7 +1,7 @@
 """What a load reports, and the short form of it that fits a pod's termination message."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from podyard.loaders.errors import ErrorKind
@@ -28,6 +28,15 @@ class LoadResult:
     notes: list[str] = field(default_factory=list)
     seconds: float = 0
     peak_memory_mib: int = 0
+    profile: dict[str, Any] | None = None
+
+
+@dataclass
+class TableResult:
+    destination: str
+    rows: int
+    profile: dict[str, Any] | None
+    status: Literal["checked"] = "checked"
 
 
 @dataclass
@@ -37,9 +46,9 @@ class LoadFailure:
     status: Literal["failed"] = "failed"
 
 
-def termination_message(outcome: LoadResult | LoadFailure) -> bytes:
-    """The outcome as JSON. Its longest fields are cut until it fits, and `truncated` names them."""
-    fields = asdict(outcome)
+def termination_message(outcome: LoadResult | TableResult | LoadFailure) -> bytes:
+    """The outcome as JSON, without a profile. Its longest fields are cut until it fits, and `truncated` names them."""
+    fields = {name: value for name, value in vars(outcome).items() if name != "profile"}
     cut: list[str] = []
     while len(message := _encode(fields)) > MESSAGE_LIMIT:
         name = max(fields, key=lambda name: len(_encode(fields[name])))

@@ -10,9 +10,12 @@ from pydantic import Field, model_validator
 from podyard.loaders.destinations.spec import DestinationSpec
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.model import SpecModel
+from podyard.loaders.quality.spec import Checks
 from podyard.loaders.sources.spec import SourceSpec
 
 Mode = Literal["append", "replace", "merge"]
+UNREAD_SOURCE = {"kind": "file", "path": "unread"}
+"""A table is checked by a load's spec, whose source is then never opened."""
 
 
 class Owner(SpecModel):
@@ -48,6 +51,8 @@ class LoadSpec(SpecModel):
     """What an append does with a known path that has new content."""
     rejects_file: str | None = None
     """A local path for a copy of the rejected rows, which are also kept at the destination."""
+    checks: Checks | None = None
+    profile: bool = True
     owner: Owner | None = None
     shard: Shard | None = None
 
@@ -61,4 +66,9 @@ class LoadSpec(SpecModel):
             raise ValueError("`key` is only for mode=merge")
         if self.mode != "append" and self.shard:
             raise ValueError("only mode=append can be split into shards")
+        if self.shard and self.checks and self.checks.need_all_rows:
+            raise ValueError(
+                "a share of a split load sees only its own rows, so it cannot check unique, min_rows, max_rows or "
+                "max_age: check the table afterwards"
+            )
         return self

@@ -1,4 +1,4 @@
-"""`podyard load`: one load, anywhere."""
+"""`podyard load`: one load, anywhere. `podyard check-table`: its profile and checks, on a stored table."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,27 +7,52 @@ import typer
 
 app = typer.Typer()
 
+Dest = Annotated[str | None, typer.Argument(help="A folder, s3:// or gs:// URL for Parquet, or a postgresql:// URL.")]
+Table = Annotated[str | None, typer.Option(help="The PostgreSQL table: name or schema.name.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Any field of the spec, such as not_null=id or encoding=cp1251."),
+]
+Spec = Annotated[Path | None, typer.Option(help="A YAML or JSON spec. The other arguments override it.")]
+ResultFile = Annotated[
+    Path | None, typer.Option(help="Also write the result or the error here, as at most 4 KB of JSON.")
+]
+Report = Annotated[bool, typer.Option(hidden=True, help="Write the profile to stderr, for an operator to pick up.")]
+
 
 @app.command()
 def load(
     source: Annotated[
         str | None, typer.Argument(help="A path or glob, or an s3, gs, http(s), rest+http(s), smb or imaps URL.")
     ] = None,
-    dest: Annotated[
-        str | None, typer.Argument(help="A folder, s3:// or gs:// URL for Parquet, or a postgresql:// URL.")
-    ] = None,
-    table: Annotated[str | None, typer.Option(help="The PostgreSQL table: name or schema.name.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any field of the spec, such as encoding=cp1251."),
-    ] = None,
-    spec: Annotated[Path | None, typer.Option(help="A YAML or JSON spec. The other arguments override it.")] = None,
-    result_file: Annotated[
-        Path | None, typer.Option(help="Also write the result or the error here, as at most 4 KB of JSON.")
-    ] = None,
+    dest: Dest = None,
+    table: Table = None,
+    settings: Settings = None,
+    spec: Spec = None,
+    result_file: ResultFile = None,
+    report: Report = False,
 ) -> None:
     """Load files, mail or an API into Parquet or PostgreSQL, exactly once."""
     from podyard.loaders.command import run_command
 
-    options = [*([f"table={table}"] if table is not None else []), *(settings or [])]
-    raise typer.Exit(run_command(source, dest, options, spec, result_file))
+    raise typer.Exit(run_command(source, dest, _options(table, settings), spec, result_file, report=report))
+
+
+@app.command()
+def check_table(
+    dest: Dest = None,
+    table: Table = None,
+    settings: Settings = None,
+    spec: Spec = None,
+    result_file: ResultFile = None,
+    report: Report = False,
+) -> None:
+    """Profile a PostgreSQL table or a Parquet data set, and run checks on it."""
+    from podyard.loaders.command import run_command
+
+    options = _options(table, settings)
+    raise typer.Exit(run_command(None, dest, options, spec, result_file, report=report, only_check=True))
+
+
+def _options(table: str | None, settings: list[str] | None) -> list[str]:
+    return [*([f"table={table}"] if table is not None else []), *(settings or [])]

@@ -76,6 +76,15 @@ class Session:
             with pa.RecordBatchReader.from_stream(stream) as reader:
                 return list(zip(*(column.to_pylist() for column in reader.read_all().columns), strict=True))
 
+    @contextmanager
+    def stream(self, sql: str) -> Iterator[Iterator[pa.RecordBatch]]:
+        """A large result, in batches."""
+        with _errors(), adbc.AdbcStatement(self._connection) as statement:
+            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(4 * 2**20)})
+            statement.set_sql_query(sql)
+            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
+                yield reader
+
     def copy(self, schema: str, table: str, rows: pa.Table) -> None:
         with _errors(), adbc.AdbcStatement(self._connection) as statement:
             statement.set_options(

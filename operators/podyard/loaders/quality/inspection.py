@@ -1,0 +1,46 @@
+"""One pass over some rows that gives their profile and the checks' verdict."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from podyard.loaders.errors import CheckError
+from podyard.loaders.quality.profile import Profiler
+from podyard.loaders.quality.spec import Checks
+
+
+class Inspection:
+    def __init__(self, schema: pa.Schema, checks: Checks | None, *, profiles: bool) -> None:
+        self._profiler, self._profiles, self._checker = Profiler(schema), profiles, None
+        if checks:
+            from podyard.loaders.quality.checks import Checker
+
+            self._checker = Checker(checks, schema)
+
+    @property
+    def rows(self) -> int:
+        return self._profiler.rows
+
+    def add(self, table: pa.Table) -> None:
+        self._profiler.count(table)
+        if self._profiles:
+            self._profiler.sample(table)
+        if self._checker:
+            self._checker.add(table)
+
+    def passing(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for table in tables:
+            self.add(table)
+            yield table
+
+    def conclude(self, subject: str) -> dict[str, Any] | None:
+        """The profile, or a `CheckError` that names every failed check."""
+        profile = self._profiler.profile() if self._profiles else None
+        if self._checker and (failures := list(self._checker.failures(self.rows, self._profiler.nulls))):
+            raise CheckError(f"{subject} failed {len(failures)} check(s). {'. '.join(failures)}", profile)
+        return profile
+
+    def close(self) -> None:
+        if self._checker:
+            self._checker.close()

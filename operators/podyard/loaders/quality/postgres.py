@@ -1,0 +1,44 @@
+"""The rows of any PostgreSQL table or view, as far as a profile and the checks need them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import pyarrow as pa
+
+from podyard.loaders.columns.types import is_moment, is_number
+from podyard.loaders.destinations.base import BOOKKEEPING
+from podyard.loaders.destinations.postgres_columns import Column, read_columns, sql_type
+from podyard.loaders.destinations.postgres_session import Session, identifier
+from podyard.loaders.destinations.spec import PostgresDestination
+from podyard.loaders.errors import NoInputError
+
+
+@contextmanager
+def open_table(spec: PostgresDestination, checked: set[str]) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]]:
+    table = identifier(*spec.table.split("."))
+    with closing(Session(spec)) as session:
+        session.begin("READ COMMITTED READ ONLY")
+        [(oid,)] = session.rows("SELECT to_regclass($1)::oid::int8", table)
+        if oid is None:
+            raise NoInputError(f"no input: there is no table {table}")
+        columns = {name: column for name, column in read_columns(session, oid).items() if name not in BOOKKEEPING}
+        schema = pa.schema(each.field.with_metadata({"stored_as": each.cast or ""}) for each in columns.values())
+        values = [
+            _selected(identifier(column.stored_name), column, is_checked=name.casefold() in checked)
+            for name, column in columns.items()
+        ]
+        with session.stream(f"SELECT {', '.join(values)} FROM {table}") as batches:
+            yield schema, (pa.table(batch).rename_columns(schema.names) for batch in batches)
+
+
+def _selected(name: str, column: Column, *, is_checked: bool) -> str:
+    kind = column.field.type
+    if pa.types.is_decimal(kind):
+        # No Arrow type holds every `numeric`. Trimmed, equal numbers are equal texts.
+        return f"trim_scale({name}::numeric)::text"
+    if not (is_checked or is_number(kind)):
+        return f"nullif(num_nonnulls({name}), 0)"
+    if is_moment(kind):
+        ends = "WHEN 'infinity' THEN '9999-12-31' WHEN '-infinity' THEN '0001-01-01'"
+        return f"CASE {name} {ends} ELSE {name}::{sql_type(kind)} END"
+    return f"{name}::{sql_type(kind)}"
