@@ -59,11 +59,12 @@ async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
         return True
     if any(team in grant.teams(dag.tags) for grant in grants):
         return False
-    grant = grants[0]
-    raise Refused(
-        f"The DAG {dag_id} belongs to {dag.team_name or 'no team'}, and does not let {team} {grant.name.lower()} it. "
-        f"Its authors can add {grant.replace('-', '_')}=['{team}'] to make_pipeline, or the tag {grant.tag(team)}."
+    remedies = " ".join(
+        f"To let {team} {grant.name.lower()} it, its authors add {grant.replace('-', '_')}=['{team}'] to "
+        f"make_pipeline, or the tag {grant.tag(team)}."
+        for grant in grants
     )
+    raise Refused(f"The DAG {dag_id} belongs to {dag.team_name or 'no team'}. {remedies}")
 
 
 async def _use_dag(*grants: Grant, call: Call) -> Response:
@@ -80,14 +81,14 @@ async def _watch(call: Call) -> Response:
 
 
 async def _follow(call: Call) -> Response:
-    """Whoever may trigger a DAG may see that it is paused, and wait for the run."""
-    return await _use_dag(Grant.WATCH, Grant.TRIGGER, call=call)
+    """TriggerDagRunOperator makes these calls too, before and after it triggers."""
+    return await _use_dag(Grant.TRIGGER, Grant.WATCH, call=call)
 
 
 async def _read_run(call: Call) -> Response:
     team, dag_id, is_own = (await _caller(call)).team, _dag_id(call), False
     try:
-        is_own = await _require_grant(team, dag_id, Grant.WATCH, Grant.TRIGGER)
+        is_own = await _require_grant(team, dag_id, Grant.TRIGGER, Grant.WATCH)
     except Refused:
         # A run that an asset started takes its interval from the run behind the event.
         if not await owners.was_started_by(team, dag_id, call.path_params.get("run_id", "")):
