@@ -3,6 +3,7 @@ teams:
   - name: data_engineering
   - name: machine_learning
     triggerer: true
+    alerts: {emails: [ml@company.example]}
   - name: analytics
     pools: {warehouse: 2}
     labels: {cost: c-7}
@@ -26,3 +27,5 @@ tasks:
 policies:
   # `.invalid` never resolves: for the tests of an image that cannot be pulled.
   allowedRegistries: [registry.invalid]
+
+monitoring: {metrics: true, canary: true}
