@@ -10,9 +10,9 @@ def pipeline(context):
 
     CsvLoader.split(2, task_id="split", path="data/*.csv", **into("split"))
     CsvLoader(task_id="locked", path=Var("archive"), archive_password=FromSecret("zip_password"), **into("locked"))
-    CsvLoader(task_id="bad", path="bad.csv", columns={"amount": "decimal"}, retries=2, **into("bad"))
+    CsvLoader(task_id="bad", path="bad.csv", columns={"amount": "decimal"}, **into("bad"))
     CsvLoader(task_id="absent", path="absent/*.csv", if_no_input="skip", **into("absent"))
-    CsvLoader(task_id="fleeting", path="data/*.csv", destination="/tmp/lake", retries=2)
+    CsvLoader(task_id="fleeting", path="data/*.csv", destination="/tmp/lake")
 
 
-make_pipeline(pipeline, default_args={"retries": 0})
+make_pipeline(pipeline, default_args={"retries": 2, "retry_delay": 1}, max_active_tasks=2)
