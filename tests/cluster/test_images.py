@@ -45,7 +45,7 @@ SCRIPTS = {
     "loader": """
         python -c "$FACTS"
         printf 'id,name\\n1,Åse\\n2,Олег\\n' >people.csv
-        podyard load people.csv /tmp/lake --table people 2>/tmp/progress || cat /tmp/progress
+        podyard load people.csv /tmp/lake 2>/tmp/progress || cat /tmp/progress
         python -c "import pyarrow as a, pyarrow.compute as c
 print(c.assume_timezone(a.scalar(0, a.timestamp('s')), 'US/Eastern').value)"
     """,
