@@ -139,6 +139,8 @@ def beside_peers(run, rows):
     compare(work, ours, "dlt, duckdb reader", run.peer("dlt_duckdb", large), 2)
     bare = run.peer("bare_pyarrow", large)
     row("The same", ours, f"bare pyarrow: {bare}", f"{ours.cpu / bare.cpu:.2f}x the CPU", "at most 1.4x")
+    plain = run.ours(large, rows, DECLARED, "profile=false")
+    row("The same", ours, f"Podyard, no profile: {plain}", f"{ours.cpu / plain.cpu:.2f}x the CPU", "at most 1.02x")
 
     names = ("dlt_duckdb", "dlt_arrow_csv", "dlt_arrow_adbc")
     best = min(names, key=lambda name: run.peer(name, large, True, repeats=1).wall)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from podyard.operators.loaders import CsvLoader, EmailLoader, RestLoader, SmbLoader
     from podyard.operators.options import LookBack, Var
     from podyard.operators.pod import PodOperator
+    from podyard.operators.table_check import TableCheck
 
 __all__ = [
     "CsvLoader",
@@ -21,6 +22,7 @@ __all__ = [
     "PodOperator",
     "RestLoader",
     "SmbLoader",
+    "TableCheck",
     "Var",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "FromSecret": "handover",
     "LookBack": "options",
     "PodOperator": "pod",
+    "TableCheck": "table_check",
     "Var": "options",
 }
 

@@ -38,6 +38,8 @@ class Orders:
     on_start: Callable[[V1Pod], None]
     on_line: Callable[[str, str, str], None] | None
     """Takes the container, the line's stamp and its text."""
+    sift: Callable[[list[str]], list[str]] = list
+    """Gives the lines that are for the task's log."""
 
 
 class Attendance:
@@ -146,7 +148,7 @@ class Attendance:
 
     def _see_lines(self, container: str, stamped: list[str]) -> None:
         parts = [line.partition(" ") for line in stamped]
-        self._relay.add(container, [text for _, _, text in parts])
+        self._relay.add(container, self._orders.sift([text for _, _, text in parts]))
         if self._orders.on_line:
             for stamp, _, text in parts:
                 self._orders.on_line(container, stamp, text)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -10,6 +10,9 @@ from airflow.sdk import Connection, TaskGroup
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from kubernetes import client as k8s
 
+from podyard.loaders.report import PREFIX, read_report
+from podyard.loaders.spec import UNREAD_SOURCE
+from podyard.monitoring import attach_profile, attach_usage
 from podyard.operators import connections, diagnosis, outlets, plan
 from podyard.operators.handover import Handover
 from podyard.operators.local import load_command, load_locally
@@ -39,6 +42,7 @@ class Loader(PodOperator):
     template_fields: Sequence[str] = (*PodOperator.template_fields, "conn_id", "destination_conn_id", "options")
     template_fields_renderers = PodOperator.template_fields_renderers | {"options": "json"}
 
+    command: ClassVar[str] = "load"
     source_options: ClassVar[frozenset[str]]
     """The keywords that are the source's."""
 
@@ -68,6 +72,9 @@ class Loader(PodOperator):
             self.outlets = outlets.with_destination(self.outlets, outlets.asset_name(options, destination_conn_id))
         self._spec: Fields = {}
         self._asset_name = ""
+        # The profile comes through the log, which is therefore read even if it is not to be shown.
+        self._shows_log, self.get_logs = self.get_logs, True
+        self._report_lines: list[str] = []
 
     @classmethod
     def source(cls, options: Fields, connection: Connection | None) -> Fields:
@@ -102,6 +109,9 @@ class Loader(PodOperator):
         """An append whose files are shared among mapped pods: a group of `share`, which is mapped, and `total`."""
         if pods < 1 or kwargs.get("mode", "append") != "append":
             raise ValueError(f"{cls.__name__} {task_id!r}: only mode=append can be split, and over 1 pod or more")
+        # Some checks need all the rows, and are refused with a shard.
+        checks = {"checks": (kwargs.get("options", {}) | kwargs).get("checks"), "shard": {"index": 0, "count": pods}}
+        cls._check_shared(task_id, checks)
         announced = kwargs.pop("outlets", None)
         if kwargs.pop("asset", True):
             name = outlets.asset_name(kwargs.get("options", {}) | kwargs, kwargs.get("destination_conn_id"))
@@ -113,6 +123,7 @@ class Loader(PodOperator):
         return group
 
     def execute(self, context: "Context") -> Any:
+        self._report_lines = []
         try:
             self._spec = self._make_spec(context)
         except ValueError as error:
@@ -120,7 +131,7 @@ class Loader(PodOperator):
         if not runs_locally():
             return super().execute(context)
         self.place_source(self._spec["source"], context)
-        code, message = load_locally(_encoded(self._spec), lambda line: self.log.info("%s", line))
+        code, message = load_locally(self.command, _encoded(self._spec), self._log_local_line)
         if not (outcome := _outcome(message)):
             raise AirflowException(f"The loader ended with exit code {code} and no result.")
         return self._report(outcome, context)
@@ -134,7 +145,7 @@ class Loader(PodOperator):
 
         self.image = self.image or settings.current().images.reference("loader")
         self.cmds = self.cmds or ["podyard"]
-        self.arguments = load_command(_SPEC_PATH, "/dev/termination-log")
+        self.arguments = load_command(self.command, _SPEC_PATH, "/dev/termination-log")
         return super().build_pod_request_obj(context, dry_run=dry_run)
 
     def collect_handover(self, context: "Context") -> Handover:
@@ -150,7 +161,24 @@ class Loader(PodOperator):
             raise AirflowException("The loader ended without a result.")
         return self._report(outcome, context)
 
+    def sift_lines(self, lines: list[str]) -> list[str]:
+        self._report_lines += [line for line in lines if line.startswith(PREFIX)]
+        return [line for line in lines if self._shows_log and not line.startswith(PREFIX)]
+
+    def _log_local_line(self, line: str) -> None:
+        if self.sift_lines([line]):
+            self.log.info("%s", line)
+
+    def _attach_report(self) -> None:
+        if not (report := read_report(self._report_lines)):
+            self.log.warning("The pod's log came without its profile, so this try is not compared with earlier ones.")
+            return
+        attach_usage(**report["usage"])
+        if report["profile"]:
+            attach_profile(report["profile"] | {"table": self._asset_name, "partial": "shard" in self._spec})
+
     def _report(self, outcome: Fields, context: "Context") -> Fields:
+        self._attach_report()
         if outcome["status"] != "failed":
             result = outcome | {"asset": self._asset_name}
             self.log.info("%s", outlets.summary(result))
@@ -173,7 +201,8 @@ class Loader(PodOperator):
         elif self.destination_conn_id:
             destination["storage"] = connections.bucket(Connection.get(self.destination_conn_id), destination["url"])
         spec["owner"] = _owner(options, context)
-        plan.check(spec)
+        if (checks := plan.check(spec).checks) and checks.max_age and not checks.as_of:
+            spec["checks"] = checks.model_dump() | {"as_of": _as_of(context)}
         if "destination" in options and not runs_locally():
             self._check_it_lasts(destination["url"])
         self._asset_name = outlets.asset_name(options, self.destination_conn_id) or self.task_id
@@ -198,6 +227,13 @@ class Loader(PodOperator):
     def _fields(cls, options: Fields, connection: Connection | None) -> Fields:
         own = {name: value for name, value in options.items() if name not in plan.SHARED_OPTIONS}
         return plan.spec_fields(options, cls.source(own, connection))
+
+    @classmethod
+    def _check_shared(cls, task_id: str, options: Fields) -> None:
+        try:
+            plan.check_literals(plan.spec_fields(options | {"destination": "x"}, UNREAD_SOURCE))
+        except ValueError as error:
+            raise ValueError(f"{cls.__name__} {task_id!r}: {error}") from None
 
     @classmethod
     def _check_literals(
@@ -233,6 +269,13 @@ def _owner(options: Fields, context: "Context") -> Fields:
     if start and end and start < end:
         owner["interval"] = "/".join(moment.astimezone(UTC).isoformat() for moment in (start, end))
     return owner
+
+
+def _as_of(context: "Context") -> datetime:
+    """The run's own interval, not the context's: that is made up for a run without one, and may have ended long ago."""
+    run = context["dag_run"]
+    start, end = run.data_interval_start, run.data_interval_end
+    return (end if start and end and start < end else run.run_after).astimezone(context["dag"].timezone)
 
 
 def _encoded(spec: Fields) -> bytes:

@@ -32,7 +32,7 @@ def with_destination(outlets: Any, name: str | None) -> list[Any]:
 
 
 def announce(outlets: list[Any], name: str, result: Mapping[str, Any], context: "Context") -> None:
-    extra = {key: result[key] for key in ("status", "rows", "files")}
+    extra = {key: result[key] for key in ("status", "rows", "files") if key in result}
     for outlet in outlets:
         if isinstance(outlet, Asset) and outlet.name == name:
             context["outlet_events"][outlet].extra.update(extra)
@@ -59,6 +59,8 @@ class LoadTotal(BaseOperator):
 
 
 def summary(result: Mapping[str, Any]) -> str:
+    if result["status"] == "checked":
+        return f"Checked {result['rows']:,} row(s) of {result['asset']}."
     earlier = f"{result['skipped_files']:,} file(s) had been loaded before"
     if result["status"] == "already_loaded":
         return f"Nothing new for {result['asset']}: {earlier}."

@@ -141,6 +141,10 @@ class PodOperator(KubernetesPodOperator):
                 raise PodError(f"{self.result_path} is not JSON: {error}") from None
             return ended.message.removesuffix("\n")
 
+    def sift_lines(self, lines: list[str]) -> list[str]:
+        """Those of the pod's lines that go to the task's log."""
+        return lines
+
     def base_container_end(self, pod: k8s.V1Pod) -> k8s.V1ContainerStateTerminated | None:
         statuses = diagnosis.container_statuses(pod)
         return next((s.state.terminated for s in statuses if s.name == self.base_container_name and s.state), None)
@@ -200,6 +204,7 @@ class PodOperator(KubernetesPodOperator):
             log_events=self.log_events_on_startup,
             on_start=lambda started: self._notify("on_pod_starting", context, pod=started),
             on_line=self._report_progress if self.callbacks else None,
+            sift=self.sift_lines,
         )
         attendance = Attendance(launcher, pod, Relay(self.log.log, self._format_line), orders)
         failed = True
