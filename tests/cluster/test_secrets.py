@@ -1,6 +1,7 @@
 """The canary: tasks leak awkward secrets in every way, and no place that keeps anything may hold one."""
 
 import json
+import re
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -8,20 +9,20 @@ from types import SimpleNamespace
 
 import pytest
 from kubernetes import client as k8s
-from kubernetes import watch
 
 from tests.secrets import canaries
 from tests.stack.demo import services
 from tests.stack.shell import wait_for
 
 TEAM = "data_engineering"
+CANARY_PODS = "dag_id in (canary_leaks, canary_pods)"
 PLACES = ["task logs", "pod logs", "pod specs", "events", "mails", "API replies", "database", "hub's volume"]
 
 
 @contextmanager
 def watching_pods(stack, namespace):
     """Task pods go when they end, so their specs and logs are taken while they run."""
-    specs, logs, readers, done = [], {}, {}, threading.Event()
+    specs, logs, readers, done = set(), {}, {}, threading.Event()
 
     def follow(pod):
         options = {"container": pod.spec.containers[0].name, "follow": True, "_preload_content": False}
@@ -30,11 +31,9 @@ def watching_pods(stack, namespace):
             logs[pod.metadata.labels["task_id"]] = reply.data.decode(errors="replace")
 
     def watch_pods():
-        while not done.is_set():
-            options = {"label_selector": "dag_id in (canary_leaks, canary_pods)", "timeout_seconds": 3}
-            for event in watch.Watch().stream(stack.core.list_namespaced_pod, namespace, **options):
-                pod = event["object"]
-                specs.append(json.dumps(event["raw_object"]))
+        while not done.wait(0.5):
+            for pod in stack.core.list_namespaced_pod(namespace, label_selector=CANARY_PODS).items:
+                specs.add(json.dumps(pod.to_dict(), default=str))
                 if pod.status.phase != "Pending" and pod.metadata.name not in readers:
                     readers[pod.metadata.name] = threading.Thread(target=follow, args=[pod], daemon=True)
                     readers[pod.metadata.name].start()
@@ -61,7 +60,8 @@ def canary(stack):
     with watching_pods(stack, namespace) as (specs, pod_logs):
         leaks, pods = stack.start_dag("canary_leaks"), stack.start_dag("canary_pods")
         tasks = {task: run.wait("failed") for run in (leaks, pods) for task in run.states()}
-        wait_for("the failure mail", lambda: leaks.run_id in mails(stack))
+        wait_for("the task's last lines", lambda: "Could not log in" in leaks.log("careless"), interval=2)
+        wait_for("the failure mail", lambda: re.search(f"Airflow alert.*{re.escape(leaks.run_id)}", mails(stack)))
     foreign_log = pod_logs.pop("foreign_pod")
     for name in (stack.namespace, namespace):
         for pod in stack.core.list_namespaced_pod(name, field_selector="status.phase=Running").items:
@@ -150,28 +150,22 @@ print(Path("/var/run/secrets/podyard/vault").exists())
 
 def test_a_teams_triggerer_logs_in_with_its_own_role(stack):
     stack.put_secret("variables/machine_learning/canary_trigger", value=canaries.ANOTHER_TEAMS)
-    report = stack.execute("triggerer-machine-learning", "podyard", "secrets", "check", "canary_trigger")
+    report = stack.execute("triggerer", "podyard", "secrets", "check", "canary_trigger")
     assert "Vault variables/machine_learning/canary_trigger: found" in report
     assert canaries.leaks(report) == []
 
 
 def test_an_idle_stack_asks_vault_nothing(stack):
-    pod = stack.core.list_namespaced_pod(services.NAMESPACE, label_selector="app=vault").items[0].metadata.name
-
     def requests():
-        log = stack.core.read_namespaced_pod_log(pod, services.NAMESPACE, _preload_content=False).data
-        return log.count(b'"type":"request"')
+        metrics = stack.vault.adapter.get("/v1/sys/metrics", params={"format": "prometheus"}).text
+        return re.findall(r"^vault_(?:core_handle_login_request|route_read_secret_)_count .*", metrics, re.MULTILINE)
 
     def is_quiet():
         before = requests()
         time.sleep(15)
         return requests() == before
 
-    stack.vault.sys.enable_audit_device("file", path="idle", options={"file_path": "stdout"})
-    try:
-        stack.vault.read("secret/data/connections/smtp_default")
-        wait_for("the audit log", requests)
-        # Another test's last tasks may still be running.
-        wait_for("15 seconds without a request", is_quiet, timeout=200)
-    finally:
-        stack.vault.sys.disable_audit_device("idle")
+    stack.vault.read("secret/data/connections/smtp_default")
+    assert requests()
+    # Another test's last tasks may still be running.
+    wait_for("15 seconds without a request", is_quiet, timeout=200)

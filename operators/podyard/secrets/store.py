@@ -6,7 +6,7 @@ from typing import Protocol
 from podyard.secrets.layout import Kind
 
 MOUNTED_CREDENTIALS = Path("/etc/podyard/credentials")
-REQUEST_SECONDS = 10
+REQUEST_SECONDS = 30
 
 
 class Store(Protocol):

@@ -41,7 +41,7 @@ class Secrets(Section):
     """The store asked first when both are on. Airflow's database is always last."""
     cache_seconds: float = Field(default=30, ge=0)
     """How long a task remembers a value, or that there was none."""
-    retry_seconds: float = Field(default=20, ge=0)
+    retry_seconds: float = Field(default=60, ge=0)
     """How long a look-up waits for a store that is sealed, down or busy."""
 
 

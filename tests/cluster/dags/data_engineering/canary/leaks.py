@@ -13,6 +13,7 @@ import sys
 import traceback
 from urllib.parse import quote, quote_plus
 
+import structlog
 from airflow.sdk import DAG, Connection, Variable, task
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ with DAG("canary_leaks", default_args={"retries": 0}):
             for name, spell in SPELLINGS.items():
                 print(name, spell(secret))
                 log.warning("%s %s", name, spell(secret))
-            log.warning("structure", extra={"found": {secret: [[[[[[secret.encode()]]]]]]}})
+            structlog.get_logger().warning("structure", found={secret: [[[[[[secret.encode()]]]]]]})
             print(secret, file=sys.stderr)
             subprocess.run(["sh", "-xc", 'echo "$0"; printf %s "$0" | base64', secret], check=True, timeout=60)
         print("pin is", Variable.get("canary_pin"))
