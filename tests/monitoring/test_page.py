@@ -56,9 +56,10 @@ def yard(hub, tmp_path_factory):
     folder = tmp_path_factory.mktemp("yard")
     (folder / "plugins").mkdir()
     (folder / "plugins/hub_on_loopback.py").write_text(HUB_ON_LOOPBACK % hub.port)
-    plugins, environment = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(folder / "plugins")}, yards.Yard.environment
+    options = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(folder / "plugins"), "AIRFLOW__LOGGING__JSON_LOGS": "true"}
+    environment = yards.Yard.environment
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(yards.Yard, "environment", lambda *arguments: environment(*arguments) | plugins)
+        patch.setattr(yards.Yard, "environment", lambda *arguments: environment(*arguments) | options)
         with yards.serve(folder) as served:
             yield served
 
@@ -78,6 +79,15 @@ def page(yard):
 def test_nothing_shows_without_a_login(yard):
     for path in ("/", "/?dag=sales_main&task=work", "/records?dag=sales_main&task=work"):
         assert yard.http(PAGE).get(path).status_code == 401
+
+
+def test_the_api_server_logs_a_request_as_json_when_asked(yard):
+    yard.http(PAGE).get("/logged")
+
+    def logged():
+        return [line for line in (yard.folder / "api.log").read_text().splitlines() if f"{PAGE}/logged" in line]
+
+    assert json.loads(wait_for("the log's line", logged)[0])["status_code"] == 404
 
 
 def test_a_member_sees_the_own_teams_tasks_and_no_others(yard):

@@ -111,7 +111,18 @@ def _cause(session: Session, record: Record) -> str:
     of_this_try = [getattr(Log, name) == getattr(record, name) for name in _KEY]
     said = session.scalar(select(Log.extra).where(*of_this_try, Log.event.in_(_DEATHS)).order_by(Log.id.desc())) or ""
     detail = said.partition("Extra info: ")[2] if said.startswith("Executor ") else said
-    return f"{alerts.NO_EXCEPTION} {detail[: alerts.MAX_CAUSE]}".strip()
+    detail = detail.removesuffix("Pod failed because of None")[: alerts.MAX_CAUSE]
+    return f"{alerts.NO_EXCEPTION} {detail}".strip()
+
+
+def _task_of(session: Session, run: DagRun, task_id: str) -> Any:
+    try:
+        dag = DBDagBag().get_dag_for_run(run, session)
+    except Exception as error:
+        # One DAG that cannot be read must not hold up every team's alerts.
+        log.warning("Whom %s.%s mails is unknown: %r", run.dag_id, task_id, error)
+        return None
+    return dag.task_dict.get(task_id) if dag else None
 
 
 def _queue_alert(session: Session, team: str, record: Record) -> None:
@@ -119,8 +130,7 @@ def _queue_alert(session: Session, team: str, record: Record) -> None:
     run = session.scalar(select(DagRun).where(DagRun.dag_id == record.dag_id, DagRun.run_id == record.run_id))
     if run is None or session.get(Callback, _id_of(record)):
         return
-    dag, final = DBDagBag().get_dag_for_run(run, session), record.state == "failed"
-    task = dag.task_dict.get(record.task_id) if dag else None
+    task, final = _task_of(session, run, record.task_id), record.state == "failed"
     emails = task.email if task and (task.email_on_failure if final else task.email_on_retry) else None
     channels = settings.current().team(team).alerts
     if emails or (final and alerts.concerns_the_team(record.dag_id) and (channels.emails or channels.slack_connection)):
