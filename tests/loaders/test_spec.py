@@ -68,6 +68,7 @@ def test_a_flat_key_reaches_its_field_and_text_stays_text(setting, path, value):
         (["mode=merge", "table=t"], {"destination": POSTGRES}, "needs `key`"),
         (["mode=replace", "shard.index=0", "shard.count=2"], {}, "only mode=append"),
         ([], {"destination": POSTGRES}, "table"),
+        (["table=../x"], {}, "table names a folder"),
         ([f"table={'я' * 32}"], {"destination": POSTGRES}, "63 bytes"),
         (["password=x"], {"source": "smb://h/s/a", "destination": POSTGRES}, "source.password or destination.password"),
         (["table=t"], {"destination": "postgresql://u:hunter/2@db.test/bank"}, "percent-encoded"),
@@ -80,6 +81,11 @@ def test_a_wrong_option_is_named_and_no_password_is_quoted(settings, where, mess
     with pytest.raises(TerminalError, match=message) as caught:
         spec_of(*settings, **where)
     assert "hunter" not in str(caught.value)
+
+
+def test_a_table_of_a_parquet_destination_is_a_folder_below_it_also_once_handed_to_a_pod():
+    spec = spec_of("table=raw.sales", destination="s3://lake/")
+    assert build_spec(spec.model_dump(exclude_unset=True), {}).destination.url == "s3://lake/raw.sales"
 
 
 def test_a_spec_shows_no_secret_but_reaches_the_pod_whole():

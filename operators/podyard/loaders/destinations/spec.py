@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlsplit
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from podyard.loaders.model import SpecModel
 from podyard.loaders.sources.spec import Storage
@@ -19,7 +19,19 @@ class ParquetDestination(SpecModel):
     kind: Literal["parquet"] = "parquet"
     url: str = Field(min_length=1)
     """A folder, `s3://bucket/prefix` or `gs://bucket/prefix`."""
+    table: str | None = None
+    """A folder below `url`, so that one root can hold several data sets. It becomes part of `url`."""
     storage: Storage = Field(default_factory=Storage)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _joins_the_table(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or fields.get("table") is None or not fields.get("url"):
+            return fields
+        # Readers pass over a folder whose name begins with `_` or `.`.
+        if not re.fullmatch(r"[^\W_][\w.-]*", str(fields["table"])):
+            raise ValueError("table names a folder: begin with a letter or digit, and use only those and _ . -")
+        return fields | {"url": f"{str(fields['url']).rstrip('/')}/{fields['table']}", "table": None}
 
     @field_validator("url")
     @classmethod
