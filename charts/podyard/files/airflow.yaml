@@ -13,6 +13,8 @@ everywhere:
   logging:
     logging_config_class: podyard.execution.task_logs.LOGGING
     colored_console_log: false
+    # It lists the bundles several times in each task's log.
+    namespace_levels: airflow.dag_processing.bundles.manager=WARNING
 
 controlPlane:
   core:
@@ -28,6 +30,8 @@ controlPlane:
     stale_bundle_cleanup_interval: 0
   scheduler:
     scheduler_idle_sleep_time: 0.25
+    # After an upgrade, the tasks of the old scheduler wait for this.
+    orphaned_tasks_check_interval: 30
 
 # Each team's executor, which inherits nothing from the global section.
 executor:
@@ -49,6 +53,9 @@ team:
     secrets_backend: podyard.secrets.backend.PodyardBackend
 
 task:
+  dag_processor:
+    # Not in a task's own temporary folder, so that the runner fetches each version once.
+    dag_bundle_storage_path: /tmp/airflow/bundles
   workers:
     # The supervisor may sleep this long after its task has ended.
     min_heartbeat_interval: 2

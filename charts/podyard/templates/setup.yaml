@@ -24,8 +24,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "podyard.selector" (list . "setup") | nindent 4 }}
 spec:
-  # It keeps trying, so that mending the cause is enough, and its pod stays to show that cause.
-  backoffLimit: 1000
+  # It keeps trying for about two hours, so that mending the cause is enough, and its pod stays to show that cause.
+  backoffLimit: 30
   template: {{- $pod | nindent 4 }}
 ---
 {{ include "podyard.account" (list . "setup") }}

@@ -9,10 +9,13 @@ from typing import Any
 
 import httpx
 from airflow.models.dag import DagModel
+from airflow.models.dag_version import DagVersion
 from airflow.utils.log.file_task_handler import FileTaskHandler, StructuredLogMessage
 from airflow.utils.log.log_stream_accumulator import LogStreamAccumulator
+from airflow.utils.session import create_session
 from airflow.utils.state import TaskInstanceState
 from pydantic import ValidationError
+from sqlalchemy import select
 
 from podyard.hub import client
 
@@ -23,9 +26,7 @@ class HubTaskHandler(FileTaskHandler):
     def _read(self, ti: Any, try_number: int, metadata: Any = None) -> Any:
         seen = (metadata or {}).get("log_pos", 0)
         growing = ti.try_number == try_number and ti.state in (TaskInstanceState.RUNNING, TaskInstanceState.DEFERRED)
-        # A DAG that moved to another team leaves its earlier logs with the team that wrote them.
-        team = ti.dag_version.bundle_name if ti.dag_version else DagModel.get_team_name(ti.dag_id)
-        lines = islice(_lines(str(team), self._render_filename(ti, try_number)), seen, None)
+        lines = islice(_lines(_team(ti), self._render_filename(ti, try_number)), seen, None)
         try:
             with LogStreamAccumulator((_parsed(line) for line in lines), LINES_IN_MEMORY) as log:
                 if growing or seen or log.total_lines:
@@ -34,6 +35,14 @@ class HubTaskHandler(FileTaskHandler):
         except httpx.HTTPError as error:
             problem = f"The log cannot be read from the hub now: {error!r}"
         return [StructuredLogMessage(event=problem)], {"end_of_log": True, "log_pos": seen}
+
+
+def _team(ti: Any) -> str:
+    """A DAG that moved to another team leaves its earlier logs with the team that wrote them."""
+    # Not `ti.dag_version`: a streamed reply is read after the request's own session has closed.
+    with create_session(scoped=False) as session:
+        bundle = session.scalar(select(DagVersion.bundle_name).where(DagVersion.id == ti.dag_version_id))
+        return str(bundle or DagModel.get_team_name(ti.dag_id, session=session))
 
 
 def _lines(team: str, log_path: str) -> Iterator[bytes]:

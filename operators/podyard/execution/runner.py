@@ -17,6 +17,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
 import httpx
+import psutil
 
 from podyard import settings
 from podyard.execution import warm_start
@@ -108,8 +109,10 @@ class Runner(HTTPServer):
 
     def _release(self, pid: int, status: int) -> None:
         # A pod would take the task's stray processes and files with it.
-        with suppress(ProcessLookupError):
-            os.killpg(pid, signal.SIGKILL)
+        for process in psutil.pids():
+            with suppress(ProcessLookupError):
+                if os.getsid(process) == pid:
+                    os.kill(process, signal.SIGKILL)
         os.waitpid(pid, 0)
         slot = self.slots.pop(pid)
         slot.say(f"The task's supervisor on {socket.gethostname()} ended with status {status}." if status else "done")
