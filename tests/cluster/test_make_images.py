@@ -18,6 +18,7 @@ from tests.stack.tools import program
 
 PASSWORD = "index-password-4711"
 WHEEL = "inhouse_tools-1.0-py3-none-any.whl"
+METADATA = "Metadata-Version: 2.1\nName: inhouse-tools\nVersion: 1.0\n"
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -30,9 +31,7 @@ def make_images(**variables):
 def wheel():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         archive.writestr("inhouse_tools.py", "ANSWER = 42\n")
-        archive.writestr(
-            "inhouse_tools-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: inhouse-tools\nVersion: 1.0"
-        )
+        archive.writestr("inhouse_tools-1.0.dist-info/METADATA", METADATA)
         archive.writestr("inhouse_tools-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         archive.writestr("inhouse_tools-1.0.dist-info/RECORD", "")
     return buffer.getvalue()
@@ -41,8 +40,11 @@ def wheel():
 def private_index(request):
     if request.headers["Authorization"] != f"Basic {base64.b64encode(f'builder:{PASSWORD}'.encode()).decode()}":
         return rest.Reply(status=401)
-    page = rest.Reply(f'<a href="/{WHEEL}">{WHEEL}</a>', headers={"Content-Type": "text/html"})
-    return {"/simple/inhouse-tools/": page, f"/{WHEEL}": wheel()}.get(request.path, rest.Reply(status=404))
+    page = rest.Reply(
+        f'<a href="/{WHEEL}" data-core-metadata="true">{WHEEL}</a>', headers={"Content-Type": "text/html"}
+    )
+    files = {"/simple/inhouse-tools/": page, f"/{WHEEL}": wheel(), f"/{WHEEL}.metadata": METADATA}
+    return files.get(request.path, rest.Reply(status=404))
 
 
 @pytest.fixture(scope="module")
