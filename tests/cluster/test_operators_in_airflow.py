@@ -28,6 +28,7 @@ def test_100000_lines_reach_the_tasks_log_once_and_the_handed_secret_does_not(st
 def test_a_task_that_runs_out_of_time_takes_its_pod_with_it(stack, ended):
     assert ended.states()["overdue"] == "failed"
     assert "Timeout" in ended.log("overdue")
+    assert "kubernetes_default" not in ended.log("overdue")
     wait_for("the pods to go", lambda: not pods_of(stack, ended.dag_id), 60)
 
 

@@ -14,7 +14,7 @@ def shell(context, task_id, script, **arguments):
 
 def ends(context):
     # On a starved node, containerd drops what it has not copied soon after the exit.
-    script = 'echo "password $KEY"; seq 100000; sleep 8; echo "[${#KEY}]" > /dev/termination-log'
+    script = 'echo "password $KEY"; seq 100000; sleep 8; echo "[$(expr length "$KEY")]" > /dev/termination-log'
     shell(context, "talk", script, secret_env={"KEY": FromConnection("warehouse", "password")})
     shell(context, "overdue", WAIT, execution_timeout=timedelta(seconds=15))
 
