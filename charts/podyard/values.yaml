@@ -146,7 +146,7 @@ secrets:
   # How long a task remembers a value, or that there was none.
   cacheSeconds: 30
   # How long a look-up waits for a store that is sealed, down or busy.
-  retrySeconds: 20
+  retrySeconds: 60
 
 login:
   # Without it, people log in with a password.
@@ -182,8 +182,6 @@ monitoring:
   # Pods log JSON lines, their tasks' logs included, for a collector such as Fluentd.
   jsonLogs: false
 
-retention: {}
-
 database:
   # A Secret with your own PostgreSQL's URL. Empty: the chart runs one.
   existingSecret: ''
@@ -203,8 +201,6 @@ hub:
     size: 10Gi
     # Empty: the cluster's default.
     storageClass: ''
-
-backups: {}
 
 airflow:
   # Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here.

@@ -1,3 +1,41 @@
+# A start for production. The Secrets that it names must exist in the release's namespace.
+environment: prod
+
+images:
+  registry: registry.example.com/data
+  tag: "2026.1"
+
+teams:
+  - name: data_engineering
+    labels: {cost-centre: "4711"}
+    alerts: {emails: [data-engineering@example.com]}
+  - name: analytics
+    pools: {warehouse: 4}
+    alerts: {slackConnection: slack}
+
+dags:
+  git:
+    url: https://git.example.com/data/pipelines.git
+    credentialsSecret: git-credentials
+
+database:
+  existingSecret: metadata
+
+secrets:
+  vault:
+    url: https://vault.example.com:8200
+
+login:
+  oidc:
+    issuer: https://id.example.com/realms/staff
+    clientId: airflow
+    existingSecret: airflow-oidc
+    teamGroups: airflow-{team}-{role}
+    groups: {platform: [Admin]}
+
+policies:
+  allowedRegistries: [registry.example.com/mirror]
+
 monitoring:
   metrics: true
   canary: true
@@ -6,3 +44,8 @@ monitoring:
   labels: {release: kube-prometheus-stack}
   runbookUrl: https://git.example.com/platform/podyard/blob/main/docs/runbooks.md
   jsonLogs: true
+
+airflow:
+  config:
+    # Alerts link to it, and the OIDC provider sends people back to it.
+    api: {base_url: "https://airflow.example.com"}

@@ -12,7 +12,7 @@ spec:
 {{- end }}
 
 {{- define "podyard.sharedValues" -}}
-{{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" "retention" | toYaml }}
+{{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" | toYaml }}
 {{- end }}
 
 {{/* Airflow's options from some sections of files/airflow.yaml, and the token for the hub: (list $ section…). */}}

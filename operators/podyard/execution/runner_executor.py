@@ -94,7 +94,7 @@ class RunnerExecutor(BaseExecutor):
             del self._in_hand[workload.key]
             if fault:
                 self.fail(workload.key, fault)
-            elif _awaits_the_executor(workload.ti.id):
+            elif _awaits_the_executor(workload.key):
                 self.success(workload.key)
             else:
                 self.running.discard(workload.key)
@@ -115,8 +115,10 @@ class RunnerExecutor(BaseExecutor):
         pass
 
 
-def _awaits_the_executor(instance_id: Any) -> bool:
+def _awaits_the_executor(key: Any) -> bool:
     """Airflow would fail a sensor that is already scheduled for its next poke, on hearing that the last one ended."""
+    # By key, since clearing a task gives it a new id.
+    same_try = {name: getattr(key, name) for name in ("dag_id", "run_id", "task_id", "map_index", "try_number")}
     with create_session(scoped=False) as session:
-        state = session.scalar(select(TaskInstance.state).where(TaskInstance.id == instance_id))
+        state = session.scalar(select(TaskInstance.state).filter_by(**same_try))
     return state in (TaskInstanceState.RUNNING, TaskInstanceState.RESTARTING)

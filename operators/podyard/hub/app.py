@@ -6,7 +6,6 @@ from podyard.delivery import routes as dag_routes
 from podyard.hub import log_routes
 from podyard.monitoring import json_logs
 from podyard.monitoring import routes as monitoring_routes
-from podyard.operations import routes as retention_routes
 
 logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 logging.getLogger("podyard").setLevel(logging.INFO)
@@ -16,7 +15,6 @@ app = FastAPI(openapi_url=None)
 app.include_router(log_routes.router)
 app.include_router(dag_routes.router)
 app.include_router(monitoring_routes.router)
-app.include_router(retention_routes.router)
 
 
 @app.get("/health")

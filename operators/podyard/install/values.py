@@ -6,7 +6,6 @@ from pydantic import Field
 
 from podyard.settings import SharedValues
 from podyard.settings.base import Section
-from podyard.settings.operations import Backups
 from podyard.settings.tasks import Resources, asks
 
 Component = Literal["api", "scheduler", "dag-processor", "triggerer", "runner", "hub", "postgres", "setup"]
@@ -41,7 +40,6 @@ class Values(SharedValues):
     keys_secret: str = ""
     """The Secret with the Fernet key, signing keys and passwords. Missing ones are made. Empty: `<release>-keys`."""
     hub: Hub = Field(default_factory=Hub)
-    backups: Backups = Field(default_factory=Backups)
     airflow: Airflow = Field(default_factory=Airflow)
     replicas: dict[Literal["api", "scheduler"], int] = {"api": 1, "scheduler": 1}
     resources: dict[Component, Resources] = {

@@ -18,7 +18,6 @@ from podyard.settings.dags import Dags
 from podyard.settings.images import Images
 from podyard.settings.login import Login
 from podyard.settings.monitoring import Monitoring
-from podyard.settings.operations import Retention
 from podyard.settings.pipelines import Pipelines
 from podyard.settings.policies import Policies
 from podyard.settings.secrets import Secrets
@@ -42,7 +41,6 @@ class SharedValues(Section):
     secrets: Secrets = Field(default_factory=Secrets)
     login: Login = Field(default_factory=Login)
     monitoring: Monitoring = Field(default_factory=Monitoring)
-    retention: Retention = Field(default_factory=Retention)
 
 
 class Settings(SharedValues):

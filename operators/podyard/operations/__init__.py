@@ -1,1 +1,0 @@
-"""Running an install for years: retention, backups, key rotation and diagnosis."""

@@ -1,9 +1,0 @@
-from podyard.settings.base import Section
-
-
-class Retention(Section):
-    pass
-
-
-class Backups(Section):
-    pass
