@@ -27,5 +27,5 @@ venv: $(UV)
 	@$(SYNC)
 
 $(UV):
-	@python3 -m pip install --quiet --no-deps --target .tools/uv uv==0.14.0
+	@PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --no-deps --target .tools/uv uv==0.14.0
 	@mkdir -p $(@D) && cp .tools/uv/bin/uv $@

@@ -29,7 +29,7 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
         chart = shutil.copytree(CHART, Path(folder, "chart"))
         files = [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES]
         values = [shutil.copy(file, Path(folder, f"{file.parent.name}.yaml")) for file in files]
-        references = _prepare(stack)
+        references = _prepare(stack, values)
         if for_tests:
             credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
             del credentials["tls.key"]
@@ -41,7 +41,7 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     return stack
 
 
-def _prepare(stack: Stack) -> dict[str, str]:
+def _prepare(stack: Stack, values: list[Path]) -> dict[str, str]:
     """Return the product's images by name. A build keeps only one core busy, so the services come up beside it."""
     cluster, recipes = stack.cluster, images.product()
     cluster.check()
@@ -55,7 +55,7 @@ def _prepare(stack: Stack) -> dict[str, str]:
         with step("Starting Vault, the warehouse and the sources"):
             services.install(cluster, demo, postgres)
             _wait_for_services(stack)
-            vault.fill(stack.vault, stack.passwords, DEMO_VALUES, stack.release)
+            vault.fill(stack.vault, stack.passwords, values, stack.release, stack.namespace)
         return postgres
 
     with ThreadPoolExecutor() as pool:

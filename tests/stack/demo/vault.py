@@ -33,9 +33,10 @@ def connections(passwords: dict[str, str]) -> dict[str, dict]:
     }
 
 
-def fill(vault: hvac.Client, passwords: dict[str, str], values: Path, release: str) -> None:
+def fill(vault: hvac.Client, passwords: dict[str, str], values: list[Path], release: str, namespace: str) -> None:
     podyard = Path(sys.executable).with_name("podyard")
-    policy = run(podyard, "secrets", "policy", "-f", values, "--release", release)
+    files = [word for file in values for word in ("-f", file)]
+    policy = run(podyard, "secrets", "policy", *files, "--release", release, "--namespace", namespace)
     wanted = {f"connections/{name}": fields for name, fields in connections(passwords).items()}
     wanted["variables/flags_url"] = {"value": f"smb://loader:{passwords['fileshare']}@{host('fileshare')}/files/flags"}
     # Under emulation the script takes seconds, so Vault itself remembers what it was given.
