@@ -87,6 +87,13 @@ def test_one_value_turns_on_json_logs_wherever_airflow_or_the_hub_runs(release):
     assert plain == ["yard-postgres"]
 
 
+def test_a_failed_task_may_outwait_a_slow_secret_store_to_send_its_alert(release):
+    name = "AIRFLOW__CORE__TASK_SUCCESS_OVERTIME"
+    own = render(airflow={"config": {"core": {"task_success_overtime": 5}}})
+    for pod in ("podyard-runner", "data_engineering.yaml"):
+        assert [environment(each.pods()[pod])[name] for each in (release, own)] == ["180", "5"]
+
+
 def test_the_default_install_needs_no_prometheus():
     assert not [item for item in render().objects if item["metadata"]["name"].endswith(("-metrics", "-dashboard"))]
 

@@ -17,7 +17,7 @@ from podyard.secrets.masking import airflow_redact, redact
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 6.0
-"""Airflow kills a process that outlives its task by 20 s."""
+"""Brief, because Airflow learns of a failure or a skip only when the process has ended."""
 MAX_TEXT = 2000
 MAX_FIELDS = 50
 MAX_MASKED = 200_000

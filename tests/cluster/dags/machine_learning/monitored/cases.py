@@ -7,7 +7,6 @@ from airflow.sdk import task
 
 from podyard import make_pipeline
 from podyard.monitoring import attach_profile
-from podyard.monitoring.alerts import deadline_alert
 
 LIGHT = {"retries": 0, "queue": "runner"}
 
@@ -39,5 +38,5 @@ def red(context):
     raises(), killed(), pod_dies()
 
 
-make_pipeline(green, default_args=LIGHT, name="green", deadline=deadline_alert(timedelta(hours=1)))
-make_pipeline(red, default_args=LIGHT, name="red", deadline=deadline_alert(timedelta(seconds=2)))
+make_pipeline(green, default_args=LIGHT, name="green", deadline=timedelta(hours=1))
+make_pipeline(red, default_args=LIGHT, name="red", deadline=timedelta(seconds=2))
