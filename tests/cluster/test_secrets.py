@@ -11,8 +11,10 @@ import pytest
 from kubernetes import client as k8s
 
 from tests.secrets import canaries
+from tests.stack import shell
 from tests.stack.demo import services
 from tests.stack.shell import wait_for
+from tests.stack.tools import program
 
 TEAM = "data_engineering"
 CANARY_PODS = "dag_id in (canary_leaks, canary_pods)"
@@ -59,7 +61,7 @@ def canary(stack):
     namespace = stack.team_namespace(TEAM)
     with watching_pods(stack, namespace) as (specs, pod_logs):
         leaks, pods = stack.start_dag("canary_leaks"), stack.start_dag("canary_pods")
-        tasks = {task: run.wait("failed") for run in (leaks, pods) for task in run.states()}
+        tasks = {task: each.wait("failed") for each in (leaks, pods) for task in each.states()}
         wait_for("the task's last lines", lambda: "Could not log in" in leaks.log("careless"), interval=2)
         wait_for("the failure mail", lambda: re.search(f"Airflow alert.*{re.escape(leaks.run_id)}", mails(stack)))
     foreign_log = pod_logs.pop("foreign_pod")
@@ -81,7 +83,7 @@ def canary(stack):
         "events": stack.kubectl("get", "events", "-A", "-o", "json"),
         "mails": mails(stack),
         "API replies": "\n".join(stack.airflow.http.get(path).raise_for_status().text for path in paths),
-        "database": stack.execute("postgres", "pg_dump", "-h", "/tmp", "-U", "airflow", "--data-only", "airflow"),
+        "database": shell.run(program("pg_dump"), "--data-only", stack.metadata_url),
         "hub's volume": stack.execute("hub", "sh", "-c", hub_files),
     }
     return SimpleNamespace(tasks=tasks, logs=logs, pod_logs=pod_logs, foreign_log=foreign_log, places=places)
@@ -139,13 +141,13 @@ def test_logins_leave_no_token_in_vault(stack, canary):
 
 @pytest.mark.parametrize("component", ["api", "scheduler", "dag-processor"])
 def test_the_control_plane_has_no_back_end_and_no_token_for_vault(stack, component):
-    program = """
+    script = """
 from airflow.configuration import conf
 from pathlib import Path
 print([conf.get("secrets", "backend"), conf.get("workers", "secrets_backend")])
 print(Path("/var/run/secrets/podyard/vault").exists())
 """
-    assert stack.execute(component, "python", "-c", program).splitlines()[-2:] == ["['', '']", "False"]
+    assert stack.execute(component, "python", "-c", script).splitlines()[-2:] == ["['', '']", "False"]
 
 
 def test_a_teams_triggerer_logs_in_with_its_own_role(stack):
