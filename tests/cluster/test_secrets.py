@@ -75,7 +75,8 @@ def canary(stack):
     logs = {task: run.log(task) for task, run in tasks.items()}
     paths = [f"{run.path}/taskInstances/{task}{part}" for task, run in tasks.items() for part in ("", "/xcomEntries")]
     paths += ["/variables", "/connections", "/eventLogs?order_by=-when"]
-    hub_files = 'find "$PODYARD_HUB_DATA" -type f -path "*canary_*" ! -name "*.py*" -exec zcat -f {} +'
+    volume = stack.execute("hub", "python", "-c", "from podyard.hub.storage import root; print(root())").strip()
+    hub_files = f'find {volume} -type f -path "*canary_*" -exec zcat -f {{}} +'
     places = {
         "task logs": "\n".join(logs.values()),
         "pod logs": "\n".join(pod_logs.values()),
