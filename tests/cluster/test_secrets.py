@@ -11,13 +11,12 @@ import pytest
 from kubernetes import client as k8s
 
 from tests.secrets import canaries
-from tests.stack import shell
 from tests.stack.demo import services
 from tests.stack.shell import wait_for
-from tests.stack.tools import program
 
 TEAM = "data_engineering"
 CANARY_PODS = "dag_id in (canary_leaks, canary_pods)"
+DUMP = 'PGPASSWORD="$POSTGRES_PASSWORD" pg_dump -h /tmp -U airflow --data-only airflow'
 PLACES = ["task logs", "pod logs", "pod specs", "events", "mails", "API replies", "database", "hub's volume"]
 
 
@@ -84,7 +83,7 @@ def canary(stack):
         "events": stack.kubectl("get", "events", "-A", "-o", "json"),
         "mails": mails(stack),
         "API replies": "\n".join(stack.airflow.http.get(path).raise_for_status().text for path in paths),
-        "database": shell.run(program("pg_dump"), "--data-only", stack.metadata_url),
+        "database": stack.execute("postgres", "sh", "-c", DUMP),
         "hub's volume": stack.execute("hub", "sh", "-c", hub_files),
     }
     return SimpleNamespace(tasks=tasks, logs=logs, pod_logs=pod_logs, foreign_log=foreign_log, places=places)
