@@ -2,12 +2,15 @@ import json
 import re
 
 import pytest
+import yaml
 
 from podyard.install.generate import generated
+from podyard.install.values import Values
 from podyard.settings import Settings, SharedValues
 from tests.chart.rendering import CHART, Refused, containers, environment, render, render_text
 from tests.stack.shell import ROOT
 
+API = {"instance_name": 'Q: "$(PGPASSWORD)" #1', "base_url": "https://data.example/airflow/"}
 EVERYTHING = {
     "teams": [
         {"name": "data_engineering", "triggerer": True, "serviceAccountAnnotations": {"cloud/identity": "de"}},
@@ -16,7 +19,7 @@ EVERYTHING = {
     "images": {"registry": "registry.example/data", "tag": "7", "pullSecrets": ["pull"]},
     "database": {"existingSecret": "external"},
     "dags": {"git": {"url": "https://git.example/dags.git", "credentialsSecret": "git"}},
-    "airflow": {"config": {"core": {"parallelism": 1000000}, "api": {"instance_name": 'Q: "$(PGPASSWORD)" #1'}}},
+    "airflow": {"config": {"core": {"parallelism": 1000000}, "api": API}},
     "patches": {
         "all": {"spec": {"nodeSelector": {"pool": "airflow"}}},
         "scheduler": {
@@ -141,6 +144,19 @@ def test_airflow_options_stay_text_and_reach_each_teams_executor():
     assert scheduler["AIRFLOW__CORE__PARALLELISM"] == "1000000"
     assert scheduler["AIRFLOW__ANALYTICS___CORE__PARALLELISM"] == "32"
     assert scheduler["AIRFLOW__ANALYTICS___KUBERNETES_EXECUTOR__NAMESPACE"] == "their-own"
+
+
+def test_tasks_call_the_api_server_under_its_sub_path():
+    task = environment(render(**EVERYTHING).pods()["analytics.yaml"])
+    assert task["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] == "http://yard-api.control.svc:8080/airflow/execution/"
+
+
+@pytest.mark.parametrize("page", ["docs/install.md", "docs/policies.md"])
+def test_the_manuals_values_are_valid(page):
+    snippets = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert snippets
+    for snippet in snippets:
+        Values.model_validate(yaml.safe_load(snippet))
 
 
 def test_a_patch_merges_by_name_and_leaves_the_rest():

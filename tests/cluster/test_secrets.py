@@ -73,6 +73,7 @@ def canary(stack):
                 )
     logs = {task: run.log(task) for task, run in tasks.items()}
     paths = [f"{run.path}/taskInstances/{task}{part}" for task, run in tasks.items() for part in ("", "/xcomEntries")]
+    paths += [f"{stack.url}/podyard/monitoring/records?dag={run.dag_id}&task={task}" for task, run in tasks.items()]
     paths += ["/variables", "/connections", "/eventLogs?order_by=-when"]
     volume = stack.execute("hub", "python", "-c", "from podyard.hub.storage import root; print(root())").strip()
     hub_files = f'find {volume} -type f -path "*canary_*" -exec zcat -f {{}} +'

@@ -57,9 +57,9 @@ def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_go
     page.get_by_text("written at the start: Привет <b>not bold</b>").wait_for()
     assert run.states() == {"talk": "running"}
 
-    stack.put_secret("variables/data_engineering/spine_logs_may_end", value=run.run_id)
-    run.wait()
     namespace = stack.team_namespace("data_engineering")
+    stack.kubectl("exec", "-n", namespace, run.task("talk")["hostname"], "--", "touch", "/tmp/may-end")
+    run.wait()
     wait_for(
         "the pod to go",
         lambda: not stack.core.list_namespaced_pod(namespace, label_selector="dag_id=spine_logs").items,

@@ -109,7 +109,8 @@ def _install(stack: Stack, chart: Path, values: list[Path], references: dict[str
         stack.core.delete_namespaced_secret(f"sh.helm.release.v1.{stack.release}.v{latest['version']}", stack.namespace)
     options = [f"--values={file}" for file in values] + [f"--set-json=images.overrides={json.dumps(references)}"]
     options += [f"--labels=inputs={inputs}", "--history-max=3", "--force-conflicts"]
-    options += ["--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
+    # The API server validates each object anyway, and Helm's own check takes half a minute under emulation.
+    options += ["--disable-openapi-validation", "--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
     command = stack.cluster.helm_command("upgrade", "--install", stack.release, chart, "-n", stack.namespace, *options)
     with step("helm upgrade --install --wait"), stack.explained():
         _run_watched(stack, command)

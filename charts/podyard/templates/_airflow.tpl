@@ -30,7 +30,8 @@ spec:
   {{- $executors = append $executors (printf "%s=%s" .name $teamExecutors) }}
   {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.delivery.bundle.HubBundle" "kwargs" dict) }}
 {{- end }}
-{{- $api := printf "http://%s-api.%s.svc:8080/execution/" $root.Release.Name $root.Release.Namespace }}
+{{- $subPath := (dig "api" "base_url" "" $root.Values.airflow.config | urlParse).path | trimSuffix "/" }}
+{{- $api := printf "http://%s-api.%s.svc:8080%s/execution/" $root.Release.Name $root.Release.Namespace $subPath }}
 {{- $config := dict "core" (dict "executor" (join ";" $executors) "execution_api_server_url" $api) }}
 {{- /* Airflow's own limit is one for all teams, so it must not bind before theirs do. */}}
 {{- $_ := set $config.core "parallelism" (mul (len $root.Values.teams) (add $tasks.podsAtOnce (mul $tasks.runner.replicas $tasks.runner.slots))) }}

@@ -102,6 +102,8 @@ class Runner(HTTPServer):
             for inherited in (self.socket, scheduler, *(slot.scheduler for slot in self.slots.values())):
                 os.close(inherited.detach())
             os.environ["TMPDIR"] = tempfile.tempdir = scratch
+            # A sensor's next poke has the same log path, and may start before this one has sent its last line.
+            os.environ["AIRFLOW__LOGGING__BASE_LOG_FOLDER"] = f"{scratch}/.logs"
             os.chdir(scratch)
             os._exit(warm_start.supervise(workload))
         finally:

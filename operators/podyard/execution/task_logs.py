@@ -4,11 +4,13 @@ Stock remote logging uploads when the task ends, so a killed task would leave no
 """
 
 import os
+import re
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow.config_templates.airflow_local_settings import BASE_LOG_FOLDER, DEFAULT_LOGGING_CONFIG
+from airflow.config_templates.airflow_local_settings import DEFAULT_LOGGING_CONFIG
+from airflow.configuration import conf
 
 from podyard import settings
 
@@ -16,6 +18,10 @@ if TYPE_CHECKING:
     from structlog.typing import EventDict, Processor
 
     from podyard.hub.log_shipper import LogShipper
+
+
+def _folder() -> Path:
+    return Path(conf.get_mandatory_value("logging", "base_log_folder"))
 
 
 class HubLogs:
@@ -35,17 +41,17 @@ class HubLogs:
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         # Only the logger that writes the task's file has a path; the others write to a pipe or a socket.
         file = getattr(getattr(logger, "_file", None), "name", None)
-        if isinstance(file, str) and file not in self._shippers and file.startswith(BASE_LOG_FOLDER):
+        if isinstance(file, str) and file not in self._shippers and file.startswith("/"):
             from podyard.hub.log_shipper import LogShipper
 
-            # A trigger's lines belong to the log of the task that deferred.
-            log_path = os.path.relpath(file, BASE_LOG_FOLDER).rpartition(".log.trigger.")
-            whole_path = f"{log_path[0]}.log" if log_path[1] else log_path[2]
-            self._shippers[file] = LogShipper(str(settings.own_team()), whole_path, Path(file))
+            if Path(file).is_relative_to(_folder()):
+                # A trigger's lines belong to the log of the task that deferred.
+                log_path = re.sub(r"\.trigger\.\d+\.log$", "", str(Path(file).relative_to(_folder())))
+                self._shippers[file] = LogShipper(str(settings.own_team()), log_path, Path(file))
         return event
 
     def upload(self, path: os.PathLike[str] | str, ti: object = None) -> None:
-        if shipper := self._shippers.pop(str(Path(BASE_LOG_FOLDER, path)), None):
+        if shipper := self._shippers.pop(str(_folder() / path), None):
             shipper.finish()
 
 

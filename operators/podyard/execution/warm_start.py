@@ -20,6 +20,7 @@ _FOR_RUNNING = (
     "airflow.sdk.execution_time.task_runner",
     "podyard.delivery.bundle",
     "podyard.hub.log_shipper",
+    "podyard.monitoring.observe",
     "podyard.policies.pods",
     "podyard.secrets.backend",
 )

@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from airflow.sdk import DAG, Variable, task
+from airflow.sdk import DAG, task
 
 with DAG("spine_inside"):
 
@@ -47,11 +47,11 @@ with DAG("spine_inside"):
 with DAG("spine_logs"):
 
     @task
-    def talk(run_id):
+    def talk():
         print("written at the start: Привет <b>not bold</b>")
         deadline = time.monotonic() + 400
-        while Variable.get("spine_logs_may_end", default="") != run_id and time.monotonic() < deadline:
-            time.sleep(2)
+        while not Path("/tmp/may-end").exists() and time.monotonic() < deadline:
+            time.sleep(0.2)
         print("written at the end")
 
     talk()
