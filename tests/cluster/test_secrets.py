@@ -106,7 +106,7 @@ def test_every_leak_was_tried(canary):
     assert "pin is ***" in canary.logs["careless"]
     assert "***" in json.dumps(canary.tasks["careless"].task("careless")["rendered_fields"])
     assert "Could not log in with ***" in canary.places["mails"]
-    assert "Could not log in with ***" in canary.places["database"], "the callback stores its exception"
+    assert "Could not log in with ***" in canary.places["API replies"], "the callback stores its exception"
     assert "mine: ***" in canary.logs["foreign_pod"]
     assert "401" in canary.pod_logs["loader"]
     assert canary.pod_logs["careless"]
