@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
+from podyard.loaders.ahead import read_ahead
 from podyard.loaders.destinations.base import BOOKKEEPING, Change, Conflict, Destination, Snapshot
 from podyard.loaders.destinations.evolution import type_name
 from podyard.loaders.errors import NoInputError, TerminalError, TransientError
@@ -27,7 +28,7 @@ from podyard.loaders.report import peak_memory_mib
 from podyard.loaders.result import LoadResult
 from podyard.loaders.sources import open_source
 from podyard.loaders.spec import LoadSpec
-from podyard.loaders.stream import labelled_tables, read_ahead
+from podyard.loaders.stream import labelled_tables
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from podyard.loaders.sources.storage import local_path
 from podyard.loaders.spec import LoadSpec, Shard
 
 _SOUGHT_BY = {"host", "share", "path", "folder", "sender", "subject", "since", "before", "unseen", "attachment"}
+_HASHED_AT_ONCE = 8 * 2**20
+_hasher = ThreadPoolExecutor(1)
 
 
 @dataclass(eq=False)
@@ -20,19 +22,30 @@ class Input:
     key: str
     scratch: Path
     files: Sequence[File] = ()
-    digest: str = ""
-    """Empty until fetched."""
+    _digest: Future[str] | None = None
     _versions: list[tuple[int, ...]] = field(default_factory=list)
 
     @property
     def size(self) -> int:
         return sum(size for size, *_ in self._versions)
 
+    @property
+    def is_fetched(self) -> bool:
+        return self._digest is not None
+
+    @property
+    def digest(self) -> str:
+        """Empty until fetched. A new file's is not needed before the commit, so it is hashed beside its load."""
+        return self._digest.result() if self._digest else ""
+
     def fetch(self) -> None:
         self.files = self.item.fetch(self.scratch)
         self._versions = [_version(file.path) for file in self.files]
-        digests = [_sha256(file.path) for file in self.files]
-        self.digest = digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+        if self.size > _HASHED_AT_ONCE:
+            self._digest = _hasher.submit(_digest_of, self.files)
+        else:
+            self._digest = Future()
+            self._digest.set_result(_digest_of(self.files))
 
     def check_unchanged(self) -> None:
         """A local file is read in place, so what was read might not be what was hashed."""
@@ -68,7 +81,7 @@ def in_shard(key: str, shard: Shard | None) -> bool:
 
 
 def fetch_all(inputs: Iterable[Input], source: Source) -> None:
-    missing = [each for each in inputs if not each.digest]
+    missing = [each for each in inputs if not each.is_fetched]
     if source.concurrency == 1 or len(missing) == 1:
         for each in missing:
             each.fetch()
@@ -86,6 +99,11 @@ def fetch_all(inputs: Iterable[Input], source: Source) -> None:
 def _version(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def _digest_of(files: Sequence[File]) -> str:
+    digests = [_sha256(file.path) for file in files]
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 def _sha256(path: Path) -> str:

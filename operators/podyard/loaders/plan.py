@@ -1,6 +1,7 @@
 """The exactly-once rules: given the ledger, which inputs to load, which to skip, and which earlier rows give way."""
 
 import hashlib
+from collections import Counter
 from dataclasses import dataclass, field
 
 from podyard.loaders.errors import TerminalError
@@ -41,7 +42,8 @@ class Planner:
             self._fetch(self._inputs)
             return Plan(_distinct(self._inputs), self._ledger.origins())
         plan = Plan(_distinct(fresh))
-        plan.stamps = {(each.key, each.digest): each.item.stamp for each in self._inputs if each.digest}
+        seen_again = [each for each in self._inputs if each.is_fetched and self._known[each.key]]
+        plan.stamps = {(each.key, each.digest): each.item.stamp for each in seen_again}
         if self._spec.mode == "merge":
             plan.dropped = self._ledger.origins({each.key for each in fresh})
         else:
@@ -112,7 +114,8 @@ class Planner:
 
 def _distinct(inputs: list[Input]) -> list[Input]:
     """The same mail may lie in a folder twice."""
-    return list({(each.key, each.digest): each for each in inputs}.values())
+    keys = Counter(each.key for each in inputs)
+    return list({(each.key, keys[each.key] > 1 and each.digest): each for each in inputs}.values())
 
 
 def _some(keys: list[str]) -> str:

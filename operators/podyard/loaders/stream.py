@@ -1,15 +1,14 @@
 """The rows on their way from the reader to the destination."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
 from podyard.loaders.destinations.base import LOAD_COLUMN, SOURCE_COLUMN
 from podyard.loaders.inputs import Input
 
-TABLE_BYTES = 16 * 2**20
+TABLE_BYTES = 12 * 2**20
 """Small batches are gathered up to this size, which is also that of a Parquet row group."""
 TABLE_BATCHES = 1000
 
@@ -31,15 +30,6 @@ def labelled_tables(
             gathered, size = [], 0
     if gathered:
         yield _labelled(gathered, load_id)
-
-
-def read_ahead(tables: Iterator[pa.Table]) -> Generator[pa.Table, None, None]:
-    """Read the next table while the caller writes this one. Arrow frees the GIL for both."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, tables, None)
-        while (table := coming.result()) is not None:
-            coming = pool.submit(next, tables, None)
-            yield table
 
 
 def _labelled(gathered: list[tuple[str, pa.RecordBatch]], load_id: str) -> pa.Table:

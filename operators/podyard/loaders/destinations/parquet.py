@@ -21,7 +21,7 @@ from podyard.loaders.sources.storage import explained, filesystem
 log = logging.getLogger(__name__)
 
 PART_BYTES = 256 * 2**20
-DICTIONARY_BYTES = 64 * 2**10
+DICTIONARY_BYTES = 32 * 2**10
 """A column of mostly distinct values gives up its dictionary here, early enough not to waste time on it."""
 
 
@@ -101,11 +101,15 @@ class Parquet(Destination):
     @contextmanager
     def _writer(self, name: str, schema: pa.Schema) -> Iterator[tuple[pq.ParquetWriter, pa.NativeFile]]:
         self._uncommitted.append(name)
-        # Without Arrow's own schema, the dictionary-encoded bookkeeping columns read back as plain text.
-        with (
-            self._store.create(staged(name)) as stream,
-            pq.ParquetWriter(stream, schema, store_schema=False, dictionary_pagesize_limit=DICTIONARY_BYTES) as writer,
-        ):
+        options = {
+            # Without Arrow's own schema, the dictionary-encoded bookkeeping columns read back as plain text.
+            "store_schema": False,
+            "store_decimal_as_integer": True,
+            "dictionary_pagesize_limit": DICTIONARY_BYTES,
+            "write_batch_size": 4096,
+            "write_statistics": [column for column in schema.names if column not in BOOKKEEPING],
+        }
+        with self._store.create(staged(name)) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
             yield writer, stream
         self._store.sync(staged(name))
 

@@ -13,6 +13,8 @@ import pyarrow as pa
 from podyard.loaders.destinations.spec import PostgresDestination
 from podyard.loaders.errors import TerminalError, TransientError
 
+# The driver encodes a batch and then sends it. Only one that fits the socket lets the server work meanwhile.
+_ROWS_AT_ONCE = 1024
 _DEFAULTS = {
     "application_name": "podyard",
     "connect_timeout": "20",
@@ -94,7 +96,7 @@ class Session:
                     "adbc.ingest.mode": "adbc.ingest.mode.append",
                 }
             )
-            statement.bind_stream(rows.__arrow_c_stream__())
+            statement.bind_stream(rows.to_reader(_ROWS_AT_ONCE).__arrow_c_stream__())
             statement.execute_update()
 
     def close(self) -> None:

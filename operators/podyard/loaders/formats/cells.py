@@ -10,7 +10,7 @@ from podyard.loaders.formats.options import ReadOptions
 
 MAX_NOTES = 20
 BATCH_ROWS = 10_000
-BATCH_BYTES = 2 * 2**20
+BATCH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)

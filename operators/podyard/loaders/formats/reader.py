@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
+from podyard.loaders.ahead import read_ahead
 from podyard.loaders.columns.table import Table
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context
@@ -67,5 +68,7 @@ def read(files: Sequence[File], options: ReadOptions, existing: pa.Schema | None
         raise TerminalError(f"{files[0].name}: the file is empty, as a failed export leaves it")
     context = Context(options, lists={tuple(path.split(".")) for path in options.lists})
     chunks = all_cells(files, context)
-    with closing(chunks), closing(Spool[Cells]()) as spool:
-        yield Reading(files, context, Table(context, existing), chunks, spool)
+    # Parsing is half of a CSV's cost, so it gets a thread; but not with rejects, whose order must not vary.
+    parsed = read_ahead(chunks) if is_one_csv(files, options) and not options.max_rejects else chunks
+    with closing(chunks), closing(parsed), closing(Spool[Cells]()) as spool:
+        yield Reading(files, context, Table(context, existing), parsed, spool)

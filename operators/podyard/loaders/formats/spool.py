@@ -19,7 +19,7 @@ class Spool(Generic[T]):
     """A queue in a nameless temporary file, which only this process can have written."""
 
     def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(4 * BATCH_BYTES)  # noqa: SIM115
+        self._file = SpooledTemporaryFile(2 * BATCH_BYTES)  # noqa: SIM115
         self.count = 0
 
     def add(self, entry: T) -> None:
