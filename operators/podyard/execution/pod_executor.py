@@ -26,7 +26,7 @@ class PodExecutor(KubernetesExecutor):
         if time.monotonic() > self._swept_at + SWEEP_SECONDS:
             self._swept_at = time.monotonic()
             try:
-                remove_orphans(self.kube_client, self.kube_config.kube_namespace)
+                remove_orphans(self.kube_client, self.kube_config.executor_namespace)
             except API_ERRORS as error:
                 self.log.warning("Could not look for orphaned operator pods: %s", error)
 

@@ -63,7 +63,7 @@ class RunnerExecutor(BaseExecutor):
     def _run(self, workload: Any) -> str | None:
         """Offer the task until a replica takes it, or Airflow revokes it as stuck. Gives what went wrong, if any."""
         tell_at: float | None = time.monotonic() + QUIET_WAIT_SECONDS
-        while self._in_hand.get(workload.key) is workload:
+        while self._holds(workload):
             taken = False
             try:
                 with self._runner.stream("POST", "/tasks", content=workload.model_dump_json()) as reply:
@@ -79,6 +79,10 @@ class RunnerExecutor(BaseExecutor):
             time.sleep(0.5)
         return None
 
+    def _holds(self, workload: Any) -> bool:
+        """Not once it is revoked, or a rescheduled sensor has come back under the same key."""
+        return self._in_hand.get(workload.key) is workload
+
     def _lost(self) -> str:
         return (
             f"The team's runner (podyard-runner in {self._namespace}) died, or lost its network, during this task. "
@@ -88,8 +92,7 @@ class RunnerExecutor(BaseExecutor):
     def sync(self) -> None:
         while not self._ended.empty():
             workload, fault = self._ended.get()
-            # A rescheduled sensor comes back under the same key.
-            if self._in_hand.get(workload.key) is not workload:
+            if not self._holds(workload):
                 continue
             del self._in_hand[workload.key]
             if fault:
