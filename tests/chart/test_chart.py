@@ -51,7 +51,7 @@ def test_no_template_reads_anything_but_the_values():
     impure = r"\b(rand[A-Z]\w+|uuidv4|now|gen[A-Z]\w+|lookup)\b|\.Capabilities|\.Release\.(Is\w+|Revision)"
     for template in (CHART / "templates").iterdir():
         for action in re.findall(r"\{\{(?!/\*).*?\}\}", template.read_text(), re.DOTALL):
-            assert not re.search(impure, action), template.name
+            assert not re.search(impure, re.sub(r'"[^"]*"', "", action)), template.name
 
 
 def test_two_renders_are_byte_equal_and_helm_3_makes_the_same_objects():

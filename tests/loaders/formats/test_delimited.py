@@ -116,7 +116,7 @@ def test_a_bad_value_far_into_a_file_has_its_true_line(end):
 
 def test_a_long_field_and_an_endless_quote_are_refused():
     assert "line 3, column 'v'" in refusal(f"id,v\n1,a\n2,{'x' * 101}\n", limits={"field_bytes": 100})
-    endless = 'id,v\n1,a\n2,"b\n' + "3,cccccccccccccccccccc\n" * 400_000
+    endless = 'id,v\n1,a\n2,"b\n' + "3,cccccccccccccccccccc\n" * 800_000
     assert "line 3: a row is too long, or a quote is never closed" in refusal(endless, limits={"field_bytes": 100})
 
 
