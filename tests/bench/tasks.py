@@ -117,7 +117,7 @@ def cell(figures):
     return "{:.1f} / {:.1f}".format(*figures) if figures else ""
 
 
-def main():
+def main(baselines=tuple(BASELINES)):
     stack = deploy.deploy(cluster.chosen(), for_tests=True)
     for teams in (stack.teams, [TEAM]):
         install(stack, teams)
@@ -125,7 +125,8 @@ def main():
     ours = {dag_id: measure(stack, stack.airflow, stack.team_namespace(TEAM), dag_id) for dag_id, _ in WORK.values()}
     theirs = {}
     with podyard_stopped(stack):
-        for name, (settings, for_tasks, dag_ids) in BASELINES.items():
+        for name in baselines:
+            settings, for_tasks, dag_ids = BASELINES[name]
             with baseline.running(stack, settings, for_tasks) as airflow:
                 theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
 

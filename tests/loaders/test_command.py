@@ -72,3 +72,10 @@ def test_the_manuals_examples_run(in_postgres, tmp_path, monkeypatch, capsys):
         assert done.exit_code == 0, done.output
     exec(blocks["python"], {})
     assert "1234.50" in capsys.readouterr().out
+
+
+def test_a_missing_extra_is_named_and_is_no_reason_to_retry(tmp_path):
+    code = "import sys; sys.modules['httpx'] = None; from podyard.cli import main; main()"
+    command = [sys.executable, "-c", code, "load", "http://127.0.0.1:1/a.csv", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "install podyard[loaders]" in done.stderr) == (65, True)

@@ -1,6 +1,7 @@
 """The `podyard` command. Each module in `commands` adds its own commands to `app`."""
 
 import pkgutil
+import sys
 from importlib import import_module
 
 import typer
@@ -18,4 +19,7 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    build_app()()
+    try:
+        build_app()()
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {error}. Commands for DAGs need podyard[airflow], and secret stores podyard[vault,google].")

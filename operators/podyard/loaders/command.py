@@ -53,6 +53,8 @@ def run_command(
             print(json.dumps(shown, ensure_ascii=False).encode(errors="replace").decode())
         except Exception as error:
             profile = error.profile if isinstance(error, CheckError) else None
+            if isinstance(error, ModuleNotFoundError):
+                error = TerminalError(f"{error}: install podyard[loaders]")
             if not isinstance(error, LoadError):
                 log.error("%s", traceback.format_exc())
                 error = TransientError(f"{type(error).__name__}: {error}")

@@ -68,10 +68,8 @@ def _open_destination(spec: LoadSpec) -> Destination:
         from podyard.loaders.destinations.parquet import Parquet
 
         return Parquet(spec.destination)
-    try:
-        from podyard.loaders.destinations.postgres import Postgres
-    except ModuleNotFoundError as error:
-        raise TerminalError(f"{error}: install podyard[postgres]") from None
+    from podyard.loaders.destinations.postgres import Postgres
+
     return Postgres(spec.destination, merge_key=spec.key, shares_table=spec.shard is not None)
 
 
