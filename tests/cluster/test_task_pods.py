@@ -28,6 +28,7 @@ def test_a_task_waits_visibly_for_a_full_quota_and_then_runs_on_its_first_try(st
         counted = lambda: stack.core.read_namespaced_resource_quota("full", namespace).status.used  # noqa: E731
         wait_for("the quota to be counted", counted, 120)
         run = stack.start_dag("pod_waits")
+        run.wait_for_task("patient", "queued")
         wait_for("the note", lambda: "The team's quota is full" in run.log("patient"), 120, interval=1)
     finally:
         stack.core.delete_namespaced_resource_quota("full", namespace)

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, closing
 import pyarrow as pa
 
 from podyard.loaders.destinations.spec import DestinationSpec
-from podyard.loaders.errors import TerminalError
 from podyard.loaders.quality.inspection import Inspection
 from podyard.loaders.quality.spec import Checks
 from podyard.loaders.result import TableResult
@@ -30,8 +29,6 @@ def _open(table: DestinationSpec, checked: list[str]) -> AbstractContextManager[
         from podyard.loaders.quality.parquet import open_data_set
 
         return open_data_set(table)
-    try:
-        from podyard.loaders.quality.postgres import open_table
-    except ModuleNotFoundError as error:
-        raise TerminalError(f"{error}: install podyard[postgres]") from None
+    from podyard.loaders.quality.postgres import open_table
+
     return open_table(table, {name.casefold() for name in checked})
