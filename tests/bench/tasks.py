@@ -6,10 +6,11 @@ import shutil
 import statistics
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
+import psutil
 import yaml
 
 from tests.bench import baseline
@@ -74,31 +75,30 @@ def install(stack, teams):
         from_git = yaml.safe_load(deploy.TEST_VALUES.read_text())["dags"]
         del from_git["git"]["pollSeconds"]
         values.write_text(json.dumps({"teams": [{"name": name} for name in teams], "dags": from_git}))
-        deploy._install(stack, [deploy.DEMO_VALUES, values], stack.images)
+        deploy.install(stack, deploy.CHART, [deploy.DEMO_VALUES, values], stack.images)
     stack.airflow.wait_for_dag("pod_chain_5")
 
 
 def idle(stack):
-    """Cores and MiB of the release's pods, as the kubelet counts them."""
-
-    def reading():
-        (node,) = stack.core.list_node().items
-        summary = json.loads(stack.kubectl("get", "--raw", f"/api/v1/nodes/{node.metadata.name}/proxy/stats/summary"))
-        ours = {stack.namespace, *map(stack.team_namespace, stack.teams)}
-        pods = [pod for pod in summary["pods"] if pod["podRef"]["namespace"] in ours and "cpu" in pod]
-        return {pod["podRef"]["uid"]: pod for pod in pods}
-
+    """Cores and MiB (proportional set size) of the processes in the release's pods."""
     time.sleep(20)
-    first = reading()
+    namespaces = (stack.namespace, *map(stack.team_namespace, stack.teams))
+    uids = [pod.metadata.uid for name in namespaces for pod in stack.core.list_namespaced_pod(name).items]
+
+    def total(amount):
+        found = 0
+        for process in psutil.process_iter():
+            with suppress(psutil.NoSuchProcess, OSError):
+                cgroup = Path(f"/proc/{process.pid}/cgroup").read_text()
+                found += amount(process) if any(uid in cgroup for uid in uids) else 0
+        return found
+
+    def cpu_seconds(process):
+        return sum(process.cpu_times()[:4])  # With its ended children's
+
+    before = total(cpu_seconds)
     time.sleep(IDLE_SECONDS)
-    cores = memory = 0
-    for uid, pod in reading().items():
-        if uid in first and pod["cpu"]["time"] != first[uid]["cpu"]["time"]:
-            earlier, later = first[uid]["cpu"], pod["cpu"]
-            span = datetime.fromisoformat(later["time"]) - datetime.fromisoformat(earlier["time"])
-            cores += (later["usageCoreNanoSeconds"] - earlier["usageCoreNanoSeconds"]) / 1e9 / span.total_seconds()
-            memory += pod["memory"]["workingSetBytes"] / 2**20
-    return cores, memory
+    return (total(cpu_seconds) - before) / IDLE_SECONDS, total(lambda process: process.memory_full_info().pss) / 2**20
 
 
 @contextmanager
@@ -117,7 +117,7 @@ def cell(figures):
     return "{:.1f} / {:.1f}".format(*figures) if figures else ""
 
 
-def main(baselines=tuple(BASELINES)):
+def main():
     stack = deploy.deploy(cluster.chosen(), for_tests=True)
     for teams in (stack.teams, [TEAM]):
         install(stack, teams)
@@ -125,8 +125,7 @@ def main(baselines=tuple(BASELINES)):
     ours = {dag_id: measure(stack, stack.airflow, stack.team_namespace(TEAM), dag_id) for dag_id, _ in WORK.values()}
     theirs = {}
     with podyard_stopped(stack):
-        for name in baselines:
-            settings, for_tasks, dag_ids = BASELINES[name]
+        for name, (settings, for_tasks, dag_ids) in BASELINES.items():
             with baseline.running(stack, settings, for_tasks) as airflow:
                 theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
 

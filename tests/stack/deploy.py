@@ -34,7 +34,7 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
             credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
             del credentials["tls.key"]
             cluster.ensure_secret(stack.namespace, services.GIT_SECRET, lambda: credentials)
-        _install(stack, chart, values, references)
+        install(stack, chart, values, references)
         if for_tests:
             with step("Pushing the DAGs"):
                 stack.push_dags()
@@ -99,7 +99,7 @@ def _wait_for_services(stack: Stack) -> None:
         wait_for("the demo's services", ready, timeout=400, interval=2)
 
 
-def _install(stack: Stack, chart: Path, values: list[Path], references: dict[str, str]) -> None:
+def install(stack: Stack, chart: Path, values: list[Path], references: dict[str, str]) -> None:
     files = [*sorted(file for file in chart.rglob("*") if file.is_file()), *values]
     inputs = fingerprint(json.dumps([references, *(file.read_text() for file in files)]))
     latest = _latest_revision(stack)
