@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from podyard.authoring.project import CONFIG_FILE, Project
+from podyard.authoring.project import CONFIG_FILE
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,3 @@ class Layout:
         """The entries whose DAGs are the team's. Its bundle holds these, `shared` and `.airflowignore`."""
         folder = [team] if (self.root / team).is_dir() else []
         return folder + (list(self.loose) if team == self.teams[0] else [])
-
-    def projects(self) -> list[Project]:
-        return [
-            Project(self.root, team, folder.name)
-            for team in self.teams
-            for folder in sorted((self.root / team).glob("[!.]*"))
-            if folder.is_dir() and folder.name != "__pycache__"
-        ]
