@@ -211,7 +211,7 @@ class Postgres(Destination):
         incoming = self._evolution.incoming
         columns = [replace(self._columns[field.name], field=field) for field in incoming]
         names = [*(column.stored_name for column in columns), *BOOKKEEPING]
-        tables = (conform(table, incoming).rename_columns(names) for table in tables)
+        tables = (conform(table, incoming) for table in tables)
         if self._merge_key or any(column.cast or column.second_digits is not None for column in columns):
             staged = StagedRows(self._session, self._table, columns)
             if self._merge_key:
@@ -219,5 +219,4 @@ class Postgres(Destination):
             else:
                 staged.append(tables)
         else:
-            for table in tables:
-                self._session.copy(self._schema, self._name, table)
+            self._session.copy(self._table, ", ".join(map(identifier, names)), tables)

@@ -1,20 +1,22 @@
-"""A PostgreSQL connection over ADBC's low-level API, whose DB-API layer takes longer to import than a small load."""
+"""A connection to PostgreSQL, whose errors are sorted into terminal and transient."""
 
 import re
-from collections.abc import Iterator
+import select
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
 
-import adbc_driver_manager as adbc
-import adbc_driver_postgresql
+import psycopg
 import pyarrow as pa
 
+from podyard.loaders.destinations import postgres_copy
 from podyard.loaders.destinations.spec import PostgresDestination
 from podyard.loaders.errors import TerminalError, TransientError
 
-# The driver encodes a batch and then sends it. Only one that fits the socket lets the server work meanwhile.
-_ROWS_AT_ONCE = 1024
+# Only a batch that fits the socket lets the server work while the next is encoded.
+_ROWS_AT_ONCE = 8192
+_BYTES_AT_ONCE = 1 << 17
 _DEFAULTS = {
     "application_name": "podyard",
     "connect_timeout": "20",
@@ -43,8 +45,10 @@ def literal(text: str) -> str:
 class Session:
     def __init__(self, spec: PostgresDestination) -> None:
         with _errors():
-            self._database = adbc_driver_postgresql.connect(_url(spec))
-            self._connection = adbc.AdbcConnection(self._database)
+            # Nothing is prepared, so that a pooler may stand between.
+            self._connection = psycopg.connect(
+                _url(spec), autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None
+            )
         self._lock_timeout = round(spec.lock_timeout * 1000)
         self._in_transaction = False
 
@@ -69,49 +73,37 @@ class Session:
             self._in_transaction = False
 
     def execute(self, sql: str, *parameters: str) -> None:
-        with self._statement(sql, parameters) as statement:
-            statement.execute_update()
+        with _errors():
+            self._connection.execute(sql, parameters or None)
 
     def rows(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
-        with self._statement(sql, parameters) as statement:
-            stream, _ = statement.execute_query()
-            with pa.RecordBatchReader.from_stream(stream) as reader:
-                return list(zip(*(column.to_pylist() for column in reader.read_all().columns), strict=True))
+        with _errors():
+            return self._connection.execute(sql, parameters or None).fetchall()
 
-    @contextmanager
-    def stream(self, sql: str) -> Iterator[Iterator[pa.RecordBatch]]:
-        """A large result, in batches."""
-        with _errors(), adbc.AdbcStatement(self._connection) as statement:
-            statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(4 * 2**20)})
-            statement.set_sql_query(sql)
-            with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as reader:
-                yield reader
+    def stream(self, sql: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        """A large result, in pieces."""
+        self.execute("SET LOCAL TimeZone = 'UTC'")
+        self.execute(f"DECLARE podyard NO SCROLL CURSOR FOR {sql}")
+        with _errors():
+            while rows := self._connection.execute(f"FETCH {_ROWS_AT_ONCE} FROM podyard", binary=True).fetchall():
+                yield pa.table(list(zip(*rows, strict=True)), schema=schema)
 
-    def copy(self, schema: str, table: str, rows: pa.Table) -> None:
-        with _errors(), adbc.AdbcStatement(self._connection) as statement:
-            statement.set_options(
-                **{
-                    "adbc.ingest.target_db_schema": schema,
-                    "adbc.ingest.target_table": table,
-                    "adbc.ingest.mode": "adbc.ingest.mode.append",
-                }
-            )
-            statement.bind_stream(rows.to_reader(_ROWS_AT_ONCE).__arrow_c_stream__())
-            statement.execute_update()
+    def copy(self, table: str, columns: str, rows: Iterable[pa.Table]) -> None:
+        link = self._connection.pgconn
+        with _errors(), self._connection.cursor().copy(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)") as copy:
+            copy.write(postgres_copy.HEADER)
+            for batch in (batch for part in rows for batch in part.to_batches(_ROWS_AT_ONCE) if batch.num_rows):
+                encoded = memoryview(postgres_copy.encode(batch)).cast("B")
+                for start in range(0, len(encoded), _BYTES_AT_ONCE):
+                    copy.write(encoded[start : start + _BYTES_AT_ONCE])
+                    # libpq would hold in memory all that the server has not yet taken.
+                    while link.flush():
+                        if select.select([link.socket], [link.socket], [])[0]:
+                            link.consume_input()
+            copy.write(postgres_copy.TRAILER)
 
     def close(self) -> None:
         self._connection.close()
-        self._database.close()
-
-    @contextmanager
-    def _statement(self, sql: str, parameters: tuple[str, ...]) -> Iterator[adbc.AdbcStatement]:
-        with _errors(), adbc.AdbcStatement(self._connection) as statement:
-            statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-            statement.set_sql_query(sql)
-            if parameters:
-                row = pa.table({str(number): pa.array([text], pa.string()) for number, text in enumerate(parameters)})
-                statement.bind_stream(row.__arrow_c_stream__())
-            yield statement
 
 
 def _url(spec: PostgresDestination) -> str:
@@ -127,8 +119,8 @@ def _url(spec: PostgresDestination) -> str:
 def _errors() -> Iterator[None]:
     try:
         yield
-    except adbc.Error as error:
-        message = " ".join(str(error).partition("Query was:")[0].split())
-        message = re.sub(r"^\w+: (\[libpq\] )?(.*?ERROR: )?", "", message)
+    except psycopg.Error as error:
+        message = " ".join(str(error).split())
         terminal = not error.sqlstate.startswith(_TRANSIENT_STATES) if error.sqlstate else _REFUSED.search(message)
-        raise (TerminalError if terminal else TransientError)(f"PostgreSQL: {message}") from None
+        passing = not terminal and (error.sqlstate or isinstance(error, psycopg.OperationalError))
+        raise (TransientError if passing else TerminalError)(f"PostgreSQL: {message}") from None

@@ -9,8 +9,7 @@ from podyard.loaders.destinations.postgres_columns import Column, sql_type
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.errors import TerminalError
 
-_NAME = "_podyard_staged"
-_STAGED = f"pg_temp.{_NAME}"
+_STAGED = "pg_temp._podyard_staged"
 
 
 class StagedRows:
@@ -47,16 +46,13 @@ class StagedRows:
         kinds = [*(sql_type(column.field.type) for column in self._columns), "text", "text"]
         definitions = ", ".join(f"{name} {kind}" for name, kind in zip(self._names, kinds, strict=True))
         self._session.execute(f"CREATE TABLE {_STAGED} ({definitions}, _podyard_row bigserial) ON COMMIT DROP")
-        has_rows = False
-        for table in tables:
-            self._session.copy("pg_temp", _NAME, table)
-            has_rows = True
+        self._session.copy(_STAGED, self._listed, tables)
         for name, column in zip(self._names, self._columns, strict=False):
             if column.second_digits is not None:
                 self._refuse_rounding(name, column)
             if column.cast:
                 self._convert(name, column)
-        return has_rows
+        return bool(self._session.rows(f"SELECT FROM {_STAGED} LIMIT 1"))
 
     def _convert(self, name: str, column: Column) -> None:
         try:

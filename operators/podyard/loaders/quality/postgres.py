@@ -23,22 +23,19 @@ def open_table(spec: PostgresDestination, checked: set[str]) -> Iterator[tuple[p
             raise NoInputError(f"no input: there is no table {table}")
         columns = {name: column for name, column in read_columns(session, oid).items() if name not in BOOKKEEPING}
         schema = pa.schema(each.field.with_metadata({"stored_as": each.cast or ""}) for each in columns.values())
-        values = [
-            _selected(identifier(column.stored_name), column, is_checked=name.casefold() in checked)
-            for name, column in columns.items()
-        ]
-        with session.stream(f"SELECT {', '.join(values)} FROM {table}") as batches:
-            yield schema, (pa.table(batch).rename_columns(schema.names) for batch in batches)
+        selected = {name: _selected(each, is_checked=name.casefold() in checked) for name, each in columns.items()}
+        query = f"SELECT {', '.join(sql for sql, _ in selected.values())} FROM {table}"
+        yield schema, session.stream(query, pa.schema((name, kind) for name, (_, kind) in selected.items()))
 
 
-def _selected(name: str, column: Column, *, is_checked: bool) -> str:
-    kind = column.field.type
+def _selected(column: Column, *, is_checked: bool) -> tuple[str, pa.DataType]:
+    name, kind = identifier(column.stored_name), column.field.type
     if pa.types.is_decimal(kind):
         # No Arrow type holds every `numeric`. Trimmed, equal numbers are equal texts.
-        return f"trim_scale({name}::numeric)::text"
+        return f"trim_scale({name}::numeric)::text", pa.string()
     if not (is_checked or is_number(kind)):
-        return f"nullif(num_nonnulls({name}), 0)"
+        return f"nullif(num_nonnulls({name}), 0)", pa.int32()
     if is_moment(kind):
         ends = "WHEN 'infinity' THEN '9999-12-31' WHEN '-infinity' THEN '0001-01-01'"
-        return f"CASE {name} {ends} ELSE {name}::{sql_type(kind)} END"
-    return f"{name}::{sql_type(kind)}"
+        return f"CASE {name} {ends} ELSE {name}::{sql_type(kind)} END", kind
+    return f"{name}::{sql_type(kind)}", kind
