@@ -11,7 +11,7 @@ images:
   # A whole reference in place of one image's, such as a digest or your own build of `airflow`.
   overrides: {}
   pullPolicy: IfNotPresent
-  # Secrets that exist in the release's namespace and in each team's.
+  # Secrets in the release's namespace. They are copied to each team's that has none of that name.
   pullSecrets: []
 
 # Each team gets a folder in `dags/`, an executor, a namespace and an identity.
@@ -169,7 +169,7 @@ monitoring:
   historyDays: 90
   # Serve Prometheus metrics, with no login, at `<release>-metrics:9090`.
   metrics: false
-  # Give each team a DAG that tries its runner and its secret store every five minutes.
+  # Run each team's canary DAG, which tries its runner and its secret store, every five minutes.
   canary: false
   # Add a ServiceMonitor, alert rules and a Grafana dashboard. Needs `metrics` and `runbookUrl`.
   prometheusOperator: false
@@ -182,8 +182,30 @@ monitoring:
   # Pods log JSON lines, their tasks' logs included, for a collector such as Fluentd.
   jsonLogs: false
 
+# Where the hub moves task logs and puts backups.
+bucket:
+  # `s3://bucket/prefix` or `gs://bucket/prefix`, for this release alone. Empty: all stays on the hub's volume.
+  url: ''
+  # For an S3 server of your own, such as `https://s3.example.com`.
+  endpoint: ''
+  region: ''
+  # A Secret with `access-key` and `secret-key`, or `google-key.json`. Empty: the hub's cloud identity.
+  credentialsSecret: ''
+
+upkeep:
+  # When to back up, and then to remove what is old. Cron, in UTC.
+  schedule: 17 2 * * *
+  # How many scheduled backups to keep. 0: make none.
+  backups: 7
+  # age or SSH public keys that open a backup, besides the install's own `backup-key`.
+  backupRecipients: []
+  # How long to keep finished runs, their logs and their DAG versions. 0: for ever.
+  runDays: 90
+  # How long to keep a finished pod that its task did not remove.
+  podHours: 24
+
 database:
-  # A Secret with your own PostgreSQL's URL. Empty: the chart runs one.
+  # A Secret with your own PostgreSQL's URL, and as `direct-uri` one past any pooler. Empty: the chart runs one.
   existingSecret: ''
   existingSecretKey: uri
   # For the bundled PostgreSQL. It outlives the release.
@@ -201,11 +223,33 @@ hub:
     size: 10Gi
     # Empty: the cluster's default.
     storageClass: ''
+  # The cloud identity with which it reaches `bucket`.
+  serviceAccountAnnotations: {}
+
+ingress:
+  # Its host and path are those of `airflow.config.api.base_url`. Empty: none.
+  kind: ''
+  annotations: {}
+  className: ''
+  # Of an Ingress. A Gateway has its own certificate.
+  tlsSecret: ''
+  # Of an HTTPRoute, such as `[{name: public, namespace: gateways}]`.
+  parentRefs: []
+
+networkPolicy:
+  # Each pod takes connections only from those that need it.
+  enabled: true
+  # IPv4 or IPv6 ranges outside the cluster that no team's pod may reach, such as your own PostgreSQL's.
+  closedToTasks: []
+
+# Certificate authorities, as PEM text, that Podyard's images trust beside the public ones.
+privateCa: ''
 
 airflow:
   # Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here.
   config: {}
 
+# Two or more are spread over nodes and zones, and get a disruption budget.
 replicas: {api: 1, scheduler: 1}
 
 # No CPU limits: throttling leaves cores idle, and only makes tasks late.
@@ -218,6 +262,7 @@ resources:
   hub: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 128Mi}}
   postgres: {limits: {memory: 1Gi}, requests: {cpu: 50m, memory: 256Mi}}
   setup: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
+  upkeep: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
 
 # The one escape hatch: part of a pod template, merged into `all` pods, `task` pods (runners too) or a component's.
 # Maps merge, list items with one name merge, and other items are added. The main container is `base`:

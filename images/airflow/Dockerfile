@@ -29,18 +29,19 @@ RUN /tools/bin/uv export --quiet --frozen --no-default-groups --no-emit-project 
     --extra airflow --extra vault --extra google --extra loaders --output-file /locked.txt
 
 FROM python
-RUN apt-get update && apt-get install -y --no-install-recommends git libnss-wrapper openssh-client python3-venv tini \
+RUN apt-get update && apt-get install -y --no-install-recommends \
+    age git libnss-wrapper openssh-client postgresql-client python3-venv tini \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt
 COPY --from=tools /tools/bin/uv /tools/with-secrets /usr/local/bin/
 COPY --from=locked /locked.txt /opt/podyard/
 RUN --mount=type=secret,id=ca with-secrets uv pip install --python /opt/venv --require-hashes -r /opt/podyard/locked.txt
 COPY images/airflow/requirements.txt images/airflow/add-requirements /opt/podyard/
 RUN --mount=type=secret,id=ca --mount=type=secret,id=netrc with-secrets /opt/podyard/add-requirements
-COPY images/airflow/ssh /usr/local/bin/
+COPY images/airflow/ssh images/with-ca /usr/local/bin/
 # With uv, even a virtualenv task that has no requirements would need an index, to fetch pip.
 ENV AIRFLOW_HOME=/tmp/airflow AIRFLOW__STANDARD__VENV_INSTALL_METHOD=pip
 USER 50000
 WORKDIR /tmp
-ENTRYPOINT ["tini", "--"]
+ENTRYPOINT ["tini", "--", "with-ca"]
 COPY --from=code /opt/venv /opt/venv
 COPY dags /opt/podyard/dags

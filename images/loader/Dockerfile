@@ -32,7 +32,8 @@ FROM python
 COPY --from=locked /locked.txt /opt/podyard/
 RUN --mount=type=bind,from=locked,source=/tools,target=/tools --mount=type=secret,id=ca \
     /tools/with-secrets /tools/bin/uv pip install --python /opt/venv --require-hashes -r /opt/podyard/locked.txt
+COPY images/with-ca /usr/local/bin/
 USER 50000
 WORKDIR /tmp
-ENTRYPOINT ["podyard"]
+ENTRYPOINT ["with-ca", "podyard"]
 COPY --from=code /opt/venv /opt/venv

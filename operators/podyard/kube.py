@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 class TokenFile(httpx.Auth):

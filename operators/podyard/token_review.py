@@ -1,16 +1,19 @@
 import threading
+from functools import cache
 
 from cachetools import TTLCache, cached
 
 from podyard import kube
+
+# Each task's pod has a token of its own, and a TLS handshake costs more than its review.
+_kubernetes = cache(kube.connect)
 
 
 @cached(TTLCache(maxsize=10_000, ttl=60), lock=threading.Lock())
 def account_of(token: str, audience: str) -> tuple[str, str]:
     """The namespace and name of the service account that Kubernetes gave this token to."""
     review = {"spec": {"token": token, "audiences": [audience]}}
-    with kube.connect() as kubernetes:
-        reply = kubernetes.post("/apis/authentication.k8s.io/v1/tokenreviews", json=review)
+    reply = _kubernetes().post("/apis/authentication.k8s.io/v1/tokenreviews", json=review)
     # Kubernetes refuses to review an empty token.
     status = reply.raise_for_status().json()["status"] if token else {}
     if status.get("authenticated") and audience in status.get("audiences", []):

@@ -15,11 +15,6 @@ dags:
     credentialsSecret: git-credentials
     pollSeconds: 2
 
-airflow:
-  config:
-    # A push is parsed at once whatever this says; parsing again and again would only take the tests' CPU.
-    dag_processor: {min_file_process_interval: 600}
-
 tasks:
   sizes:
     tested: {requests: {cpu: 15m, memory: 200Mi}, limits: {memory: 900Mi}}

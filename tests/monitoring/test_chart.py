@@ -19,6 +19,8 @@ CASES = {
     "PodyardSecretStoreFailing": ('podyard_secret_store_failures_total{team="a"', "7x30", "0x5 1x25", 10),
     "PodyardDataDrift": ('podyard_data_findings_total{team="a", kind="rows"', "7x30", "0x5 1x25", 25),
     "PodyardHubDown": ('podyard_hub_up{pod="a"', "1x5 0 1x24", "1 0x29", 7),
+    "PodyardHubStoreFailing": ('podyard_hub_free_ratio{pod="a"', "0.5x30", "0.5 0.01x29", 8),
+    "PodyardBackupLate": ('podyard_backup_age_seconds{pod="a"', "90000+60x30", "179900+60x30", 8),
     "PodyardMetricsMissing": ('podyard_hub_up{pod="a"', "1x30", "1 stale", 7),
 }
 

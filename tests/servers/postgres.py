@@ -47,21 +47,26 @@ def _programs():
 
 
 @contextmanager
-def serve(folder, host="127.0.0.1", port=0, durable=False):
+def serve(folder, host="127.0.0.1", port=0, durable=False, tls=None):
     """Serve PostgreSQL. Its data lasts as long as it runs."""
     server, programs = Postgres(host, port or free_port(host)), _programs()
     # The server refuses to run as root, and another user could not enter root's folder.
     user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
     with TemporaryDirectory(prefix="postgres-") as home:
         Path(home, "password").write_text(server.password)
+        # With a certificate and its key, it takes no connection in the clear.
+        for source, name in zip(tls or (), ("server.crt", "server.key"), strict=False):
+            shutil.copy(source, Path(home, name))
         if user:
-            for path in (home, f"{home}/password"):
+            for path in (home, *Path(home).iterdir()):
                 os.chown(path, user["user"], user["group"])
         initdb = f"-D data -U {server.user} --pwfile password -A scram-sha-256 -E UTF8 --locale C --no-sync"
         subprocess.run([programs / "initdb", *initdb.split()], check=True, capture_output=True, cwd=home, **user)
         with Path(home, "data/pg_hba.conf").open("a") as rules:
-            rules.write("host all all all scram-sha-256\n")
+            rules.write(f"{'hostssl' if tls else 'host'} all all all scram-sha-256\n")
         command = [programs / "postgres", "-D", "data", "-h", host, "-p", server.port, "-k", home]
+        if tls:
+            command += ["--ssl=on", f"--ssl-cert-file={home}/server.crt", f"--ssl-key-file={home}/server.key"]
         probe = [programs / "pg_isready", "-q", "-h", home, "-p", str(server.port)]
 
         def ready():

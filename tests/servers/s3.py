@@ -38,8 +38,8 @@ class S3:
 
 
 @contextmanager
-def serve(folder, host="127.0.0.1", port=0):
-    """Serve S3."""
+def serve(folder, host="127.0.0.1", port=0, tls=None):
+    """Serve S3. With `tls`, a certificate and its key, also over HTTPS on the next port."""
     # Whatever a client in this process or its children leaves out, it must not ask a cloud's metadata service for it.
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     port = port or free_port(host)
@@ -52,6 +52,8 @@ def serve(folder, host="127.0.0.1", port=0):
     options |= {"dir": folder, "ip": host, "ip.bind": host, "master.telemetry": "false"}
     options |= {"s3": "true", "s3.port": port, "s3.config": folder / "s3.json", "s3.port.iceberg": 0}
     options |= {"master.volumeSizeLimitMB": 64, "volume.max": 1000, "master.peers": "none"}
+    if tls:
+        options |= {"s3.port.https": port + 1, "s3.cert.file": tls[0], "s3.key.file": tls[1]}
     command = [program("weed"), "server", *(f"-{name}={value}" for name, value in options.items())]
     environment = os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
     with process(command, folder / "weed.log", lambda: listens(host, port), cwd=folder, env=environment):

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.stack.builders import CACHE, Docker
 from tests.stack.shell import ROOT, StackError, locked, step
 
-PACKAGE = ("pyproject.toml", "uv.lock", "operators", "images/with-secrets")
+PACKAGE = ("pyproject.toml", "uv.lock", "operators", "images/with-secrets", "images/with-ca")
 
 
 @dataclass(frozen=True)

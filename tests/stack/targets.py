@@ -12,7 +12,7 @@ from tests.stack.tools import install_debian, program
 
 __all__ = ["bench", "demo", "deploy", "down", "images", "push_dags", "test", "test_fast", "tools"]
 
-TEST_SERVERS = ("postgres", "smbd", "dovecot", "git", "ssh", "sshd", "openssl")
+TEST_SERVERS = ("age", "postgres", "smbd", "dovecot", "git", "ssh", "sshd", "openssl")
 
 
 def tools() -> None:

@@ -22,6 +22,7 @@ CONDA = {
     "kustomize": ("kustomize", "5.8.1", "kustomize"),
     "vault": ("vault", "2.0.1", "vault"),
     "weed": ("seaweedfs", "4.18", "weed"),
+    "traefik": ("traefik", "3.7.1", "traefik"),
     "coredns": ("coredns", "1.8.4", "coredns"),
     **{
         name: ("kubernetes-server", KUBERNETES, name)
@@ -31,7 +32,10 @@ CONDA = {
 
 # Program: its Debian package.
 DEBIAN = {
-    **{name: name for name in ("buildah", "chromium", "conntrack", "containerd", "docker-registry", "gcc", "git")},
+    **{
+        name: name
+        for name in ("age", "buildah", "chromium", "conntrack", "containerd", "docker-registry", "gcc", "git")
+    },
     **{name: name for name in ("iptables", "mmdebstrap", "openssl", "pgbouncer", "prometheus", "runc")},
     **dict.fromkeys(("postgres", "initdb", "pg_ctl", "psql", "pg_dump", "pg_restore"), "postgresql"),
     **dict.fromkeys(("smbd", "smbpasswd", "pdbedit"), "samba"),

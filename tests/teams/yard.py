@@ -50,10 +50,10 @@ dag("risk_next", schedule=[Asset("leads")])
     "risk/main/broken.py": "from airflow.sdk import DAG\nraise ValueError('risk_fault')",
 }
 SET_UP = """
-from podyard import settings
-from podyard.install import database, schema
+from podyard import metadata, settings
+from podyard.install import schema
 
-with database.connect() as connection:
+with metadata.connect() as connection:
     schema.migrate(connection)
     schema.add_teams(connection, settings.current().teams)
     schema.add_first_admin(connection, %r)

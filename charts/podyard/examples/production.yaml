@@ -4,6 +4,9 @@ environment: prod
 images:
   registry: registry.example.com/data
   tag: "2026.1"
+  pullSecrets: [registry]
+
+replicas: {api: 2, scheduler: 2}
 
 teams:
   - name: data_engineering
@@ -20,6 +23,20 @@ dags:
 
 database:
   existingSecret: metadata
+
+networkPolicy:
+  # That database's address.
+  closedToTasks: [192.0.2.10/32]
+
+# For task logs and the nightly backups.
+bucket:
+  url: s3://example-airflow/prod
+  region: eu-north-1
+  credentialsSecret: bucket
+
+ingress:
+  kind: Ingress
+  tlsSecret: airflow-tls
 
 secrets:
   vault:
@@ -47,5 +64,5 @@ monitoring:
 
 airflow:
   config:
-    # Alerts link to it, and the OIDC provider sends people back to it.
+    # The Ingress serves it, alerts link to it, and the OIDC provider sends people back to it.
     api: {base_url: "https://airflow.example.com"}

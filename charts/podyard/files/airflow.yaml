@@ -26,12 +26,24 @@ controlPlane:
     refresh_interval: 3
     bundle_refresh_check_interval: 3
     print_stats_interval: 0
+    # A push is parsed at once. This is only for DAGs that change by themselves, and Airflow's 30 s keeps a core busy.
+    min_file_process_interval: 300
     # The bundle removes its own old versions; Airflow's cleaner could take the current one.
     stale_bundle_cleanup_interval: 0
   scheduler:
     scheduler_idle_sleep_time: 0.25
     # After an upgrade, the tasks of the old scheduler wait for this.
     orphaned_tasks_check_interval: 30
+    # Rounds of ten minutes: a task waits an hour for a full quota or cluster.
+    num_stuck_in_queued_retries: 5
+
+# The control plane, with `database.existingSecret`.
+ownDatabase:
+  database:
+    # Airflow would give the same URL to asyncpg, which refuses libpq's options, such as `sslmode`.
+    sql_alchemy_conn_async_cmd: >-
+      sh -c "printenv AIRFLOW__DATABASE__SQL_ALCHEMY_CONN | sed 's/^[^:]*/postgresql+psycopg/' | tr -d '\n'"
+    sql_alchemy_connect_args_async: podyard.metadata.UNPREPARED
 
 # Each team's executor, which inherits nothing from the global section.
 executor:
@@ -39,6 +51,8 @@ executor:
     worker_pods_creation_batch_size: 16
     # The log is in the hub, so a failed pod has nothing more to tell.
     delete_worker_pods_on_failure: true
+    # Podyard's executor judges a pod that does not start, and tells the author.
+    worker_pod_pending_fatal_container_state_reasons: ""
 
 # Where a team's code meets its secrets: tasks and triggerers. The API server has no store to be asked for them.
 team:

@@ -33,6 +33,15 @@
   for: 3m
   labels: {severity: critical}
   annotations: {summary: "The hub, which serves DAGs and keeps logs and records, does not answer."}
+- alert: PodyardHubStoreFailing
+  expr: max by (namespace) (podyard_hub_free_ratio{SCOPE}) < 0.1 or max by (namespace) (podyard_bucket_failing{SCOPE}) > 0
+  for: 5m
+  labels: {severity: critical}
+  annotations: {summary: "The hub's volume is nearly full, or its bucket takes no logs. Logs are lost once the volume is full."}
+- alert: PodyardBackupLate
+  expr: max by (namespace) (podyard_backup_age_seconds{SCOPE}) > 50 * 3600
+  labels: {severity: warning}
+  annotations: {summary: "No scheduled backup has been stored for two days."}
 - alert: PodyardMetricsMissing
   expr: absent(podyard_hub_up{SCOPE})
   for: 5m

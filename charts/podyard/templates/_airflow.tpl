@@ -9,10 +9,16 @@ spec:
     - name: base
       env:
         - {name: PODYARD_SETTINGS, value: {{ toJson $settings | replace "$" "$$" | toJson }}}
+        {{- include "podyard.caEnv" . | nindent 8 }}
+{{- end }}
+
+{{/* Read by the images' entry point, `with-ca`. */}}
+{{- define "podyard.caEnv" -}}
+{{ with .Values.privateCa }}- {name: PODYARD_CA, value: {{ toJson . }}}{{ end }}
 {{- end }}
 
 {{- define "podyard.sharedValues" -}}
-{{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" | toYaml }}
+{{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" "bucket" "upkeep" | toYaml }}
 {{- end }}
 
 {{/* Airflow's options from some sections of files/airflow.yaml, and the token for the hub: (list $ section…). */}}
@@ -30,14 +36,16 @@ spec:
   {{- $executors = append $executors (printf "%s=%s" .name $teamExecutors) }}
   {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.delivery.bundle.HubBundle" "kwargs" dict) }}
 {{- end }}
-{{- $subPath := (dig "api" "base_url" "" $root.Values.airflow.config | urlParse).path | trimSuffix "/" }}
+{{- $subPath := (include "podyard.url" $root | urlParse).path }}
 {{- $api := printf "http://%s-api.%s.svc:8080%s/execution/" $root.Release.Name $root.Release.Namespace $subPath }}
 {{- $config := dict "core" (dict "executor" (join ";" $executors) "execution_api_server_url" $api) }}
 {{- /* Airflow's own limit is one for all teams, so it must not bind before theirs do. */}}
 {{- $_ := set $config.core "parallelism" (mul (len $root.Values.teams) (add $tasks.podsAtOnce (mul $tasks.runner.replicas $tasks.runner.slots))) }}
 {{- $_ := set $config.core "default_task_retries" $root.Values.policies.defaultRetries }}
 {{- $_ := set $config "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
-{{- range prepend (rest .) "everywhere" }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}
+{{- $sections := prepend (rest .) "everywhere" }}
+{{- if and (has "controlPlane" $sections) $root.Values.database.existingSecret }}{{ $sections = append $sections "ownDatabase" }}{{ end }}
+{{- range $sections }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}
 {{- include "podyard.patch" (list $config (deepCopy $root.Values.airflow.config)) -}}
 spec:
   containers:
@@ -96,7 +104,9 @@ spec:
     - name: wait-for-schema
       {{- include "podyard.container" . | nindent 6 }}
       args: [python, -m, podyard.install.wait{{ range $root.Values.teams }}, {{ quote .name }}{{ end }}]
-      env: {{- include "podyard.databaseLogin" $root | nindent 8 }}
+      env:
+        {{- include "podyard.databaseLogin" $root | nindent 8 }}
+        {{- include "podyard.caEnv" $root | nindent 8 }}
   containers:
     - name: base
       env:
@@ -114,13 +124,13 @@ spec:
 {{/* Airflow's own check starts all of Airflow. This one asks the database for the job's heartbeat. */}}
 {{- define "podyard.heartbeatProbes" -}}
 startupProbe:
-  exec: {command: [python, -m, podyard.install.alive]}
+  exec: {command: [with-ca, python, -m, podyard.install.alive]}
   initialDelaySeconds: 5
   periodSeconds: 5
   timeoutSeconds: 30
   failureThreshold: 120
 livenessProbe:
-  exec: {command: [python, -m, podyard.install.alive]}
+  exec: {command: [with-ca, python, -m, podyard.install.alive]}
   periodSeconds: 60
   timeoutSeconds: 30
 {{- end }}
@@ -141,6 +151,7 @@ spec:
     - name: base
       env:
         - {name: PODYARD_TEAM, value: {{ quote $team.name }}}
+        - {name: PODYARD_MEMORY_LIMIT_MI, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
       {{- with dig "secrets" "credentialsSecret" "" $team }}
       volumeMounts:
         - {name: credentials, mountPath: /etc/podyard/credentials, readOnly: true}

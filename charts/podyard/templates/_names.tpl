@@ -13,10 +13,16 @@ namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "podyard.selector" . | nindent 2 }}
 {{- end }}
 
-{{/* For what holds data or keys: neither Helm nor Argo CD may delete it. */}}
+{{/* Follows the labels of what holds data: neither Helm, Argo CD nor `kubectl delete -l '!podyard/keep'` removes it. */}}
 {{- define "podyard.keep" -}}
-helm.sh/resource-policy: keep
-argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{ "  " }}podyard/keep: "true"
+annotations:
+  helm.sh/resource-policy: keep
+  argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
+{{- define "podyard.url" -}}
+{{ dig "api" "base_url" "" .Values.airflow.config | trimSuffix "/" }}
 {{- end }}
 
 {{- define "podyard.image" -}}
@@ -30,6 +36,10 @@ argocd.argoproj.io/sync-options: Prune=false,Delete=false
 
 {{- define "podyard.teamNamespace" -}}
 {{ (last .).namespace | default (printf "%s-%s" (first .).Release.Name (replace "_" "-" (last .).name)) }}
+{{- end }}
+
+{{- define "podyard.triggererName" -}}
+{{ (first .).Release.Name }}-triggerer-{{ replace "_" "-" (last .).name }}
 {{- end }}
 
 {{/* A Service in front of a component's one port. */}}
@@ -47,7 +57,7 @@ spec:
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {{- include "podyard.metadata" (initial .) | nindent 2 }}
-  annotations: {{- include "podyard.keep" . | nindent 4 }}
+  {{- include "podyard.keep" . | nindent 2 }}
 spec:
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: {{ (last .).size | quote }}}}

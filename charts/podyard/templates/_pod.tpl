@@ -68,9 +68,9 @@ volumeMounts:
     {{- include "podyard.patch" (list $old $new) }}
   {{- else if and (kindIs "slice" $old) (kindIs "slice" $new) (kindIs "map" (first $new)) }}
     {{- range $item := $new }}
-      {{- $name := $item.mountPath | default $item.name }}
+      {{- $name := coalesce $item.mountPath $item.name $item.topologyKey }}
       {{- $same := dict }}
-      {{- range $old }}{{ if and $name (eq $name (.mountPath | default .name)) }}{{ $same = . }}{{ end }}{{ end }}
+      {{- range $old }}{{ if and $name (eq $name (coalesce .mountPath .name .topologyKey)) }}{{ $same = . }}{{ end }}{{ end }}
       {{- if $same }}{{ include "podyard.patch" (list $same $item) }}{{ else }}{{ $old = append $old $item }}{{ end }}
     {{- end }}
     {{- $_ := set $base $key $old }}
@@ -94,4 +94,33 @@ spec:
   selector:
     matchLabels: {{- include "podyard.selector" $component | nindent 6 }}
   template: {{- include "podyard.pod" . | nindent 4 }}
+{{- end }}
+
+{{/* A Deployment whose replicas do not all go at once: (list $ component part…). */}}
+{{- define "podyard.replicated" -}}
+{{- $component := slice . 0 2 }}
+{{- $replicas := get (first .).Values.replicas (last $component) | int }}
+{{- $selector := dict "matchLabels" (include "podyard.selector" $component | fromYaml) }}
+{{- $spread := list }}
+{{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  {{- $spread = append $spread (dict "topologyKey" . "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" $selector) }}
+{{- end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "podyard.metadata" $component | nindent 2 }}
+spec:
+  replicas: {{ $replicas }}
+  selector: {{ toJson $selector }}
+  template: {{- include "podyard.airflowPod" (append . (printf "spec: {topologySpreadConstraints: %s}" (toJson $spread))) | nindent 4 }}
+{{- /* A budget for a single pod would either allow nothing or block every drain. */}}
+{{- if gt $replicas 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "podyard.metadata" $component | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector: {{ toJson $selector }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- define "podyard.hub" -}}
-{{- $git := dig "git" "credentialsSecret" "" .Values.dags -}}
+{{- $secrets := dict "git" .Values.dags.git.credentialsSecret "bucket" .Values.bucket.credentialsSecret -}}
 spec:
   serviceAccountName: {{ .Release.Name }}-hub
   automountServiceAccountToken: true
@@ -10,14 +10,14 @@ spec:
       {{- include "podyard.httpProbes" "/health" | nindent 6 }}
       volumeMounts:
         - {name: data, mountPath: /data}
-        {{- if $git }}
-        - {name: git, mountPath: /etc/podyard/git, readOnly: true}
-        {{- end }}
+        {{- range $name, $secret := $secrets }}{{ if $secret }}
+        - {name: {{ $name }}, mountPath: /etc/podyard/{{ $name }}, readOnly: true}
+        {{- end }}{{ end }}
   volumes:
     - {name: data, persistentVolumeClaim: {claimName: {{ .Release.Name }}-hub}}
-    {{- if $git }}
-    - {name: git, secret: {secretName: {{ quote $git }}, defaultMode: 288}}
-    {{- end }}
+    {{- range $name, $secret := $secrets }}{{ if $secret }}
+    - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
+    {{- end }}{{ end }}
 {{- end -}}
 {{ include "podyard.oneWriter" (list . "hub" (include "podyard.settings" .) (include "podyard.hub" .)) }}
 ---
@@ -26,3 +26,4 @@ spec:
 {{ include "podyard.service" (list . "hub" 8080) }}
 ---
 {{ include "podyard.account" (list . "hub") }}
+  annotations: {{ toJson .Values.hub.serviceAccountAnnotations }}

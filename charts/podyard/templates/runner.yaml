@@ -16,6 +16,7 @@ spec:
   containers:
     - name: base
       args: [python, -m, podyard.execution.runner]
+      env: [{name: PODYARD_IS_RUNNER, value: "1"}]
       ports: [{name: main, containerPort: 8080}]
       {{- include "podyard.httpProbes" "/health" | nindent 6 }}
   {{- with $tasks.volumes }}

@@ -3,7 +3,8 @@
 {{ .name }}.yaml: |
   apiVersion: v1
   kind: Pod
-  {{- include "podyard.taskPod" (list $ . "task" "spec: {restartPolicy: Never}") | nindent 2 }}
+  {{- /* Argo CD may take that label for its own, and prune the pod. */}}
+  {{- include "podyard.taskPod" (list $ . "task" "{metadata: {labels: {app.kubernetes.io/instance: null}}, spec: {restartPolicy: Never}}") | nindent 2 }}
 {{- end }}
 {{- end }}
 
@@ -40,14 +41,7 @@ spec:
           - serviceAccountToken: {audience: "podyard-runner-{{ .name }}", path: "runner-{{ .name }}"}
           {{- end }}
 {{- end -}}
-apiVersion: apps/v1
-kind: Deployment
-metadata: {{- include "podyard.metadata" (list . "scheduler") | nindent 2 }}
-spec:
-  replicas: {{ .Values.replicas.scheduler }}
-  selector:
-    matchLabels: {{- include "podyard.selector" (list . "scheduler") | nindent 6 }}
-  template: {{- include "podyard.airflowPod" (list . "scheduler" (include "podyard.scheduler" .)) | nindent 4 }}
+{{ include "podyard.replicated" (list . "scheduler" (include "podyard.scheduler" .)) }}
 ---
 apiVersion: v1
 kind: ConfigMap

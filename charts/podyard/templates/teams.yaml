@@ -9,10 +9,13 @@
 {{- $_ := set $taken $namespace $team.name }}
 {{- $_ := set $names $team.name true }}
 ---
-{{- if $team.namespace }}
-{{ include "podyard.grant" (dict "name" (printf "%s-setup" $.Release.Name) "namespace" $namespace "accountNamespace" $.Release.Namespace "rules" (list
-  "{resources: [namespaces], verbs: [get]}")) }}
-{{- else }}
+{{- $setup := list "{resources: [namespaces], verbs: [get]}" }}
+{{- with $.Values.images.pullSecrets }}
+  {{- $setup = concat $setup (list "{resources: [secrets], verbs: [create]}" (printf "{resources: [secrets], verbs: [get, update], resourceNames: %s}" (toJson .))) }}
+{{- end }}
+{{ include "podyard.grant" (dict "name" (printf "%s-setup" $.Release.Name) "namespace" $namespace "accountNamespace" $.Release.Namespace "rules" $setup) }}
+{{- if not $team.namespace }}
+---
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -20,7 +23,7 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
     podyard/team: {{ quote $team.name }}
-  annotations: {{- include "podyard.keep" . | nindent 4 }}
+  {{- include "podyard.keep" . | nindent 2 }}
 {{- end }}
 ---
 apiVersion: v1

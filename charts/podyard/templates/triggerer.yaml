@@ -11,7 +11,7 @@ spec:
 
 {{- range $team := .Values.teams }}
 {{- if $team.triggerer }}
-{{- $name := printf "%s-triggerer-%s" $.Release.Name (replace "_" "-" $team.name) }}
+{{- $name := include "podyard.triggererName" (list $ $team) }}
 ---
 apiVersion: v1
 kind: ServiceAccount

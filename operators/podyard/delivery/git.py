@@ -105,7 +105,11 @@ class Clone:
         return output
 
     def _environment(self) -> dict[str, str]:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "SSH_"))}
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if name == "GIT_SSL_CAINFO" or not name.startswith(("GIT_", "SSH_"))
+        }
         environment |= {
             "GIT_ALLOW_PROTOCOL": "https:ssh",
             "GIT_CONFIG_GLOBAL": os.devnull,

@@ -83,10 +83,7 @@ class Publisher:
         earlier_shared = {path: file for path, file in earlier.items() if path not in earlier_own}
         files = builder.bundle(team, _sound(own, earlier_own, depth=2), _sound(shared, earlier_shared, depth=1))
         path, content = canary.file_of(team)
-        # What is held back from an earlier version may include the canary.
-        files.pop(path, None)
-        if self.settings.monitoring.canary:
-            files[path] = File(content)
+        files[path] = File(content)
         before = self.store.latest(team)
         if (version := self.store.publish(team, files)) != before:
             log.info("The DAGs of %s are now version %s, from %s", team, version, revision)

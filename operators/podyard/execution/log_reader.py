@@ -4,6 +4,7 @@ The stock handler would also ask the task's pod, which needs rights in the teams
 """
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
@@ -20,18 +21,22 @@ from sqlalchemy import select
 from podyard.hub import client
 
 LINES_IN_MEMORY = 5000
+LAST_LINES = timedelta(seconds=10)
+"""A task reports its end before it sends them."""
 
 
 class HubTaskHandler(FileTaskHandler):
     def _read(self, ti: Any, try_number: int, metadata: Any = None) -> Any:
         seen = (metadata or {}).get("log_pos", 0)
         growing = ti.try_number == try_number and ti.state in (TaskInstanceState.RUNNING, TaskInstanceState.DEFERRED)
-        lines = islice(_lines(_team(ti), self._render_filename(ti, try_number)), seen, None)
+        is_over = ti.end_date and ti.end_date < datetime.now(UTC) - LAST_LINES
+        ended = ti.try_number != try_number or bool(is_over and not growing)
+        lines = islice(_lines(_team(ti), self._render_filename(ti, try_number), ended=ended), seen, None)
         try:
             with LogStreamAccumulator((_parsed(line) for line in lines), LINES_IN_MEMORY) as log:
                 if growing or seen or log.total_lines:
                     return log.stream, {"end_of_log": not growing, "log_pos": seen + log.total_lines}
-            problem = "The hub holds no log for this try."
+            problem = "The hub holds no log for this try. If the task has run, the hub was away or full at the time."
         except httpx.HTTPError as error:
             problem = f"The log cannot be read from the hub now: {error!r}"
         return [StructuredLogMessage(event=problem)], {"end_of_log": True, "log_pos": seen}
@@ -45,10 +50,11 @@ def _team(ti: Any) -> str:
         return str(bundle or DagModel.get_team_name(ti.dag_id, session=session))
 
 
-def _lines(team: str, log_path: str) -> Iterator[bytes]:
-    with client.connect() as hub, hub.stream("GET", f"/logs/{team}", params={"path": log_path}) as reply:
-        if reply.status_code == httpx.codes.NOT_FOUND:
-            return
+def _lines(team: str, log_path: str, *, ended: bool) -> Iterator[bytes]:
+    with (
+        client.connect() as hub,
+        hub.stream("GET", f"/logs/{team}", params={"path": log_path, "ended": ended}) as reply,
+    ):
         # `iter_lines` would also split at U+2028 and the like, which a JSON line may hold.
         rest = b""
         for chunk in reply.raise_for_status().iter_bytes():

@@ -1,24 +1,35 @@
 import time
 from copy import deepcopy
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any, cast
 
+from airflow.executors import workloads
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.taskinstancekey import TaskInstanceKey
 from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import KubernetesExecutor
 from airflow.providers.cncf.kubernetes.pod_generator import make_safe_label_value
+from airflow.utils.session import create_session
 from airflow.utils.state import TaskInstanceState
 from kubernetes import client as k8s
+from pydantic import TypeAdapter
+from sqlalchemy import select
 
-from podyard.execution.notes import tell_author
-from podyard.operators import diagnosis
-from podyard.operators.orphans import remove_orphans
-from podyard.operators.streams import API_ERRORS
+from podyard import settings
+from podyard.execution import memory
+from podyard.execution.notes import tell_author, tell_of_wait
+from podyard.execution.pending_pods import PendingPods
+from podyard.operators import diagnosis, orphans
+from podyard.operators.streams import API_ERRORS, REQUEST_TIMEOUT
 from podyard.policies import labels
 from podyard.policies.hardening import fill
 from podyard.policies.overrides import OverrideRefused, check_executor_config
 
 SWEEP_SECONDS = 60
+LOOK_SECONDS = 4
 REFUSAL_PAUSE = timedelta(seconds=2)
-MEMORY_SETTING = 'a larger size, such as executor_config={"size": "large"}'
+
+_WORKLOAD: TypeAdapter[Any] = TypeAdapter(workloads.All)
 
 
 class PodExecutor(KubernetesExecutor):
@@ -28,24 +39,64 @@ class PodExecutor(KubernetesExecutor):
     what the stock one tells only the scheduler's.
     """
 
-    _swept_at = 0.0
+    _sweep_at = _look_at = 0.0
 
     def sync(self) -> None:
         super().sync()
-        if time.monotonic() > self._swept_at + SWEEP_SECONDS:
-            self._swept_at = time.monotonic()
-            try:
-                remove_orphans(self.kube_client, self.kube_config.executor_namespace)
-            except API_ERRORS as error:
-                self.log.warning("Could not look for orphaned operator pods: %s", error)
+        now, namespace = time.monotonic(), self.kube_config.executor_namespace
+        try:
+            if self.running and now > self._look_at:
+                self._look_at = now + LOOK_SECONDS
+                self._attend_to_pending_pods()
+            if now > self._sweep_at:
+                self._sweep_at = now + SWEEP_SECONDS
+                orphans.remove_orphans(self.kube_client, namespace)
+                orphans.remove_finished(
+                    self.kube_client, namespace, timedelta(hours=settings.current().upkeep.pod_hours)
+                )
+        except API_ERRORS as error:
+            self.log.warning("Could not look after the team's pods: %s", error)
+
+    @cached_property
+    def _pending(self) -> PendingPods:
+        return PendingPods(self.kube_client, self.kube_config.executor_namespace, f"airflow-worker={self.job_id}")
+
+    def _attend_to_pending_pods(self) -> None:
+        for pod in self._pending.slow():
+            workload = _workload_of(pod)
+            if not workload or workload.key not in self.running:
+                continue
+            if _is_unwanted(workload):
+                self._remove(pod, workload)
+                self.running.discard(workload.key)
+            elif (obstacle := self._pending.news_of(pod)) and obstacle.hopeless:
+                self._remove(pod, workload)
+                self._give_up(workload, obstacle.cause)
+            elif obstacle and obstacle.patience:
+                tell_author(
+                    self.team_name, workload, f"Waiting a little, in case it passes. {obstacle.cause}", "warning"
+                )
+            elif obstacle:
+                tell_of_wait(self.team_name, workload, obstacle.cause)
+
+    def _remove(self, pod: k8s.V1Pod, workload: Any) -> None:
+        place = {"pod_name": pod.metadata.name, "namespace": pod.metadata.namespace}
+        cast(Any, self.kube_scheduler).patch_pod_revoked(**place)
+        cast(Any, self.kube_scheduler).delete_pod(**place)
+        self.pod_launch_attempts.pop(workload.key, None)
+
+    def _give_up(self, workload: Any, cause: str) -> None:
+        tell_author(self.team_name, workload, cause)
+        self.pod_launch_attempts.pop(workload.key, None)
+        self.task_publish_retries.pop(workload.key, None)
+        self.fail(workload.key, cause)
 
     def execute_async(self, key: Any, command: Any, queue: str | None = None, executor_config: Any = None) -> None:
         (workload,) = command
         try:
             check_executor_config(executor_config)
         except OverrideRefused as refusal:
-            tell_author(self.team_name, workload, str(refusal))
-            self.fail(key, refusal)
+            self._give_up(workload, str(refusal))
         else:
             super().execute_async(key, command, queue, _labelled(executor_config, workload))
 
@@ -56,31 +107,72 @@ class PodExecutor(KubernetesExecutor):
             return super()._handle_pod_publish_error(task, e)
         obstacle = diagnosis.why_refused(e)
         if obstacle.hopeless:
-            tell_author(self.team_name, workload, obstacle.cause)
-            self.fail(task.key, obstacle.cause)
+            self._give_up(workload, obstacle.cause)
             return False
         # The stock executor would fail the task. It waits instead, until Airflow revokes it as stuck in the queue.
         if not self.task_publish_retries[task.key]:
-            tell_author(self.team_name, workload, f"Waiting. {obstacle.cause}", "warning")
+            tell_of_wait(self.team_name, workload, obstacle.cause)
         self.task_publish_retries[task.key] += 1
         cast(Any, self.task_queue).put(task)
         self.create_pods_after = datetime.now() + REFUSAL_PAUSE
         return True
 
+    def revoke_task(self, *, ti: TaskInstance) -> None:
+        """Airflow queues the same try again at once, so one that still waits here would get two pods."""
+        waiting = cast(Any, self.task_queue)
+        for _ in range(waiting.qsize()):
+            job = waiting.get_nowait()
+            waiting.task_done()
+            if job.key != ti.key:
+                waiting.put(job)
+        super().revoke_task(ti=ti)
+
     def _change_state(self, results: Any, **options: Any) -> None:
-        attempt = self.pod_launch_attempts.get(results.key)
-        if attempt and results.state == TaskInstanceState.FAILED:
+        if results.state is None and _left_its_task_running(results):
+            results = results._replace(state=TaskInstanceState.FAILED)
+        elif results.state == TaskInstanceState.FAILED and results.key in self.running:
             # Before the pod is deleted, and its reasons with it.
-            tell_author(self.team_name, attempt.job.command[0], self._why_failed(results))
+            self._tell_why_it_failed(results)
         super()._change_state(results, **options)
 
-    def _why_failed(self, results: Any) -> str:
+    def _tell_why_it_failed(self, results: Any) -> None:
+        attempt = self.pod_launch_attempts.get(results.key)
         try:
-            pod = cast(Any, self.kube_client).read_namespaced_pod(results.pod_name, results.namespace)
+            read = cast(Any, self.kube_client).read_namespaced_pod
+            pod = read(results.pod_name, results.namespace, _request_timeout=REQUEST_TIMEOUT)
         except API_ERRORS:
-            return f"The task's pod {results.pod_name} was deleted before it had finished."
-        obstacle = diagnosis.why_waiting(pod)
-        return obstacle.cause if obstacle else diagnosis.why_died(pod, MEMORY_SETTING) or "The task's pod failed."
+            pod, cause = None, f"The task's pod {results.pod_name} was deleted before it had finished."
+        else:
+            cause = diagnosis.why_died(pod, memory.SETTING_OF_A_POD) or "The task's pod failed."
+        # There is no attempt for a pod that was adopted from another scheduler.
+        tell_author(self.team_name, attempt.job.command[0] if attempt else pod and _workload_of(pod), cause)
+
+
+def _workload_of(pod: k8s.V1Pod) -> Any:
+    """None for a pod that only looks like the executor's: any task may make one with those labels."""
+    try:
+        return _WORKLOAD.validate_json((pod.spec.containers[0].args or [""])[-1])
+    except ValueError:
+        return None
+
+
+def _is_unwanted(workload: Any) -> bool:
+    """Its task was cleared or marked while the pod waited. Airflow would leave the pod until it starts."""
+    return isinstance(workload, workloads.ExecuteTask) and not _exists(
+        TaskInstance.id == workload.ti.id, TaskInstance.state.in_(["queued", "running"])
+    )
+
+
+def _left_its_task_running(results: Any) -> bool:
+    """A supervisor reports nothing of a killed task that has retries left, and Airflow would wait five minutes."""
+    return isinstance(key := results.key, TaskInstanceKey) and _exists(
+        TaskInstance.filter_for_tis([key]), TaskInstance.state == "running", TaskInstance.hostname == results.pod_name
+    )
+
+
+def _exists(*conditions: Any) -> bool:
+    with create_session(scoped=False) as session:
+        return bool(session.scalar(select(TaskInstance.id).where(*conditions)))
 
 
 def _labelled(executor_config: Any, workload: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ _FOR_PARSING = (
     "podyard.authoring.pipeline",
     "podyard.authoring.variables",
     "podyard.operators.loaders",
+    "podyard.operators.stock",
     "podyard.policies.dags",
     "podyard.policies.tasks",
 )

@@ -19,7 +19,8 @@ from airflow.utils.state import TaskInstanceState
 from sqlalchemy import select
 
 from podyard import settings
-from podyard.execution.notes import tell_author
+from podyard.execution import memory
+from podyard.execution.notes import tell_author, tell_of_wait
 from podyard.kube import TokenFile
 
 SILENCE_SECONDS = 60
@@ -74,7 +75,7 @@ class RunnerExecutor(BaseExecutor):
             if taken:
                 return None if answer == "done" else answer or self._lost()
             if tell_at and time.monotonic() > tell_at:
-                tell_author(self.team_name, workload, f"Waiting for the team's runner: {answer}", "warning")
+                tell_of_wait(self.team_name, workload, f"The team's runner does not take the task: {answer}")
                 tell_at = None
             time.sleep(0.5)
         return None
@@ -86,7 +87,7 @@ class RunnerExecutor(BaseExecutor):
     def _lost(self) -> str:
         return (
             f"The team's runner (podyard-runner in {self._namespace}) died, or lost its network, during this task. "
-            'If it ran out of memory, give this task a pod with queue="pod", or raise the chart\'s resources.runner.'
+            f"If it ran out of memory, raise its limit with {memory.SETTING_OF_THE_RUNNER}."
         )
 
     def sync(self) -> None:

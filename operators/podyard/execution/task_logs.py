@@ -13,6 +13,7 @@ from airflow.config_templates.airflow_local_settings import DEFAULT_LOGGING_CONF
 from airflow.configuration import conf
 
 from podyard import settings
+from podyard.execution.memory import explain_kill
 
 if TYPE_CHECKING:
     from structlog.typing import EventDict, Processor
@@ -36,7 +37,7 @@ class HubLogs:
             return ()
         from podyard.secrets.masking import redact_event
 
-        return (redact_event, self._follow_file)
+        return (explain_kill, redact_event, self._follow_file)
 
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         # Only the logger that writes the task's file has a path; the others write to a pipe or a socket.

@@ -17,6 +17,7 @@ AUDIENCE = "podyard-hub"
 class Identity:
     team: str | None
     """None for the control plane, which may act for every team."""
+    account: str = ""
 
     def require(self, team: str) -> None:
         if self.team not in (None, team):
@@ -25,7 +26,7 @@ class Identity:
 
 def identify(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> Identity:
     try:
-        namespace, _ = account_of(bearer.credentials, AUDIENCE)
+        namespace, account = account_of(bearer.credentials, AUDIENCE)
     except PermissionError as error:
         raise HTTPException(401, str(error)) from error
     except httpx.HTTPError as error:
@@ -34,7 +35,18 @@ def identify(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer(
     team = install.team_in(namespace)
     if team is None and namespace != install.namespace:
         raise HTTPException(403, f"namespace {namespace} is no part of this install")
-    return Identity(team)
+    return Identity(team, account)
 
 
 Caller = Annotated[Identity, Depends(identify)]
+
+
+def only_control_plane(caller: Caller) -> None:
+    if caller.team is not None:
+        raise HTTPException(403, "only the control plane may do this")
+
+
+def only_upkeep(caller: Caller) -> None:
+    """Not all of the control plane: the dag-processor and the triggerers run the teams' code."""
+    if caller != Identity(None, f"{settings.current().release}-setup"):
+        raise HTTPException(403, "only the upkeep Job may do this")

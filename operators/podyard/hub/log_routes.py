@@ -1,17 +1,16 @@
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from podyard.hub import log_store
+from podyard.hub import log_store, storage
 from podyard.hub.auth import Caller
 
 router = APIRouter(prefix="/logs")
 
 
-def _log(team: str, path: str, caller: Caller) -> Path:
+def _log(team: str, path: str, caller: Caller) -> str:
     caller.require(team)
     try:
         return log_store.folder(team, path)
@@ -19,7 +18,7 @@ def _log(team: str, path: str, caller: Caller) -> Path:
         raise HTTPException(400, str(error)) from error
 
 
-Log = Annotated[Path, Depends(_log)]
+Log = Annotated[str, Depends(_log)]
 
 
 @router.put("/{team}")
@@ -34,7 +33,7 @@ async def write(
             if offset + len(chunk) > log_store.MAX_PART_BYTES:
                 raise HTTPException(413, f"a task's log is limited to {log_store.MAX_PART_BYTES >> 20} MiB")
             if chunk:
-                await run_in_threadpool(log_store.write, log / part, offset, chunk)
+                await run_in_threadpool(log_store.write, storage.root() / log / part, offset, chunk)
                 offset += len(chunk)
     except log_store.Gap as gap:
         raise HTTPException(409, {"stored": gap.stored}) from gap
@@ -43,7 +42,5 @@ async def write(
 
 
 @router.get("/{team}")
-def read(log: Log) -> StreamingResponse:
-    if not log.is_dir():
-        raise HTTPException(404, "no such log")
-    return StreamingResponse(log_store.read(log), media_type="application/x-ndjson")
+def read(log: Log, ended: bool = False) -> StreamingResponse:
+    return StreamingResponse(log_store.read(log, has_ended=ended), media_type="application/x-ndjson")

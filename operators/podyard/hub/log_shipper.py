@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 
 from podyard.hub import client
+from podyard.hub.log_store import MARKS_ITS_END
 
 POLL_SECONDS = 0.5
 LAST_TRY_SECONDS = 90
@@ -33,11 +34,13 @@ class LogShipper(threading.Thread):
     def __init__(self, team: str, log_path: str, file: Path) -> None:
         super().__init__(daemon=True, name="log-shipper")
         self._url, self._file, self._sent = f"/logs/{team}", file, 0
-        self._place = {"path": log_path, "part": _new_part()}
+        self._place = {"path": log_path, "part": _new_part() + MARKS_ITS_END}
         self._complete = threading.Event()
         self.start()
 
     def finish(self) -> None:
+        with self._file.open("ab") as file:
+            file.write(b"\n")
         self._complete.set()
         self.join()
 

@@ -1,16 +1,29 @@
-"""Task logs on the hub's volume.
+"""Task logs, on the hub's volume and in the bucket.
 
 Format 1: `logs/v1/<team>/<Airflow's log path>/<part>`, where a part holds the JSON lines of one writer. One try can
-have several writers (a rescheduled sensor, a triggerer, the scheduler), and their names sort by starting time.
+have several writers (a rescheduled sensor, a triggerer, the scheduler), and their names sort by starting time. A part
+whose name ends in `-e` is whole once it ends with a blank line.
 """
 
+import io
+import json
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from podyard.hub import storage
 
+FOLDER = "logs/v1"
 MAX_PART_BYTES = 1 << 30
+MARKS_ITS_END = "-e"
+CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was away or full."
+
+changing = threading.Lock()
+"""So that no part, nor its folder, is removed in the middle of a write."""
 
 
 class Gap(Exception):
@@ -20,26 +33,61 @@ class Gap(Exception):
         self.stored = stored
 
 
-def folder(team: str, log_path: str) -> Path:
+def folder(team: str, log_path: str) -> str:
     relative = PurePosixPath(team, log_path)
     if relative.is_absolute() or ".." in relative.parts or "\0" in log_path or len(relative.parts) < 2:
         raise ValueError(f"not a log path: {log_path!r}")
-    return storage.root() / "logs" / "v1" / relative
+    return f"{FOLDER}/{relative}"
 
 
 def write(part: Path, offset: int, lines: bytes) -> None:
     """Writing at an offset, not appending, makes a repeated request harmless."""
-    part.parent.mkdir(parents=True, exist_ok=True)
-    with os.fdopen(os.open(part, os.O_WRONLY | os.O_CREAT, 0o660), "wb") as file:
-        if offset > (stored := file.seek(0, os.SEEK_END)):
-            raise Gap(stored)
-        file.seek(offset)
-        file.write(lines)
+    with changing:
+        part.parent.mkdir(parents=True, exist_ok=True)
+        with os.fdopen(os.open(part, os.O_WRONLY | os.O_CREAT, 0o660), "wb") as file:
+            if offset > (stored := file.seek(0, os.SEEK_END)):
+                raise Gap(stored)
+            file.seek(offset)
+            file.write(lines)
 
 
-def read(log: Path) -> Iterator[bytes]:
-    """Whole lines only: a part may be in the middle of a write."""
-    for part in sorted(path for path in log.glob("*") if path.is_file()):
-        with part.open("rb") as file:
-            while lines := file.readlines(1 << 18):
-                yield b"".join(line for line in lines if line.endswith(b"\n"))
+def read(log: str, *, has_ended: bool) -> Iterator[bytes]:
+    parts: dict[str, tuple[int, Callable[[], IO[bytes]]]] = {}
+    # The volume first: what leaves it meanwhile is in the bucket by then.
+    for file in (storage.root() / log).glob("*"):
+        with suppress(FileNotFoundError):
+            if file.is_file():
+                parts[file.name] = file.stat().st_size, partial(_open, f"{log}/{file.name}", in_volume=True)
+    is_whole = True
+    try:
+        for info in storage.listing(bucket, log) if (bucket := storage.bucket()) else []:
+            if info.is_file and info.size > parts.get(info.base_name, (-1,))[0]:
+                parts[info.base_name] = info.size, partial(_open, info.path, in_volume=False)
+    except OSError as error:
+        yield _remark(f"What the bucket holds of this log cannot be read now: {error}")
+    for name, (_, opened) in sorted(parts.items()):
+        with opened() as stream:
+            is_whole &= (yield from _whole_lines(stream)) or not name.endswith(MARKS_ITS_END)
+    if has_ended and not is_whole:
+        yield _remark(CUT_SHORT)
+
+
+def _open(path: str, *, in_volume: bool) -> IO[bytes]:
+    if in_volume:
+        with suppress(FileNotFoundError):
+            return (storage.root() / path).open("rb")
+    bucket = storage.bucket()
+    return io.BufferedReader(bucket.open_input_stream(path, compression=None), 1 << 22) if bucket else io.BytesIO()
+
+
+def _whole_lines(stream: IO[bytes]) -> Generator[bytes, None, bool]:
+    """A part may be in the middle of a write. Returns whether the last line is blank."""
+    last = b""
+    while lines := stream.readlines(1 << 18):
+        last = lines[-1]
+        yield b"".join(line for line in lines if line.endswith(b"\n") and line != b"\n")
+    return last == b"\n"
+
+
+def _remark(text: str) -> bytes:
+    return json.dumps({"level": "warning", "event": text, "logger": "podyard"}).encode() + b"\n"

@@ -1,6 +1,59 @@
+"""The hub's volume, and the bucket if there is one. Both have the same layout."""
+
 import os
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from podyard import settings
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileInfo, FileSystem
+
+CREDENTIALS = Path("/etc/podyard/bucket")
+_FILES = {"access_key": "access-key", "secret_key": "secret-key", "service_account_key": "google-key.json"}
 
 
 def root() -> Path:
     return Path(os.environ.get("PODYARD_HUB_DATA", "/data"))
+
+
+def volume() -> "FileSystem":
+    from pyarrow import fs
+
+    return fs.SubTreeFileSystem(str(root()), fs.LocalFileSystem())
+
+
+def bucket() -> "FileSystem | None":
+    if not settings.current().bucket.url:
+        return None
+    # Read each time, as the kubelet brings a rotated Secret.
+    given = {field: CREDENTIALS / name for field, name in _FILES.items()}
+    return _connect(**{field: file.read_text().strip() for field, file in given.items() if file.exists()})
+
+
+@cache
+def _connect(**credentials: str) -> "FileSystem":
+    from pyarrow import fs
+
+    from podyard.loaders.sources.spec import Storage
+    from podyard.loaders.sources.storage import filesystem
+
+    wanted = settings.current().bucket
+    access = Storage.model_validate(
+        credentials | {"endpoint": wanted.endpoint or None, "region": wanted.region or None}
+    )
+    files, prefix = filesystem(wanted.url, access)
+    return fs.SubTreeFileSystem(prefix, files)
+
+
+def listing(store: "FileSystem", folder: str, *, recursive: bool = False) -> "list[FileInfo]":
+    from pyarrow import fs
+
+    return list(store.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive)))
+
+
+def upload(file: Path, store: "FileSystem", path: str) -> None:
+    with file.open("rb") as source, store.open_output_stream(path, compression=None) as target:
+        while chunk := source.read(1 << 20):
+            target.write(chunk)

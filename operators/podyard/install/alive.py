@@ -5,7 +5,7 @@ import sys
 
 import psycopg
 
-from podyard.install.database import connect
+from podyard.metadata import connect
 
 _HEARTBEAT = """
 SELECT 1 FROM job

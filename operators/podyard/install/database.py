@@ -1,7 +1,5 @@
-"""The metadata database without Airflow, whose import costs seconds: too much for a probe or an init container."""
+"""Whether the database is ready for this image, and waiting until it is."""
 
-import os
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -9,14 +7,9 @@ from importlib.metadata import version
 
 import psycopg
 
-Connection = psycopg.Connection[tuple[object, ...]]
+from podyard.metadata import Connection, connect
 
 WAIT_SECONDS = 900
-
-
-def connect() -> Connection:
-    url = re.sub(r"^postgres[\w+]*:", "postgresql:", os.environ["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"])
-    return psycopg.connect(url, autocommit=True, connect_timeout=5)
 
 
 def schema_stamp() -> str:

@@ -2,15 +2,22 @@
 
 import base64
 import secrets
-from collections.abc import Callable
+import subprocess
+from collections.abc import Callable, Mapping
 
 import httpx
 
-from podyard.install.database import Connection, has_table
+from podyard import kube
+from podyard.install.database import has_table
+from podyard.metadata import Connection
 
 
 def _fernet_key() -> str:
     return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+
+
+def _age_key() -> str:
+    return subprocess.run(["age-keygen"], capture_output=True, text=True, check=True).stdout.split()[-1]
 
 
 MAKERS: dict[str, Callable[[], str]] = {
@@ -19,6 +26,7 @@ MAKERS: dict[str, Callable[[], str]] = {
     "fernet-key": _fernet_key,
     "jwt-secret": lambda: secrets.token_hex(64),
     "api-secret": lambda: secrets.token_hex(32),
+    "backup-key": _age_key,
 }
 
 _ENCRYPTED_ROWS = {"connection": "is_encrypted OR is_extra_encrypted", "variable": "is_encrypted", "trigger": "true"}
@@ -46,12 +54,19 @@ class KeyStore:
             secret = {"metadata": {"name": self.name}, "stringData": missing}
             self._kubernetes.post(self._secrets, json=secret).raise_for_status()
         elif missing:
-            self._kubernetes.patch(
-                f"{self._secrets}/{self.name}",
-                json={"metadata": {"resourceVersion": version}, "stringData": missing},
-                headers={"Content-Type": "application/merge-patch+json"},
-            ).raise_for_status()
+            self.write(missing, version)
         return keys | missing
+
+    def write(self, keys: Mapping[str, str | None], version: str | None = None) -> None:
+        """None removes a key. With a version, this fails if the Secret has changed since."""
+        data = {name: key and base64.b64encode(key.encode()).decode() for name, key in keys.items()}
+        patch = {"data": data, "metadata": {"resourceVersion": version} if version else {}}
+        self._kubernetes.patch(f"{self._secrets}/{self.name}", json=patch, headers=kube.MERGE).raise_for_status()
+
+
+def fernet_keys(*key_sets: Mapping[str, str]) -> str:
+    """All of their Fernet keys, in order. Airflow encrypts with the first, and decrypts with any."""
+    return ",".join(dict.fromkeys(key for keys in key_sets for key in keys["fernet-key"].split(",")))
 
 
 def holds_encrypted_rows(database: Connection) -> bool:

@@ -8,7 +8,8 @@ from airflow.providers.fab.auth_manager.cli_commands.utils import get_applicatio
 from airflow.utils.db import upgradedb
 from alembic.script import ScriptDirectory
 
-from podyard.install.database import Connection, has_table, is_current, schema_stamp
+from podyard.install.database import has_table, is_current, schema_stamp
+from podyard.metadata import Connection
 from podyard.settings.teams import Team
 
 _SET_POOL = """
@@ -23,12 +24,16 @@ def migrate(database: Connection) -> None:
         upgradedb()
 
 
+def is_known(revision: str) -> bool:
+    scripts = ScriptDirectory(Path(airflow.migrations.__file__).parent).walk_revisions()
+    return revision in {script.revision for script in scripts}
+
+
 def _refuse_newer_schema(database: Connection) -> None:
     if not has_table(database, "alembic_version"):
         return
-    known = {script.revision for script in ScriptDirectory(Path(airflow.migrations.__file__).parent).walk_revisions()}
     for (revision,) in database.execute("SELECT version_num FROM alembic_version"):
-        if revision not in known:
+        if not is_known(revision):
             sys.exit(
                 f"The database's schema ({revision}) is newer than this image ({schema_stamp()}). "
                 "Go back to the newer image, or restore a backup from before the upgrade."

@@ -5,26 +5,33 @@ import sys
 
 import httpx
 
-from podyard import kube, settings
-from podyard.install import database as metadata
+from podyard import kube, metadata, settings
+from podyard.install.database import WAIT_SECONDS, wait_until
 from podyard.install.keys import MAKERS, KeyStore, holds_encrypted_rows
+from podyard.install.namespaces import copy_pull_secrets, require_restricted
 
 LOCK = int.from_bytes(b"podyard")
-POD_SECURITY = "pod-security.kubernetes.io/enforce"
+
+
+def log_in(kubernetes: httpx.Client) -> KeyStore:
+    """Point this process and its children at the database itself, past any pooler."""
+    store = KeyStore(kubernetes, settings.current().namespace, os.environ["PODYARD_KEYS_SECRET"])
+    if os.environ.get("PODYARD_BUNDLED_DATABASE"):
+        os.environ["PGPASSWORD"] = store.ensure("postgres-password")["postgres-password"]
+    if direct := os.environ.get("PODYARD_DIRECT_DATABASE"):
+        os.environ[metadata.URL_VARIABLE] = direct
+    return store
 
 
 def set_up(kubernetes: httpx.Client) -> None:
     install = settings.current()
-    for team in install.teams:
-        if team.namespace:
-            _require_restricted(kubernetes, team.namespace)
-    store = KeyStore(kubernetes, install.namespace, os.environ["PODYARD_KEYS_SECRET"])
-    if os.environ.get("PODYARD_BUNDLED_DATABASE"):
-        os.environ["PGPASSWORD"] = store.ensure("postgres-password")["postgres-password"]
-    metadata.wait_until(lambda _: None)
+    require_restricted(kubernetes, install)
+    copy_pull_secrets(kubernetes, install)
+    store = log_in(kubernetes)
+    wait_until(lambda _: None)
     # The lock is held by a transaction, so that it also holds through a pooler.
     with metadata.connect() as lock, lock.transaction(), metadata.connect() as database:
-        lock.execute(f"SET LOCAL lock_timeout = '{metadata.WAIT_SECONDS}s'")
+        lock.execute(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
         lock.execute("SELECT pg_advisory_xact_lock(%s)", [LOCK])
         if "fernet-key" not in store.read()[0] and holds_encrypted_rows(database):
             sys.exit(
@@ -41,15 +48,6 @@ def set_up(kubernetes: httpx.Client) -> None:
         schema.add_teams(database, install.teams)
         schema.add_first_admin(database, keys["admin-password"])
         schema.stamp(database)
-
-
-def _require_restricted(kubernetes: httpx.Client, namespace: str) -> None:
-    labels = kubernetes.get(f"/api/v1/namespaces/{namespace}").raise_for_status().json()["metadata"]["labels"]
-    if labels.get(POD_SECURITY) != "restricted":
-        sys.exit(
-            f"A task could take over a node from the namespace {namespace}. "
-            f"Run: kubectl label namespace {namespace} {POD_SECURITY}=restricted"
-        )
 
 
 if __name__ == "__main__":

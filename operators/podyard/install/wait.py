@@ -2,7 +2,8 @@
 
 import sys
 
-from podyard.install.database import Connection, is_current, schema_stamp, wait_until
+from podyard.install.database import is_current, schema_stamp, wait_until
+from podyard.metadata import Connection
 
 
 def _obstacle(database: Connection) -> str | None:

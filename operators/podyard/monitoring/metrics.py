@@ -29,6 +29,11 @@ _TOTALS = {
     "secret_store_failures": "Tries that failed because a secret store was unreachable, sealed or refusing.",
     "profiled_rows": "Rows in the profiles of loads and tables.",
 }
+_STATUS = {
+    "hub_free_ratio": "The free share of the hub's volume.",
+    "bucket_failing": "Whether logs could not be moved to the bucket.",
+    "backup_age_seconds": "Since the last scheduled backup was stored.",
+}
 _SPLIT_TOTALS = {
     "tries": ("Ended tries.", "state", get_args(State)),
     "data_findings": ("Profiles that departed from earlier ones.", "kind", get_args(Kind)),
@@ -46,9 +51,13 @@ class Metrics(Collector):
         try:
             with client.connect() as hub:
                 replies = {team: hub.get(f"/records/{team}/totals", timeout=3) for team in self._teams}
+                status = hub.get("/status", timeout=3).raise_for_status().json()
             totals = {team: reply.raise_for_status().json() for team, reply in replies.items()}
         except httpx.HTTPError:
-            totals = {}
+            totals, status = {}, {}
+        for name, value in status.items():
+            if name != "backup_age_seconds" or settings.current().upkeep.backups:
+                yield GaugeMetricFamily(f"podyard_{name}", _STATUS[name], value=value)
         yield GaugeMetricFamily("podyard_hub_up", "Whether the hub gave its totals.", value=bool(totals))
         for name, text in _TOTALS.items():
             amounts = {(team,): total.get(name, 0) for team, total in totals.items()}

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from podyard import settings
 from podyard.hub import storage
-from podyard.hub.auth import Caller
+from podyard.hub.auth import Caller, only_control_plane
 from podyard.monitoring import MAX_RECORD_BYTES
 from podyard.monitoring.records import Finding, Record
 from podyard.monitoring.store import Store
@@ -39,11 +39,6 @@ async def _record(request: Request) -> Record:
         raise HTTPException(422, [f"{each['loc']}: {each['msg']}" for each in error.errors()[:5]]) from None
 
 
-def _control_plane(caller: Caller) -> None:
-    if caller.team is not None:
-        raise HTTPException(403, "only the control plane may report what Airflow's database says")
-
-
 Team = Annotated[str, Depends(_team)]
 
 
@@ -52,7 +47,7 @@ def add(team: Team, record: Annotated[Record, Depends(_record)]) -> list[Finding
     return store().add(team, [record])[0].findings
 
 
-@router.post("/{team}/ended", dependencies=[Depends(_control_plane)])
+@router.post("/{team}/ended", dependencies=[Depends(only_control_plane)])
 def add_ended(team: Team, records: list[Record]) -> list[bool]:
     """Gives, for each try, whether its task has told of it."""
     return [record.from_task for record in store().add(team, records)]

@@ -99,6 +99,14 @@ class Store:
         with self._reader() as reader:
             return dict(reader.execute("SELECT name, amount FROM totals WHERE team = ?", [team]))
 
+    def copy_to(self, other: "Store") -> None:
+        """Replace all that the other holds with a consistent copy of this."""
+        with self._reader() as reader, other._lock:
+            reader.backup(other._writer)
+
+    def close(self) -> None:
+        self._writer.close()
+
     @contextmanager
     def _reader(self) -> Iterator[sqlite3.Connection]:
         """A connection of its own, so that a page never holds up a task."""

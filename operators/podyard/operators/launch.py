@@ -1,6 +1,5 @@
 """Creates and removes one task's pods, so that the task never has two at work."""
 
-import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -155,17 +154,11 @@ class Launcher:
     def _await_removal(self, pod: V1Pod) -> None:
         stream = Stream(self.client)
         limit = seconds_to_stop(pod)
-        timer = threading.Timer(limit, stream.close)
-        timer.daemon = True
-        timer.start()
-        try:
+        with stream.closed_after(limit):
             if None not in stream.watch(f"namespaces/{self.namespace}/pods", f"metadata.name={name_of(pod)}"):
                 raise PodError(
                     f"Pod {name_of(pod)} of an earlier try is still there after {limit} s. Is its node down?"
                 )
-        finally:
-            timer.cancel()
-            stream.close()
 
 
 def name_of(pod: V1Pod) -> str:

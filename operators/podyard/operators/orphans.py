@@ -5,9 +5,11 @@ a lease as a label, its launcher renews it, and anyone may delete a pod whose le
 """
 
 import time
+from datetime import UTC, datetime, timedelta
 
-from kubernetes.client import ApiException, CoreV1Api
+from kubernetes.client import ApiException, CoreV1Api, V1Pod
 
+from podyard.operators.diagnosis import container_statuses
 from podyard.operators.streams import REQUEST_TIMEOUT
 
 LEASE_LABEL = "podyard/attended-until"
@@ -23,6 +25,27 @@ def remove_orphans(client: CoreV1Api, namespace: str) -> list[str]:
     """Delete the pods whose lease has run out, and return their names. One request when there is none."""
     expired = f"{LEASE_LABEL}<{int(time.time())}"
     pods = client.list_namespaced_pod(namespace, label_selector=expired, _request_timeout=REQUEST_TIMEOUT).items
+    return _delete(client, namespace, pods)
+
+
+def remove_finished(client: CoreV1Api, namespace: str, age: timedelta) -> list[str]:
+    """Delete the tasks' pods that ended longer ago than this, such as those that an author chose to keep."""
+    pods = client.list_namespaced_pod(
+        namespace,
+        label_selector="dag_id",
+        field_selector="status.phase!=Pending,status.phase!=Running,status.phase!=Unknown",
+        _request_timeout=REQUEST_TIMEOUT,
+    ).items
+    return _delete(client, namespace, [pod for pod in pods if _ended_at(pod) < datetime.now(UTC) - age])
+
+
+def _ended_at(pod: V1Pod) -> datetime:
+    ends = (status.state.terminated for status in container_statuses(pod) if status.state)
+    moments: list[datetime] = [pod.metadata.creation_timestamp, *(end.finished_at for end in ends if end)]
+    return max(filter(None, moments))
+
+
+def _delete(client: CoreV1Api, namespace: str, pods: list[V1Pod]) -> list[str]:
     names = [
         pod.metadata.name for pod in pods if pod.metadata and pod.metadata.name and not pod.metadata.deletion_timestamp
     ]

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from kubernetes.client import ApiException, CoreV1Api
@@ -53,6 +53,17 @@ class Stream:
     def close(self) -> None:
         self.closed.set()
         self.cut()
+
+    @contextmanager
+    def closed_after(self, seconds: float) -> Iterator[None]:
+        timer = threading.Timer(seconds, self.close)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self.close()
 
     def watch(self, collection: str, selector: str) -> Iterator[dict[str, Any] | None]:
         """Yield each state of the selected objects until closed, and None whenever there turns out to be none."""

@@ -18,6 +18,7 @@ from podyard.settings import Settings
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 
 _CONTEXT_PREFIX = "AIRFLOW_CTX_"
+_STOCK_PROGRAM = "airflow.sdk.execution_time.execute_workload"
 
 
 def pod_mutation_hook(pod: k8s.V1Pod) -> None:
@@ -25,9 +26,12 @@ def pod_mutation_hook(pod: k8s.V1Pod) -> None:
     if team := settings.own_team():
         refuse_secret_in_pod(pod)
         _pass_on_context(pod)
+        _pass_on_private_ca(pod.spec.containers[0], install)
     # In the scheduler the team's own executor has set the namespace, and has refused any override of it.
     elif not (team := install.team_in(pod.metadata.namespace)):
         raise ValueError(f"no team has the namespace {pod.metadata.namespace!r}")
+    else:
+        _start_lean(pod.spec.containers[0], install)
     shape(pod, team, install)
 
 
@@ -36,12 +40,11 @@ def shape(pod: k8s.V1Pod, team: str, install: Settings) -> None:
     _add_companions(pod.spec, install)
     sizing.apply(pod, install.tasks.sizes)
     harden(pod.spec)
-    own_images = {install.images.reference(name) for name in ("airflow", "loader")}
     for container in containers_of(pod.spec):
         # The stock XCom sidecar needs only a shell, and its own image comes from a public registry.
         if container.name == PodDefaults.SIDECAR_CONTAINER_NAME and container.image.startswith("alpine"):
             container.image = install.images.reference("loader")
-        if container.image in own_images:
+        if container.image in _own_images(install):
             fill(container, image_pull_policy=install.images.pull_policy)
             make_root_read_only(pod.spec, container)
         else:
@@ -56,6 +59,24 @@ def _pass_on_context(pod: k8s.V1Pod) -> None:
     main.env = _with_named(main.env, variables, k8s.V1EnvVar)
     if project := context.get(f"{_CONTEXT_PREFIX}PROJECT"):
         pod.metadata.labels = (pod.metadata.labels or {}) | {labels.PROJECT: make_safe_label_value(project)}
+
+
+def _pass_on_private_ca(main: k8s.V1Container, install: Settings) -> None:
+    if authorities := os.environ.get("PODYARD_CA"):
+        main.env = _with_named(main.env, [{"name": "PODYARD_CA", "value": authorities}], k8s.V1EnvVar)
+        # A command displaces the image's entry point, which is what reads that variable.
+        if main.command and main.image in _own_images(install):
+            main.command = ["with-ca", *main.command]
+
+
+def _start_lean(main: k8s.V1Container, install: Settings) -> None:
+    """Only in this release's image: a project's own may have been built on an earlier one."""
+    if main.image in _own_images(install) and main.args and main.args[:3] == ["python", "-m", _STOCK_PROGRAM]:
+        main.args = ["python", "-m", "podyard.execution.task_pod", *main.args[3:]]
+
+
+def _own_images(install: Settings) -> set[str]:
+    return {install.images.reference(name) for name in ("airflow", "loader")}
 
 
 def _place(pod: k8s.V1Pod, team: str, install: Settings) -> None:

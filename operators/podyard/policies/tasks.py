@@ -56,6 +56,12 @@ def _adapt_launcher(task: Any) -> None:
     # A triggerer holds the database's URL, so it has no rights over pods.
     if stated(task, "deferrable") or getattr(task, "deferrable", False):
         set_option(task, "deferrable", False)
+    if not is_a(task, "PodOperator"):
+        from podyard.operators.stock import WatchInsteadOfSleeping
+
+        own = getattr(task, "callbacks", None) or stated(task, "callbacks") or []
+        own = own if isinstance(own, list) else [own]
+        set_option(task, "callbacks", list(dict.fromkeys([*own, WatchInsteadOfSleeping])))
     # The size is meant for the pod that does the work, not for the task that watches it.
     config = dict(task.executor_config or {})
     if size := config.pop("size", None):

@@ -23,6 +23,7 @@ from podyard.settings.policies import Policies
 from podyard.settings.secrets import Secrets
 from podyard.settings.tasks import Tasks
 from podyard.settings.teams import Team
+from podyard.settings.upkeep import Bucket, Upkeep
 
 SETTINGS_VARIABLE = "PODYARD_SETTINGS"
 TEAM_VARIABLE = "PODYARD_TEAM"
@@ -41,6 +42,9 @@ class SharedValues(Section):
     secrets: Secrets = Field(default_factory=Secrets)
     login: Login = Field(default_factory=Login)
     monitoring: Monitoring = Field(default_factory=Monitoring)
+    bucket: Bucket = Field(default_factory=Bucket)
+    """Where the hub moves task logs and puts backups."""
+    upkeep: Upkeep = Field(default_factory=Upkeep)
 
 
 class Settings(SharedValues):

@@ -14,7 +14,7 @@ class Images(Section):
     """A whole reference in place of one image's, such as a digest or your own build of `airflow`."""
     pull_policy: Literal["IfNotPresent", "Always", "Never"] = "IfNotPresent"
     pull_secrets: list[str] = Field(default_factory=list)
-    """Secrets that exist in the release's namespace and in each team's."""
+    """Secrets in the release's namespace. They are copied to each team's that has none of that name."""
 
     def reference(self, name: str) -> str:
         return {str(key): image for key, image in self.overrides.items()}.get(

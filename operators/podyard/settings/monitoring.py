@@ -9,7 +9,7 @@ class Monitoring(Section):
     metrics: bool = False
     """Serve Prometheus metrics, with no login, at `<release>-metrics:9090`."""
     canary: bool = False
-    """Give each team a DAG that tries its runner and its secret store every five minutes."""
+    """Run each team's canary DAG, which tries its runner and its secret store, every five minutes."""
     prometheus_operator: bool = False
     """Add a ServiceMonitor, alert rules and a Grafana dashboard. Needs `metrics` and `runbookUrl`."""
     labels: dict[str, str] = Field(default_factory=dict)

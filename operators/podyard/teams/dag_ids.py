@@ -4,7 +4,6 @@ Airflow gives an id to whichever file it parsed last, and with it the DAG's runs
 """
 
 import os
-import re
 from functools import cache
 from typing import Any
 
@@ -17,10 +16,9 @@ DATABASE_VARIABLE = "PODYARD_DAG_IDS_DATABASE"
 
 @cache  # Each file is parsed in a process of its own.
 def _taken_by_others(team: str) -> dict[str, str]:
-    import psycopg
+    from podyard import metadata
 
-    url = re.sub(r"^postgres[\w+]*:", "postgresql:", os.environ[DATABASE_VARIABLE])
-    with psycopg.connect(url, autocommit=True, connect_timeout=20) as database:
+    with metadata.connect(DATABASE_VARIABLE) as database:
         return dict(database.execute("SELECT dag_id, bundle_name FROM dag WHERE bundle_name <> %s", [team]).fetchall())
 
 

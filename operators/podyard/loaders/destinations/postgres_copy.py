@@ -7,6 +7,7 @@ The drivers write it cell by cell, at twice the cost or more.
 import array
 import struct
 from functools import lru_cache
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +19,7 @@ _DAYS_TO_2000 = 10_957
 _NEGATIVE = 0x4000
 _INTEGERS = {1: ("b", pa.int8()), 2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
 
-Part = bytes | pa.Array
+Part: TypeAlias = bytes | pa.Array
 """The same bytes for every row, or binary values, of which a null adds nothing."""
 
 
@@ -68,9 +69,10 @@ def _numeric(column: pa.Array) -> list[pa.Array]:
     """The number of digits, the first one's weight, the sign, the scale, and then the digits, in base 10,000."""
     scale = column.type.scale
     unscaled, padding = column.view(pa.decimal128(38, 0)), -scale % 4
+    digits: list[pa.Array] = []
     try:
         numbers = pc.multiply_checked(unscaled.cast(pa.int64()), 10**padding)
-        negative, rest, digits = pc.less(numbers, 0), pc.abs_checked(numbers), []
+        negative, rest = pc.less(numbers, 0), pc.abs_checked(numbers)
         while not digits or pc.max(rest).as_py():
             higher = pc.divide(rest, 10_000)
             digits.insert(0, pc.subtract(rest, pc.multiply(higher, 10_000)))

@@ -1,0 +1,114 @@
+"""The hub's side of retention, backups and `podyard doctor`."""
+
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import fastapi
+from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Request
+from fastapi.responses import StreamingResponse
+
+from podyard.delivery.store import Store
+from podyard.hub import backups, snapshot, storage
+from podyard.hub.auth import only_control_plane, only_upkeep
+from podyard.hub.log_mover import Mover
+from podyard.hub.log_retention import remove_old_logs
+
+mover = Mover()
+
+
+@asynccontextmanager
+async def _moving_logs(_: FastAPI) -> AsyncIterator[None]:
+    stop = threading.Event()
+    threading.Thread(target=mover.run, args=[stop], name="log-mover", daemon=True).start()
+    yield
+    stop.set()
+
+
+async def _received(request: Request) -> AsyncIterator[Path]:
+    with tempfile.NamedTemporaryFile() as file:
+        async for chunk in request.stream():
+            file.write(chunk)
+        file.flush()
+        yield Path(file.name)
+
+
+@contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HTTPException(507, str(error)) from error
+
+
+Received = Annotated[Path, Depends(_received)]
+BackupName = Annotated[str, fastapi.Path(pattern=backups.NAME)]
+
+router = APIRouter(lifespan=_moving_logs, dependencies=[Depends(only_control_plane)])
+upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep)])
+
+
+@router.get("/status")
+def status() -> dict[str, float]:
+    usage = shutil.disk_usage(storage.root())
+    return {
+        "hub_free_ratio": usage.free / usage.total,
+        "bucket_failing": bool(mover.problem),
+        "backup_age_seconds": time.time() - backups.last_made(),
+    }
+
+
+@upkeep.post("/try-store")
+def try_store() -> None:
+    with _store_errors():
+        for store in filter(None, (storage.volume(), storage.bucket())):
+            storage.upload(Path(__file__), store, "probe")
+            store.delete_file("probe")
+
+
+@upkeep.post("/remove-old")
+def remove_old(
+    before: Annotated[float, Body()], kept_runs: list[tuple[str, str]], kept_versions: set[str]
+) -> dict[str, int]:
+    with _store_errors():
+        versions = Store(storage.root()).remove_versions(kept_versions, grace_seconds=time.time() - before)
+        stores = filter(None, (storage.volume(), storage.bucket()))
+        return {"archives": len(versions), "logs": sum(remove_old_logs(each, before, kept_runs) for each in stores)}
+
+
+@upkeep.get("/volume")
+def take_snapshot(with_logs: bool) -> StreamingResponse:
+    return StreamingResponse(snapshot.take(with_logs=with_logs))
+
+
+@upkeep.put("/volume")
+def put_back(archive: Received) -> None:
+    with _store_errors():
+        snapshot.put_back(archive)
+
+
+@upkeep.get("/backups")
+def list_backups() -> list[str]:
+    with _store_errors():
+        return backups.names()
+
+
+@upkeep.put("/backups/{name}")
+def add_backup(name: BackupName, file: Received) -> None:
+    with _store_errors():
+        backups.add(name, file)
+
+
+@upkeep.get("/backups/{name}")
+def fetch_backup(name: BackupName) -> StreamingResponse:
+    with _store_errors():
+        stream = backups.store().open_input_stream(f"{backups.FOLDER}/{name}")
+    return StreamingResponse(iter(lambda: stream.read(1 << 20), b""))
+
+
+router.include_router(upkeep)

@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `podyard doctor`."""
+
+    level: Literal["ok", "warn", "FAIL"]
+    subject: str
+    detail: str
+    remedy: str = ""
+
+    def __str__(self) -> str:
+        remedy = f"\n      Remedy: {self.remedy}" if self.remedy else ""
+        return f"{self.level:5} {self.subject}: {' '.join(self.detail.split())}{remedy}"

@@ -1,0 +1,211 @@
+"""A second release beside the tests' shared one, made from examples/production.yaml, which its tests may wreck."""
+
+import base64
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import yaml
+
+from tests.production import outside
+from tests.servers import postgres
+from tests.stack import deploy, diagnosis
+from tests.stack.airflow import Run
+from tests.stack.demo import services, vault
+from tests.stack.embedded.config import NODE_IP
+from tests.stack.embedded.furnish import ctr
+from tests.stack.shell import ROOT, StackError, wait_for
+from tests.stack.stack import Stack
+from tests.stack.tools import program
+
+EXAMPLES = deploy.CHART / "examples"
+URL = "https://airflow.test/airflow"
+TEAM = "data_engineering"
+OVERRIDES = outside.FOLDER / "values.yaml"
+
+
+class Production(Stack):
+    release = namespace = "prod"
+    teams = (TEAM, "analytics")
+    files = (EXAMPLES / "production.yaml", OVERRIDES)
+
+    def prepare(self):
+        """All that an operator has in hand before the first install."""
+        outside.start()
+        for name, image in Stack(self.cluster).images.items():
+            for tag in "12":
+                target = f"{outside.REGISTRY}/data/podyard-{name}:{tag}"
+                ctr("images", "push", "--plain-http", "--user", outside.REGISTRY_LOGIN, target, image)
+        postgres.query(outside.database_url("postgres"), "CREATE DATABASE airflow")
+        outside.bucket_server().files.create_dir("podyard")
+        with self.author() as author:
+            author.git("push", author.url, "--force", "HEAD:refs/heads/production")
+            author.push({"dags": ROOT / "tests/production/dags"}, "refs/heads/production")
+        self.warehouse(
+            "CREATE TABLE IF NOT EXISTS gates (run text); CREATE TABLE IF NOT EXISTS starts (run text, task text)"
+        )
+        OVERRIDES.write_text(json.dumps(self._overrides()))
+        vault.fill(self.vault, self.passwords, self.files, self.release, self.namespace)
+        self.make_namespace()
+
+    def _overrides(self):
+        """The example's addresses are made up, and this cluster has neither an OIDC provider nor Prometheus."""
+        git = self.cluster.secret(services.NAMESPACE, services.GIT_SECRET)
+        small_disk = {"name": "logs", "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
+        hub = {"containers": [{"name": "base", "volumeMounts": [{"name": "logs", "mountPath": "/data/logs"}]}]}
+        return yaml.safe_load(deploy.DEMO_VALUES.read_text()) | {
+            "teams": [{"name": name} for name in self.teams],
+            "images": {"registry": f"{outside.REGISTRY}/data", "tag": "1"},
+            "privateCa": outside.authority() + git["ca.crt"],
+            "dags": {"git": {"url": f"https://{services.host('git')}/dags.git", "ref": "production"}},
+            "bucket": {"url": "s3://podyard/prod", "endpoint": f"https://{NODE_IP}:{outside.S3_PORT + 1}"},
+            "networkPolicy": {"closedToTasks": [f"{NODE_IP}/32"]},
+            "login": {"oidc": {"issuer": ""}},
+            "monitoring": {"prometheusOperator": False, "canary": False},
+            "policies": {"quota": {"pods": 10}},
+            "airflow": {"config": {"api": {"base_url": URL}}},
+            "resources": {
+                name: {"requests": {"cpu": "10m"}} for name in ("api", "scheduler", "dag-processor", "runner")
+            },
+            "patches": {"hub": {"spec": hub | {"volumes": [small_disk]}}},
+        }
+
+    def make_namespace(self):
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        self.core.create_namespace({"metadata": {"name": self.namespace, "labels": labels}})
+        git, s3 = self.cluster.secret(services.NAMESPACE, services.GIT_SECRET), outside.bucket_server()
+        verified = "airflow?sslmode=verify-full&sslrootcert=system"
+        login = {"auths": {outside.REGISTRY: {"auth": base64.b64encode(outside.REGISTRY_LOGIN.encode()).decode()}}}
+        for name, data in {
+            "metadata": {"uri": outside.POOLER.url(verified), "direct-uri": outside.POSTGRES.url(verified)},
+            "git-credentials": {key: git[key] for key in ("username", "password")},
+            "bucket": {"access-key": s3.access_key, "secret-key": s3.secret_key},
+            "airflow-tls": {"tls.crt": outside.authority(), "tls.key": (outside.FOLDER / "key.pem").read_text()},
+            "registry": {".dockerconfigjson": json.dumps(login)},
+        }.items():
+            kind = "kubernetes.io/dockerconfigjson" if name == "registry" else "Opaque"
+            secret = {"metadata": {"name": name}, "type": kind, "stringData": data}
+            self.core.create_namespaced_secret(self.namespace, secret)
+
+    def destroy(self):
+        """Its namespaces, and so its volumes and keys, and its cluster-wide objects."""
+        names = {self.namespace, *map(self.team_namespace, self.teams)}
+        objects = [f"{kind}/podyard:prod:prod:token-review" for kind in ("clusterrole", "clusterrolebinding")]
+        for kind in ("validatingadmissionpolicy", "validatingadmissionpolicybinding"):
+            objects += [f"{kind}/podyard-{self.team_namespace(team)}" for team in self.teams]
+        self.kubectl("delete", "--ignore-not-found", "--wait=false", *objects, *(f"namespace/{name}" for name in names))
+        left = lambda: names & {each.metadata.name for each in self.core.list_namespace().items}  # noqa: E731
+        wait_for("the namespaces to go", lambda: not left(), 300, interval=2)
+
+    @property
+    def values(self):
+        return json.loads(OVERRIDES.read_text())
+
+    def change(self, **values):
+        OVERRIDES.write_text(json.dumps(self.values | values))
+
+    def run_helm(self, *words, helm="helm"):
+        options = [f"--values={file}" for file in self.files]
+        options += [] if words[0] == "template" else ["--wait", "--timeout=500s", "--disable-openapi-validation"]
+        with self.explained():
+            return self.helm(*words, self.release, deploy.CHART, "-n", self.namespace, *options, helm=helm)
+
+    def podyard(self, *words, wait=True):
+        place = ["-n", self.namespace, "--release", self.release, "--context", self.cluster.context]
+        environment = self.cluster.environment
+        environment["PATH"] = f"{program('kubectl').parent}:{environment['PATH']}"
+        command = [Path(sys.executable).with_name("podyard"), *map(str, words), *place]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        process = subprocess.Popen(command, env=environment, text=True, **streams)
+        if wait:
+            process.said = process.communicate(timeout=800)[0]
+        return process
+
+    def wait_until_healthy(self):
+        """As Argo CD judges it: only ready pods, all of the present template, and each Job has succeeded."""
+
+        def is_healthy():
+            apps, workloads = self.cluster.apps, []
+            for namespace in (self.namespace, *map(self.team_namespace, self.teams)):
+                workloads += apps.list_namespaced_deployment(namespace).items
+            workloads += apps.list_namespaced_stateful_set(self.namespace).items
+            return all(map(diagnosis.is_settled, self.pods("setup"))) and all(
+                each.status.observed_generation == each.metadata.generation
+                and each.spec.replicas
+                == each.status.replicas
+                == each.status.updated_replicas
+                == each.status.ready_replicas
+                for each in workloads
+            )
+
+        with self.explained():
+            wait_for("the release to be healthy", is_healthy, 500, interval=3)
+
+    def forget_keys(self):
+        for name in ("keys", "airflow"):
+            vars(self).pop(name, None)
+
+    @property
+    def url(self):
+        return f"{super().url}/airflow"
+
+    @property
+    def metadata_url(self):
+        is_bundled = self.values.get("database") == {"existingSecret": ""}
+        return super().metadata_url if is_bundled else outside.database_url("airflow")
+
+    def task_pods(self, dag_id, team=TEAM):
+        return self.core.list_namespaced_pod(self.team_namespace(team), label_selector=f"dag_id={dag_id}").items
+
+    def wait_for_no_pods(self, dag_id):
+        wait_for(f"the pods of {dag_id} to go", lambda: not self.task_pods(dag_id), 90, interval=2)
+
+    def kill(self, pod):
+        """SIGKILL for all in its container, as from the kernel."""
+        container = pod.status.container_statuses[0].container_id.partition("://")[2]
+        ctr("tasks", "kill", "--all", "--signal=SIGKILL", container)
+
+    def scale(self, workload, replicas):
+        self.kubectl("scale", "-n", self.namespace, workload, f"--replicas={replicas}")
+
+    def start_long_tasks(self):
+        """One of each kind. They work until `finish`."""
+        run = self.start_dag("long")
+        with self.explained():
+            wait_for("the long tasks to start", lambda: len(self._starts(run)) == 3, 200, interval=1)
+        return run
+
+    def let_end(self, run):
+        self.warehouse("INSERT INTO gates VALUES (%s)", run.run_id)
+
+    def finish(self, run):
+        """Each must have run once, succeeded on its first try and kept its whole log."""
+        self.let_end(run)
+        self.wait_for_end(run)
+        run = Run(self.airflow, run.dag_id, run.run_id)
+        assert {(task["state"], task["try_number"]) for task in run.tasks()} == {("success", 1)}, run.report()
+        assert self._starts(run) == ["in_a_pod", "on_the_runner", "operator_pod"]
+        for task in self._starts(run):
+            wait_for(f"the log of {task}", lambda: "work ends" in run.log(task), 60, interval=1)  # noqa: B023
+            assert run.log(task).count("work begins") == 1
+
+    def wait_for_end(self, run, timeout=240):
+        """By the database, which answers also while the API server is away."""
+
+        def has_ended():
+            with suppress(psycopg.OperationalError):
+                return self.metadata("SELECT 1 FROM dag_run WHERE run_id = %s AND end_date IS NOT NULL", run.run_id)
+
+        try:
+            wait_for(f"{run.dag_id} to end", has_ended, timeout, interval=1)
+        except StackError as error:
+            raise StackError(f"{error}\n{run.report()}") from None
+
+    def _starts(self, run):
+        return [task for (task,) in self.warehouse("SELECT task FROM starts WHERE run = %s ORDER BY 1", run.run_id)]
+
+    def read_stored_connection(self):
+        return self.run_dag("reads").xcom("read")

@@ -1,0 +1,38 @@
+from tests.production import argocd
+from tests.production.release import TEAM
+from tests.stack.shell import wait_for
+
+
+def containers(prod):
+    namespaces = (prod.namespace, *map(prod.team_namespace, prod.teams))
+    pods = [pod for name in namespaces for pod in prod.core.list_namespaced_pod(name, label_selector="!dag_id").items]
+    lasting = [pod for pod in pods if not pod.metadata.deletion_timestamp]
+    return {(pod.metadata.name, status.container_id) for pod in lasting for status in pod.status.container_statuses}
+
+
+def test_three_syncs_restart_only_for_a_change_and_lose_no_key_task_or_data(prod):
+    prod.wait_until_healthy()
+    keys, before = prod.keys, containers(prod)
+    tracked = argocd.sync(prod, [])
+    assert containers(prod) == before
+
+    long_tasks = prod.start_long_tasks()
+    prod.change(images=prod.values["images"] | {"tag": "2"}, replicas={"api": 1, "scheduler": 1})
+    tracked = argocd.sync(prod, tracked)
+    assert prod.pods("api")[0].spec.containers[0].image.endswith(":2")
+
+    leaving = prod.team_namespace("analytics")
+    prod.cluster.ensure_secret(leaving, "theirs", lambda: {"kept": "yes"})
+    prod.change(teams=[{"name": TEAM}], environment="changed")
+    argocd.sync(prod, tracked)
+    assert "changed" in prod.execute("scheduler", "printenv", "PODYARD_SETTINGS")
+    prod.finish(long_tasks)
+    assert prod.read_stored_connection() == "a-password"
+    assert prod.cluster.secret(prod.namespace, "prod-keys") == keys
+    assert len(prod.pods("setup")) == 1
+
+    assert not prod.cluster.apps.list_namespaced_deployment(leaving).items
+    assert prod.cluster.secret(leaving, "theirs") == {"kept": "yes"}
+    assert prod.metadata("SELECT state FROM dag_run WHERE dag_id = 'report'") == [("success",)]
+    runners = lambda: prod.core.list_namespaced_pod(prod.team_namespace(TEAM)).items  # noqa: E731
+    wait_for("the drained runner to go", lambda: len(runners()) == 1, 90, interval=2)

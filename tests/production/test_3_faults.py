@@ -1,0 +1,149 @@
+"""After each fault no task is lost, none has run twice, and no pod or slot is left taken."""
+
+import time
+import uuid
+from datetime import datetime
+from decimal import Decimal
+
+import psycopg
+import pytest
+
+from tests.production.release import TEAM
+from tests.stack.shell import wait_for
+
+
+def runner(prod):
+    return prod.core.list_namespaced_pod(prod.team_namespace(TEAM), label_selector="!dag_id").items[-1]
+
+
+def wait_for_log(run, task, text, timeout=90, **options):
+    wait_for(f"{text!r} in the log of {task}", lambda: text in run.log(task, **options), timeout, interval=2)
+
+
+def test_tasks_outlast_a_killed_scheduler_and_a_minute_without_the_api_server(prod):
+    ending, lasting = prod.start_long_tasks(), prod.start_long_tasks()
+    prod.kill(prod.pods("api")[0])
+    prod.scale("deployment/prod-api", 0)
+    prod.kill(prod.pods("scheduler")[0])
+    prod.let_end(ending)
+    time.sleep(60)
+    prod.scale("deployment/prod-api", 1)
+    prod.wait_until_healthy()
+    prod.finish(ending)
+    prod.finish(lasting)
+    prod.wait_for_no_pods("long")
+
+
+@pytest.fixture(scope="module")
+def troubled(prod):
+    """Together, as most of it is waiting."""
+    doomed, killed = prod.start_dag("doomed"), prod.start_dag("killed")
+    wait_for_log(killed, "with_its_supervisor", "before the end", 200)
+    prod.kill(next(pod for pod in prod.task_pods("killed") if pod.metadata.labels["task_id"] == "with_its_supervisor"))
+    return doomed, killed.wait("failed")
+
+
+@pytest.mark.parametrize(
+    ("task", "limit", "setting"),
+    [
+        ("for_memory", "500Mi", "executor_config"),
+        ("with_its_supervisor", "2Gi", "executor_config"),
+        ("on_the_runner", "4096Mi", "resources.runner"),
+    ],
+)
+def test_a_killed_tasks_log_keeps_its_lines_and_names_the_cause_the_limit_and_the_setting(
+    troubled, task, limit, setting
+):
+    log = troubled[1].log(task, attempt=1)
+    assert not [words for words in ("before the end", "memory", limit, setting) if words not in log], log
+
+
+def test_a_killed_task_is_retried_without_waiting_for_its_heartbeat_to_be_missed(troubled):
+    task = troubled[1].task("for_memory")
+    assert (task["state"], task["try_number"]) == ("success", 2)
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"), [("no_image", "absent:1 cannot be pulled"), ("no_node", "No node"), ("refused", "PodSecurity")]
+)
+def test_a_hopeless_pod_fails_its_task_within_a_minute_with_the_cause(troubled, task, cause):
+    run = troubled[0]
+    run.wait_for_task(task, "failed")
+    queued, ended = (datetime.fromisoformat(run.task(task)[name]) for name in ("queued_when", "end_date"))
+    assert (ended - queued).total_seconds() < 60
+    assert cause in run.log(task)
+
+
+def test_a_task_waits_visibly_for_a_full_cluster_and_a_run_marked_failed_stops_all_its_pods(prod, troubled):
+    doomed, long_tasks = troubled[0], prod.start_long_tasks()
+    assert doomed.states()["no_room"] == "queued"
+    assert "at most 60 minutes" in doomed.log("no_room") and "has no room" in doomed.log("no_room")
+    for run in (doomed, long_tasks):
+        prod.airflow.patch(run.path, state="failed")
+    for dag_id in ("doomed", "long", "killed"):
+        prod.wait_for_no_pods(dag_id)
+
+
+def test_a_load_whose_runner_is_killed_midway_has_one_pod_at_a_time_and_exact_rows(prod):
+    table = f"killed_{uuid.uuid4().hex[:8]}"
+    prod.warehouse(f"CREATE TABLE {table} (id int, amount numeric)")
+
+    def tries_at_work():
+        pods = [pod for pod in prod.task_pods("loads") if pod.status.phase in ("Pending", "Running")]
+        assert len(pods) <= 1
+        return [pod.metadata.labels["try_number"] for pod in pods]
+
+    with psycopg.connect(prod.warehouse_url) as holder:
+        holder.execute(f"LOCK {table} IN SHARE MODE")
+        run = prod.start_dag("loads", {"table": table})
+        waiting = "SELECT 1 FROM pg_locks WHERE relation = %s::regclass AND NOT granted"
+        wait_for("the load to be in its transaction", lambda: prod.warehouse(waiting, table), 120, interval=1)
+        prod.kill(runner(prod))
+        wait_for("the second try's pod", lambda: tries_at_work() == ["2"], 200, interval=1)
+    assert "runner" in run.wait().log("load", attempt=1)
+    assert prod.warehouse(f"SELECT id, amount FROM {table} ORDER BY id") == [
+        (n, n + Decimal(".5")) for n in range(1, 6)
+    ]
+    prod.wait_for_no_pods("loads")
+
+
+def test_tasks_go_on_while_the_hub_is_full_or_away_and_a_loss_shows_in_the_log(prod):
+    long_tasks = prod.start_long_tasks()
+    prod.execute("hub", "sh", "-c", "cat /dev/zero >/data/logs/filler || true")
+    assert "away or full" in prod.run_dag("brief").log("nothing")
+    prod.execute("hub", "rm", "/data/logs/filler")
+
+    # The volume that the next hub gets is empty, so the writers must send all again.
+    prod.scale("statefulset/prod-hub", 0)
+    wait_for(
+        "the hub to go",
+        lambda: not prod.core.list_namespaced_pod("prod", field_selector="metadata.name=prod-hub-0").items,
+    )
+    prod.let_end(long_tasks)
+    meanwhile = prod.run_dag("brief")
+    assert "cannot be read from the hub" in meanwhile.log("nothing")
+    prod.scale("statefulset/prod-hub", 1)
+    prod.finish(long_tasks)
+    wait_for_log(meanwhile, "nothing", "all is well")
+
+
+def test_200_tasks_at_once_succeed_within_the_quota_and_memory_returns_to_its_level(prod):
+    def mebibytes():
+        script = "cat /proc/[0-9]*/smaps_rollup | grep Pss_Anon"
+        said = "".join(prod.execute(component, "sh", "-c", script) for component in ("api", "scheduler"))
+        return sum(int(line.split()[1]) for line in said.splitlines()) / 1024
+
+    before, run, most = mebibytes(), prod.start_dag("crowd"), 0
+
+    def has_ended():
+        nonlocal most
+        quota = prod.core.read_namespaced_resource_quota("podyard", prod.team_namespace(TEAM))
+        most = max(most, int(quota.status.used["pods"]))
+        return run.state in ("success", "failed")
+
+    wait_for("the crowd", has_ended, 600, interval=2)
+    assert [(task["state"], task["try_number"]) for task in run.tasks()] == [("success", 1)] * 200, run.report()
+    assert 1 < most <= 10
+    prod.wait_for_no_pods("crowd")
+    assert mebibytes() < 1.15 * before
+    assert not prod.metadata("SELECT task_id FROM task_instance WHERE state IN ('queued', 'running')")
