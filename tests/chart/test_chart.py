@@ -67,6 +67,10 @@ def test_no_secret_hook_or_expiring_job_is_rendered(release):
     assert "ttlSecondsAfterFinished" not in job["spec"]
 
 
+def test_a_tasks_pod_carries_no_label_that_argo_cd_tracks():
+    assert "app.kubernetes.io/instance" not in render().pods()["data_engineering.yaml"]["metadata"]["labels"]
+
+
 def test_the_setup_job_gets_a_new_name_when_its_pod_changes():
     assert render().all("Job")[0]["metadata"]["name"] != render(**EVERYTHING).all("Job")[0]["metadata"]["name"]
 
@@ -80,6 +84,7 @@ def test_every_namespaced_object_names_its_namespace(release):
 def test_data_is_kept_and_every_claim_has_a_consumer(release):
     for item in release.all("PersistentVolumeClaim", "Namespace"):
         assert item["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+        assert item["metadata"]["labels"]["podyard/keep"] == "true"
         assert "Prune=false" in item["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
     mounted = {
         volume["persistentVolumeClaim"]["claimName"]
@@ -151,7 +156,7 @@ def test_tasks_call_the_api_server_under_its_sub_path():
     assert task["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] == "http://yard-api.control.svc:8080/airflow/execution/"
 
 
-@pytest.mark.parametrize("page", ["docs/install.md", "docs/policies.md"])
+@pytest.mark.parametrize("page", ["docs/install.md", "docs/policies.md", "docs/operations.md"])
 def test_the_manuals_values_are_valid(page):
     snippets = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert snippets

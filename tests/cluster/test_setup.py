@@ -70,7 +70,7 @@ def install(cluster, tmp_path_factory):
 
 
 def test_it_makes_untracked_keys_the_teams_their_pools_and_one_admin(cluster, install):
-    assert set(install.keys()) == {"admin-password", "fernet-key", "jwt-secret", "api-secret"}
+    assert set(install.keys()) == {"admin-password", "fernet-key", "jwt-secret", "api-secret", "backup-key"}
     metadata = cluster.core.read_namespaced_secret(install.secret, "default").metadata
     assert not (metadata.labels or metadata.owner_references)
     assert install.sql("SELECT pool, slots FROM slot_pool WHERE team_name = 'sales'") == [("erp", 3)]

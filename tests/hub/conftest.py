@@ -8,18 +8,19 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from podyard.hub import auth, client, log_routes
+from podyard.hub import auth, client, log_routes, upkeep_routes
 
 
 class Hub:
     def __init__(self):
         self.app = FastAPI()
         self.app.include_router(log_routes.router)
+        self.app.include_router(upkeep_routes.router)
         self.call_as("sales")
         self.port = 0
 
-    def call_as(self, team):
-        self.app.dependency_overrides[auth.identify] = lambda: auth.Identity(team)
+    def call_as(self, team, account=""):
+        self.app.dependency_overrides[auth.identify] = lambda: auth.Identity(team, account)
 
     def start(self):
         listener = socket.create_server(("127.0.0.1", self.port))
@@ -35,9 +36,9 @@ class Hub:
     def connect(self):
         return httpx.Client(base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=30)
 
-    def log(self, path, team="sales"):
+    def log(self, path, team="sales", **query):
         with self.connect() as connection:
-            return connection.get(f"/logs/{team}", params={"path": path})
+            return connection.get(f"/logs/{team}", params={"path": path, **query})
 
 
 @pytest.fixture

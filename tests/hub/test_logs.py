@@ -60,7 +60,8 @@ def test_a_log_past_the_limit_is_cut_and_the_loss_is_reported(hub, file, monkeyp
     file.write(b"1234\n" * 4)
     LogShipper("sales", LOG, file.path).finish()
     assert hub.log(LOG).content == b"1234\n" * 2
-    assert "10 bytes" in capsys.readouterr().err
+    assert "11 bytes" in capsys.readouterr().err
+    assert json.loads(hub.log(LOG, ended=True).text.splitlines()[-1])["event"] == log_store.CUT_SHORT
 
 
 def test_a_team_reaches_only_its_own_logs_and_the_control_plane_all(hub):
@@ -80,4 +81,14 @@ def test_a_log_of_format_1_opens(hub):
     part = storage.root() / "logs/v1/sales" / LOG / "17f0000000000000-00000000"
     part.parent.mkdir(parents=True)
     part.write_bytes(b'{"event":"kept"}\n')
-    assert hub.log(LOG).content == b'{"event":"kept"}\n'
+    assert hub.log(LOG, ended=True).content == b'{"event":"kept"}\n'
+
+
+@pytest.mark.parametrize(
+    ("team", "account", "status"),
+    [("sales", "podyard-setup", 403), (None, "default", 403), (None, "podyard-setup", 200)],
+)
+def test_only_the_upkeep_job_reaches_the_backups(hub, team, account, status):
+    hub.call_as(team, account)
+    with hub.connect() as connection:
+        assert connection.get("/upkeep/backups").status_code == status

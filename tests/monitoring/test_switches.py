@@ -4,11 +4,14 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 
 import yaml
 
+from podyard import settings
 from podyard.delivery.publisher import Publisher
 from podyard.delivery.store import Store
+from podyard.monitoring import canary
 from tests.authoring.support import podyard, write
 from tests.chart.rendering import render
 from tests.delivery.trees import install, plant
@@ -21,16 +24,13 @@ def snippets(language):
     return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
 
 
-def test_the_canary_adds_one_file_to_a_bundle_and_goes_when_turned_off(tmp_path):
+def test_each_bundle_holds_a_canary_that_has_a_schedule_only_when_asked(tmp_path, monkeypatch):
     dags, store = plant(tmp_path / "dags", {"first/a/x.py": "pass"}), Store(tmp_path / "volume")
-
-    def bundles(canary):
-        Publisher(install(monitoring={"canary": canary}), store, dags).poll()
-        return store.latest_files("first") | store.latest_files("second")
-
-    plain, with_canary = bundles(False), bundles(True)
-    assert dict(with_canary.items() - plain.items()).keys() == {"first/_podyard_canary.py", "second/_podyard_canary.py"}
-    assert bundles(False) == plain
+    Publisher(install(), store, dags).poll()
+    assert all(f"{team}/_podyard_canary.py" in store.latest_files(team) for team in ("first", "second"))
+    for asked, schedule in ((False, None), (True, "*/5 * * * *")):
+        monkeypatch.setattr(settings, "current", partial(install, monitoring={"canary": asked}))
+        assert canary.build("first", "file.py").schedule == schedule
 
 
 def test_the_hub_logs_json_when_asked():

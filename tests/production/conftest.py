@@ -38,8 +38,8 @@ def prod(cluster, traffic, tmp_path_factory):  # noqa: F811
     try:
         if not OVERRIDES.exists():
             release.prepare()
-            release.applied = argocd.objects_of(_overlay(release, tmp_path_factory.mktemp("charts")))
-            cluster.apply(*release.applied)
+        if not release.pods("hub"):
+            cluster.apply(*argocd.objects_of(_overlay(release, tmp_path_factory.mktemp("charts"))))
         release.wait_until_healthy()
         traffic.note_policies()
         yield release
@@ -53,7 +53,8 @@ def prod(cluster, traffic, tmp_path_factory):  # noqa: F811
 def _overlay(release, charts):
     folder = shutil.copytree(deploy.CHART, charts / "podyard") / "examples/kustomize"
     overlay = yaml.safe_load((folder / "kustomization.yaml").read_text())
-    own = {"releaseName": release.release, "namespace": release.namespace, "additionalValuesFiles": [str(OVERRIDES)]}
+    own = {"releaseName": release.release, "namespace": release.namespace, "additionalValuesFiles": ["tests.yaml"]}
+    shutil.copy(OVERRIDES, folder / "tests.yaml")
     overlay["helmCharts"][0] |= own
     (folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
     options = ["--enable-helm", f"--helm-command={program('helm')}", "--load-restrictor=LoadRestrictionsNone"]

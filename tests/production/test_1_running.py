@@ -45,14 +45,14 @@ def test_a_person_logs_in_through_the_ingress_under_its_sub_path(prod):
         options = [*QUIET_BROWSER, only_ours, "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=options)
         page = browser.new_page(ignore_https_errors=True)
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(90_000)
         page.goto(f"{URL}/dags")
         page.fill("input[name=username]", "admin")
         page.fill("input[name=password]", prod.keys["admin-password"])
         page.press("input[name=password]", "Enter")
         page.get_by_role("link", name="reads", exact=True).wait_for()
         assert page.url.startswith(f"{URL}/dags")
-        assert {cookie["secure"] for cookie in page.context.cookies() if cookie["name"] == "_token"} == {True}
+        assert {cookie["secure"] for cookie in page.context.cookies()} == {True}
 
 
 def test_the_doctor_finds_all_well_but_that_this_cluster_enforces_no_network_policy(prod):

@@ -43,6 +43,7 @@ ownDatabase:
     # Airflow would give the same URL to asyncpg, which refuses libpq's options, such as `sslmode`.
     sql_alchemy_conn_async_cmd: >-
       sh -c "printenv AIRFLOW__DATABASE__SQL_ALCHEMY_CONN | sed 's/^[^:]*/postgresql+psycopg/' | tr -d '\n'"
+    sql_alchemy_connect_args: podyard.metadata.UNPREPARED
     sql_alchemy_connect_args_async: podyard.metadata.UNPREPARED
 
 # Each team's executor, which inherits nothing from the global section.

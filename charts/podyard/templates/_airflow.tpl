@@ -43,6 +43,7 @@ spec:
 {{- $_ := set $config.core "parallelism" (mul (len $root.Values.teams) (add $tasks.podsAtOnce (mul $tasks.runner.replicas $tasks.runner.slots))) }}
 {{- $_ := set $config.core "default_task_retries" $root.Values.policies.defaultRetries }}
 {{- $_ := set $config "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
+{{- if and (has "controlPlane" (rest .)) (hasPrefix "https:" (include "podyard.url" $root)) }}{{ $_ := set $config "fab" (dict "cookie_secure" true) }}{{ end }}
 {{- $sections := prepend (rest .) "everywhere" }}
 {{- if and (has "controlPlane" $sections) $root.Values.database.existingSecret }}{{ $sections = append $sections "ownDatabase" }}{{ end }}
 {{- range $sections }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}

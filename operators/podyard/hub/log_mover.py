@@ -1,6 +1,7 @@
 """Moves logs that have gone quiet from the volume to the bucket. While the bucket is away, they wait."""
 
 import logging
+import os
 import threading
 import time
 from contextlib import suppress
@@ -31,11 +32,9 @@ class Mover:
     def move_quiet_parts(self) -> None:
         try:
             if bucket := storage.bucket():
-                for part in (storage.root() / log_store.FOLDER).rglob("*"):
-                    # Retention may have taken it.
-                    with suppress(FileNotFoundError):
-                        if part.is_file():
-                            _move_if_quiet(part, bucket)
+                for folder, _, names in os.walk(storage.root() / log_store.FOLDER):
+                    for name in names:
+                        _move_if_quiet(Path(folder, name), bucket)
         except Exception as error:
             if not self.problem:
                 log.error("Logs stay on the volume, as the bucket does not take them: %s", error)
