@@ -20,7 +20,7 @@ bench: tools
 	@$(STACK) $@
 
 generate: venv
-	@.venv/bin/python -m podyard.install.generate
+	@.venv/bin/python -m podyard.cli.generate
 
 venv: $(UV)
 	@test -d .venv || echo "... Installing Python packages into .venv"

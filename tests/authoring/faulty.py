@@ -123,6 +123,13 @@ PARSING = {
         DAG("old", schedule_interval="@daily")  #! airflow-2: use schedule=
         Variable.get("a", default_var=1)  #! airflow-2: use default=
         PostgresOperator(task_id="a", sla=1)  #! airflow-2: DeadlineAlert
+        from airflow.utils.session import create_session  #! airflow-2: a task has no database
+        def work(**context): return context["next_ds"]  #! airflow-2: use data_interval_end
+        """,
+    "one/bad/no_width.py": """
+        from lib.tools import *
+        with DAG("no_width", schedule="@daily"):  #! empty-interval: make_pipeline
+            Bash(task_id="a", bash_command="export {{ data_interval_start }} {{ data_interval_end }}")
         """,
     "one/bad/moved.py": "from airflow.operators.bash import BashOperator  #! python-warning: providers.standard",
 }

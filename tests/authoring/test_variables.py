@@ -81,9 +81,8 @@ def test_a_broken_variable_is_an_error_and_not_the_defaults(task, variable, caus
 
 
 def test_an_unreachable_store_is_an_error_and_not_the_defaults(task, install, monkeypatch):
-    install(secrets={"vault": {"url": f"http://127.0.0.1:{free_port()}"}})
+    install(secrets={"vault": {"url": f"http://127.0.0.1:{free_port()}"}, "retrySeconds": 1})
     monkeypatch.setenv("VAULT_TOKEN", "made-up-token")
-    monkeypatch.setattr("time.sleep", lambda _: None)
     with task(), pytest.raises(SecretError, match=r"127\.0\.0\.1"):
         _a = vars_from(1)
 

@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -15,7 +16,7 @@ import yaml
 
 from tests.bench import baseline
 from tests.stack import cluster, deploy
-from tests.stack.shell import ROOT, say, wait_for
+from tests.stack.shell import ROOT, STATE, say, wait_for
 
 RUNS = int(os.environ.get("RUNS", 3))
 TEAM = "data_engineering"
@@ -31,11 +32,14 @@ WORK = {
     "16 Python tasks at once, on the runner": ("light_at_once_16", "python_at_once_16"),
     "Chain of 5 Python tasks, in pods": ("python_chain_5", "python_chain_5"),
     "16 Python tasks at once, in pods": ("python_at_once_16", "python_at_once_16"),
-    "Chain of 50 Python tasks, on the runner": ("light_chain_50", None),
-    "200 mapped Python tasks, on the runner": ("light_mapped_200", None),
-    "A pod that prints 100,000 lines": ("pod_prints_100000_lines", None),
 }
-COMPARED = sorted({theirs for _, theirs in WORK.values() if theirs})
+# Shapes that nothing was tuned for, run once each.
+SHAPES = {
+    "Chain of 50 Python tasks, on the runner": "light_chain_50",
+    "200 mapped Python tasks, on the runner": "light_mapped_200",
+    "A pod that prints 100,000 lines": "pod_prints_100000_lines",
+}
+COMPARED = sorted({theirs for _, theirs in WORK.values()})
 BASELINES = {
     "Stock, tuned": (baseline.TUNED, {}, COMPARED),
     "Stock, defaults": ({}, {}, COMPARED),
@@ -48,12 +52,12 @@ def machine_cpu_seconds():
     return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(stack, airflow, namespace, dag_id):
+def measure(stack, airflow, namespace, dag_id, runs=RUNS):
     """Median wall seconds by Airflow's own clock, and the machine's CPU seconds until the last pod is gone."""
     airflow.wait_for_dag(dag_id)
     airflow.patch(f"/dags/{dag_id}", is_paused=False)
     samples = []
-    for _ in range(RUNS):
+    for _ in range(runs):
         before = machine_cpu_seconds()
         run = airflow.get(airflow.start_dag(dag_id).wait(timeout=900).path)
         pods = lambda: stack.core.list_namespaced_pod(namespace, label_selector="dag_id").items  # noqa: E731
@@ -102,6 +106,22 @@ def idle(stack):
 
 
 @contextmanager
+def crowded(stack, files=1000):
+    """With this many more DAG files in the team's bundle, all parsed."""
+    text = "from airflow.sdk import DAG, task\nwith DAG('many_{}'):\n    task(task_id='t')(lambda: None)()\n"
+    began = time.monotonic()
+    stack.push_dags({f"{TEAM}/many/dag_{n}.py": text.format(n) for n in range(files)}, wait=False)
+    count = "SELECT count(*) FROM dag WHERE dag_id LIKE 'many%' AND NOT is_stale"
+    versions = "SELECT count(DISTINCT bundle_version) FROM dag WHERE bundle_name = %s AND NOT is_stale"
+    wait_for(
+        "the parses", lambda: stack.metadata(count) == [(files,)] and stack.metadata(versions, TEAM) == [(1,)], 900, 3
+    )
+    print(f"{files} more DAG files were live {time.monotonic() - began:.0f} s after the push.\n", flush=True)
+    yield
+    stack.push_dags({f"{TEAM}/many": None}, wait=False)
+
+
+@contextmanager
 def podyard_stopped(stack):
     def scale(replicas):
         stack.kubectl("scale", "deployment", "--all", "-n", stack.namespace, f"--replicas={replicas}")
@@ -117,12 +137,34 @@ def cell(figures):
     return "{:.1f} / {:.1f}".format(*figures) if figures else ""
 
 
+def plot(walls, file):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    axes = figure.subplots()
+    for place, (name, colour) in enumerate(zip(walls, ("#0b6bcb", "#777777", "#c4c4c4"), strict=True)):
+        rows = [row + 0.27 * (place - 1) for row in range(len(WORK))]
+        axes.bar_label(axes.barh(rows, walls[name], 0.27, label=name, color=colour), fmt="%.1f", padding=3, size=8)
+    axes.set_yticks(range(len(WORK)), [work.replace("`", "") for work in WORK])
+    axes.set(xlabel="Seconds from trigger to success")
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(file, dpi=100)
+    print(f"\nThe plot is {file.relative_to(ROOT)}.")
+
+
 def main():
     stack = deploy.deploy(cluster.chosen(), for_tests=True)
     for teams in (stack.teams, [TEAM]):
         install(stack, teams)
         print("Idle with {} team(s): {:.2f} cores, {:.0f} MiB\n".format(len(teams), *idle(stack)), flush=True)
-    ours = {dag_id: measure(stack, stack.airflow, stack.team_namespace(TEAM), dag_id) for dag_id, _ in WORK.values()}
+    on_podyard = partial(measure, stack, stack.airflow, stack.team_namespace(TEAM))
+    ours = {dag_id: on_podyard(dag_id) for dag_id, _ in WORK.values()}
+    shapes = {work: on_podyard(dag_id, runs=1) for work, dag_id in SHAPES.items()}
+    with crowded(stack):
+        for work in ("Chain of 5 Python tasks, on the runner", "Chain of 5 Python tasks, in pods"):
+            shapes[f"{work}, among 1,000 DAG files"] = on_podyard(WORK[work][0])
     theirs = {}
     with podyard_stopped(stack):
         for name, (settings, for_tasks, dag_ids) in BASELINES.items():
@@ -136,3 +178,8 @@ def main():
         ratio = tuned and "{:.1f}x / {:.1f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
         cells = [cell(ours[dag_id]), *(cell(figures.get(their_id)) for figures in theirs.values()), ratio or ""]
         print(f"| {work} | {' | '.join(cells)} |")
+    for work, figures in shapes.items():
+        print(f"| {work} | {cell(figures)} |" + " |" * (len(theirs) + 1))
+    walls = {"Podyard": [ours[dag_id][0] for dag_id, _ in WORK.values()]}
+    walls |= {name: [theirs[name][dag_id][0] for _, dag_id in WORK.values()] for name in list(BASELINES)[:2]}
+    plot(walls, STATE / "performance.png")

@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from podyard.install.generate import generated
+from podyard.cli.generate import generated
 from podyard.install.values import Values
 from podyard.settings import Settings, SharedValues
 from tests.chart.rendering import CHART, Refused, containers, environment, render, render_text

@@ -46,7 +46,7 @@ def prod(cluster, traffic, tmp_path_factory):  # noqa: F811
     finally:
         if not os.environ.get("KEEP"):
             OVERRIDES.unlink(missing_ok=True)
-            release.destroy()
+            release.destroy(wait=False)
             outside.stop()
 
 

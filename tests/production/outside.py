@@ -1,7 +1,7 @@
 """What a production install finds outside its cluster, as real servers at the node's address.
 
 PostgreSQL behind PgBouncer and S3, both with TLS from a private CA; a registry that asks for a password; and Traefik as
-the ingress controller. Run as a module inside the node, it serves them until it is told to stop.
+the ingress controller. Run as a module inside the node, it serves the first four until it is told to stop.
 """
 
 import json
@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+import httpx
 
 from tests.servers import postgres, s3
 from tests.servers.running import certificate, listens, process
@@ -34,8 +36,7 @@ def start():
     if (FOLDER / "ready").exists():
         return
     install_debian("postgres", "pgbouncer", "docker-registry")
-    for name in ("weed", "traefik"):
-        program(name)
+    program("weed")
     FOLDER.mkdir(exist_ok=True)
     with (FOLDER / "log").open("w") as log:
         command = [*lifecycle.enter(), "env", "-C", ROOT, sys.executable, "-m", __name__]
@@ -107,13 +108,29 @@ def _registry(data):
     return process(command, FOLDER / "registry.log", lambda: listens("127.0.0.1", 5000))
 
 
-def _ingress_controller():
+@contextmanager
+def ingress_controller():
+    """Gives its port on the host's loopback. Only while it is needed, as it takes much CPU under emulation."""
     options = [f"--entrypoints.web.address={NODE_IP}:{INGRESS_PORT}", "--entrypoints.web.http.tls=true"]
-    options += ["--providers.kubernetesingress", "--global.checknewversion=false", "--global.sendanonymoususage=false"]
-    options += ["--providers.kubernetesingress.namespaces=prod"]
-    environment = os.environ | {"KUBECONFIG": str(HOME / "node.kubeconfig")}
-    command = [program("traefik"), *options]
-    return process(command, FOLDER / "traefik.log", lambda: listens(NODE_IP, INGRESS_PORT), env=environment)
+    options += [
+        "--providers.kubernetesingress.namespaces=prod",
+        "--providers.kubernetesingress.disableclusterscoperesources",
+    ]
+    options += ["--global.checknewversion=false", "--global.sendanonymoususage=false"]
+    environment, port = (
+        os.environ | {"KUBECONFIG": str(HOME / "node.kubeconfig")},
+        lifecycle.bridge(NODE_IP, INGRESS_PORT),
+    )
+
+    def routes():
+        with suppress(httpx.TransportError):
+            address, host = f"https://127.0.0.1:{port}/airflow/api/v2/version", {"Host": "airflow.test"}
+            return httpx.get(address, headers=host, verify=False, trust_env=False).is_success
+
+    with process(
+        [*lifecycle.enter()[:4], program("traefik"), *options], FOLDER / "traefik.log", routes, env=environment
+    ):
+        yield port
 
 
 if __name__ == "__main__":
@@ -121,6 +138,6 @@ if __name__ == "__main__":
     with ExitStack() as running, ThreadPoolExecutor() as pool:
         tls, data = certificate(FOLDER, NODE_IP), Path(running.enter_context(tempfile.TemporaryDirectory(dir=FOLDER)))
         servers = [postgres.serve(FOLDER, NODE_IP, POSTGRES.port, tls=tls), _pooler(tls), _registry(data)]
-        list(pool.map(running.enter_context, [*servers, s3.serve(data, NODE_IP, S3_PORT, tls), _ingress_controller()]))
+        list(pool.map(running.enter_context, [*servers, s3.serve(data, NODE_IP, S3_PORT, tls)]))
         (FOLDER / "ready").write_text(str(os.getpid()))
         signal.pause()

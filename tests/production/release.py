@@ -90,7 +90,7 @@ class Production(Stack):
             secret = {"metadata": {"name": name}, "type": kind, "stringData": data}
             self.core.create_namespaced_secret(self.namespace, secret)
 
-    def destroy(self):
+    def destroy(self, wait=True):
         """Its namespaces, and so its volumes and keys, and its cluster-wide objects."""
         names = {self.namespace, *map(self.team_namespace, self.teams)}
         objects = [f"{kind}/podyard:prod:prod:token-review" for kind in ("clusterrole", "clusterrolebinding")]
@@ -98,7 +98,7 @@ class Production(Stack):
             objects += [f"{kind}/podyard-{self.team_namespace(team)}" for team in self.teams]
         self.kubectl("delete", "--ignore-not-found", "--wait=false", *objects, *(f"namespace/{name}" for name in names))
         left = lambda: names & {each.metadata.name for each in self.core.list_namespace().items}  # noqa: E731
-        wait_for("the namespaces to go", lambda: not left(), 300, interval=2)
+        wait_for("the namespaces to go", lambda: not (wait and left()), 300, interval=2)
 
     @property
     def values(self):
@@ -132,17 +132,17 @@ class Production(Stack):
             for namespace in (self.namespace, *map(self.team_namespace, self.teams)):
                 workloads += apps.list_namespaced_deployment(namespace).items
             workloads += apps.list_namespaced_stateful_set(self.namespace).items
-            return all(map(diagnosis.is_settled, self.pods("setup"))) and all(
+            return all(
                 each.status.observed_generation == each.metadata.generation
                 and each.spec.replicas
                 == each.status.replicas
                 == each.status.updated_replicas
                 == each.status.ready_replicas
                 for each in workloads
-            )
+            ) and all(map(diagnosis.is_settled, self.pods("setup")))
 
         with self.explained():
-            wait_for("the release to be healthy", is_healthy, 500, interval=3)
+            wait_for("the release to be healthy", is_healthy, 500, interval=4)
 
     def forget_keys(self):
         for name in ("keys", "airflow"):

@@ -7,8 +7,6 @@ from kubernetes.client import ApiException
 from tests.cluster.conftest import QUIET_BROWSER
 from tests.production import outside
 from tests.production.release import URL
-from tests.stack.embedded import lifecycle
-from tests.stack.embedded.config import NODE_IP
 from tests.stack.stack import Stack
 from tests.stack.tools import program
 
@@ -40,8 +38,8 @@ def test_the_overlays_patch_is_applied(prod):
 def test_a_person_logs_in_through_the_ingress_under_its_sub_path(prod):
     from playwright.sync_api import sync_playwright
 
-    only_ours = f"--host-resolver-rules=MAP airflow.test 127.0.0.1:{lifecycle.bridge(NODE_IP, outside.INGRESS_PORT)}"
-    with sync_playwright() as playwright:
+    with outside.ingress_controller() as port, sync_playwright() as playwright:
+        only_ours = f"--host-resolver-rules=MAP airflow.test 127.0.0.1:{port}"
         options = [*QUIET_BROWSER, only_ours, "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=options)
         page = browser.new_page(ignore_https_errors=True)

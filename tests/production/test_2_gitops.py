@@ -16,16 +16,18 @@ def test_three_syncs_restart_only_for_a_change_and_lose_no_key_task_or_data(prod
     tracked = argocd.sync(prod, [])
     assert containers(prod) == before
 
-    long_tasks = prod.start_long_tasks()
-    prod.change(images=prod.values["images"] | {"tag": "2"}, replicas={"api": 1, "scheduler": 1})
+    long_tasks, leaving = prod.start_long_tasks(), prod.team_namespace("analytics")
+    prod.cluster.ensure_secret(leaving, "theirs", lambda: {"kept": "yes"})
+    prod.change(
+        images=prod.values["images"] | {"tag": "2"}, replicas={"api": 1, "scheduler": 1}, teams=[{"name": TEAM}]
+    )
     tracked = argocd.sync(prod, tracked)
     assert prod.pods("api")[0].spec.containers[0].image.endswith(":2")
 
-    leaving = prod.team_namespace("analytics")
-    prod.cluster.ensure_secret(leaving, "theirs", lambda: {"kept": "yes"})
-    prod.change(teams=[{"name": TEAM}], environment="changed")
+    before = containers(prod)
+    prod.change(resources=prod.values["resources"] | {"hub": {"limits": {"memory": "900Mi"}}})
     argocd.sync(prod, tracked)
-    assert "changed" in prod.execute("scheduler", "printenv", "PODYARD_SETTINGS")
+    assert [name for name, _ in containers(prod) - before] == ["prod-hub-0"]
     prod.finish(long_tasks)
     assert prod.read_stored_connection() == "a-password"
     assert prod.cluster.secret(prod.namespace, "prod-keys") == keys

@@ -38,6 +38,7 @@ def test_tasks_outlast_a_killed_scheduler_and_a_minute_without_the_api_server(pr
 def troubled(prod):
     """Together, as most of it is waiting."""
     doomed, killed = prod.start_dag("doomed"), prod.start_dag("killed")
+    killed.wait_for_task("with_its_supervisor", "running")
     wait_for_log(killed, "with_its_supervisor", "before the end", 200)
     prod.kill(next(pod for pod in prod.task_pods("killed") if pod.metadata.labels["task_id"] == "with_its_supervisor"))
     return doomed, killed.wait("failed")
@@ -63,27 +64,6 @@ def test_a_killed_task_is_retried_without_waiting_for_its_heartbeat_to_be_missed
     assert (task["state"], task["try_number"]) == ("success", 2)
 
 
-@pytest.mark.parametrize(
-    ("task", "cause"), [("no_image", "absent:1 cannot be pulled"), ("no_node", "No node"), ("refused", "PodSecurity")]
-)
-def test_a_hopeless_pod_fails_its_task_within_a_minute_with_the_cause(troubled, task, cause):
-    run = troubled[0]
-    run.wait_for_task(task, "failed")
-    queued, ended = (datetime.fromisoformat(run.task(task)[name]) for name in ("queued_when", "end_date"))
-    assert (ended - queued).total_seconds() < 60
-    assert cause in run.log(task)
-
-
-def test_a_task_waits_visibly_for_a_full_cluster_and_a_run_marked_failed_stops_all_its_pods(prod, troubled):
-    doomed, long_tasks = troubled[0], prod.start_long_tasks()
-    assert doomed.states()["no_room"] == "queued"
-    assert "at most 60 minutes" in doomed.log("no_room") and "has no room" in doomed.log("no_room")
-    for run in (doomed, long_tasks):
-        prod.airflow.patch(run.path, state="failed")
-    for dag_id in ("doomed", "long", "killed"):
-        prod.wait_for_no_pods(dag_id)
-
-
 def test_a_load_whose_runner_is_killed_midway_has_one_pod_at_a_time_and_exact_rows(prod):
     table = f"killed_{uuid.uuid4().hex[:8]}"
     prod.warehouse(f"CREATE TABLE {table} (id int, amount numeric)")
@@ -105,6 +85,27 @@ def test_a_load_whose_runner_is_killed_midway_has_one_pod_at_a_time_and_exact_ro
         (n, n + Decimal(".5")) for n in range(1, 6)
     ]
     prod.wait_for_no_pods("loads")
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"), [("no_image", "absent:1 cannot be pulled"), ("no_node", "No node"), ("refused", "PodSecurity")]
+)
+def test_a_hopeless_pod_fails_its_task_within_a_minute_with_the_cause(troubled, task, cause):
+    run = troubled[0]
+    run.wait_for_task(task, "failed")
+    queued, ended = (datetime.fromisoformat(run.task(task)[name]) for name in ("queued_when", "end_date"))
+    assert (ended - queued).total_seconds() < 60
+    assert cause in run.log(task)
+
+
+def test_a_task_waits_visibly_for_a_full_cluster_and_a_run_marked_failed_stops_all_its_pods(prod, troubled):
+    doomed, long_tasks = troubled[0], prod.start_long_tasks()
+    assert doomed.states()["no_room"] == "queued"
+    assert "at most 60 minutes" in doomed.log("no_room") and "has no room" in doomed.log("no_room")
+    for run in (doomed, long_tasks):
+        prod.airflow.patch(run.path, state="failed")
+    for dag_id in ("doomed", "long", "killed"):
+        prod.wait_for_no_pods(dag_id)
 
 
 def test_tasks_go_on_while_the_hub_is_full_or_away_and_a_loss_shows_in_the_log(prod):

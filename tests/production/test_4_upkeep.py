@@ -120,7 +120,7 @@ def test_a_destroyed_install_is_restored_into_a_new_one(prod, saved, traffic):
     assert prod.metadata(runs) == earlier
     assert not prod.metadata("SELECT 1 FROM variable WHERE key = 'later'")
     assert "Done. Returned value was" in first_run(prod, "reads").log("read")
-    assert len(prod.airflow.http.get(history, params={"dag": "crowd", "task": "launch"}).json()) == 12
+    assert len(prod.airflow.http.get(history, params={"dag": "crowd", "task": "launch"}).json()) == 9
     assert prod.read_stored_connection() == "a-password"
 
 

@@ -4,8 +4,13 @@ import compileall
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import IO
 
 from tests.stack.shell import ROOT, StackError, say, step
 from tests.stack.tools import install_debian, program
@@ -73,8 +78,10 @@ def down() -> None:
 
 
 def test_fast() -> None:
-    _check()
-    _show("pytest", "-m", "not cluster")
+    install_debian(*TEST_SERVERS)
+    for command in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
+        _show(*command.split())
+    _show("pytest", "-m", "not cluster", "--numprocesses=2", "--dist=loadfile")
 
 
 def test() -> None:
@@ -83,12 +90,12 @@ def test() -> None:
 
     chosen = cluster.chosen()
     chosen.check()
-    test_fast()
-    install_debian("chromium", "docker-registry")
+    install_debian(*TEST_SERVERS, "chromium", "docker-registry")
     borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
     try:
-        deploy.deploy(chosen, for_tests=True)
-        _show("pytest", "-m", "cluster")
+        _together(test_fast, partial(deploy.deploy, chosen, for_tests=True))
+        # Each has a release of its own, and spends much of its time waiting.
+        _together(partial(_show, "pytest", "tests/cluster"), partial(_show_at_its_end, "pytest", "tests/production"))
     finally:
         if not borrowed:
             lifecycle.stop()
@@ -106,14 +113,25 @@ def bench() -> None:
         _show("python", "-c", f"from tests.bench.{name} import main; main()", seconds=3 * 3600)
 
 
-def _check() -> None:
-    install_debian(*TEST_SERVERS)
-    for command in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
-        _show(*command.split())
+def _together(*jobs: Callable[[], object]) -> None:
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(job) for job in jobs]:
+            job.result()
 
 
-def _show(name: str, *arguments: str, seconds: float = 2 * 3600) -> None:
+def _show_at_its_end(name: str, *arguments: str) -> None:
+    with tempfile.TemporaryFile("w+") as output:
+        try:
+            _show(name, *arguments, stdout=output)
+        finally:
+            output.seek(0)
+            say(output.read())
+
+
+def _show(name: str, *arguments: str, seconds: float = 2 * 3600, stdout: IO[str] | None = None) -> None:
     """Run one of the venv's programs on the terminal."""
     say(f"... {name} {' '.join(arguments)}")
-    if status := subprocess.call([Path(sys.executable).with_name(name), *arguments], cwd=ROOT, timeout=seconds):
+    if status := subprocess.call(
+        [Path(sys.executable).with_name(name), *arguments], cwd=ROOT, timeout=seconds, stdout=stdout
+    ):
         raise StackError(f"{name} ended with {status}")

@@ -117,6 +117,12 @@ class PodExecutor(KubernetesExecutor):
         self.create_pods_after = datetime.now() + REFUSAL_PAUSE
         return True
 
+    def end(self) -> None:
+        # The watcher has inherited the scheduler's handler for SIGTERM, so each team's would be waited for for 20 s.
+        for watcher in self.kube_scheduler.kube_watchers.values() if self.kube_scheduler else ():
+            watcher.kill()
+        super().end()
+
     def revoke_task(self, *, ti: TaskInstance) -> None:
         """Airflow queues the same try again at once, so one that still waits here would get two pods."""
         waiting = cast(Any, self.task_queue)

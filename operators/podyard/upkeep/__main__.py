@@ -72,8 +72,8 @@ def fetch_backup(name: str, file: Path) -> None:
 
 
 @app.command("restore")
-def put_back(file: Path, replace: bool = False, paused: bool = False) -> None:
-    key = sys.stdin.read() or store.read()[0].get("backup-key", "")
+def put_back(file: Path, key_file: Path | None = None, replace: bool = False, paused: bool = False) -> None:
+    key = key_file.read_text("utf-8-sig", "replace") if key_file else store.read()[0].get("backup-key", "")
     restore.restore(kubernetes, store, file, key, replace=replace, paused=paused)
 
 

@@ -1,12 +1,16 @@
 """An install as an operator's machine reaches it: through kubectl, and so with that person's own rights."""
 
 import json
+import os
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from podyard.settings import SETTINGS_VARIABLE, Settings
@@ -100,8 +104,16 @@ class Workshop:
     pod: str
 
     def run(self, *command: str, **streams: Any) -> bytes:
-        fed = ["--stdin"] if {"stdin", "input"} & streams.keys() else []
+        fed = ["--stdin"] if "stdin" in streams else []
         return self.install.kubectl("exec", *fed, self.pod, "--container=base", "--", *command, **streams)
+
+    def put(self, file: Path, path: str) -> None:
+        """The pod counts the bytes while its input stays open: a runtime may drop the last ones when that closes."""
+        reading, writing = os.pipe()
+        with file.open("rb") as source, os.fdopen(writing, "wb", 0) as sink, ThreadPoolExecutor(1) as pool:
+            pool.submit(shutil.copyfileobj, source, sink)
+            with os.fdopen(reading, "rb") as feed:
+                self.run("sh", "-c", 'head -c "$0" >"$1"', str(file.stat().st_size), path, stdin=feed)
 
     def upkeep(self, *words: str, **streams: Any) -> bytes:
         return self.run("with-ca", "python", "-m", "podyard.upkeep", *words, **streams)

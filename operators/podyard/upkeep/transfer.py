@@ -40,12 +40,13 @@ def _save_key(key: str, file: Path) -> None:
 def restore(install: Install, source: str, key_file: Path | None, *options: str) -> None:
     with install.workshop("restore") as pod:
         if Path(source).is_file():
-            with Path(source).open("rb") as file:
-                pod.run("dd", f"of={_IN_POD}", "bs=1M", stdin=file)
+            pod.put(Path(source), _IN_POD)
         elif source in (stored := pod.upkeep("list-backups").decode().split()):
             pod.upkeep("fetch-backup", source, _IN_POD)
         else:
             raise UpkeepError(
                 f"{source} is neither a file nor a stored backup. Those are: {', '.join(stored) or 'none'}"
             )
-        pod.upkeep("restore", _IN_POD, *options, input=key_file.read_bytes() if key_file else b"", stdout=None)
+        if key_file:
+            pod.put(key_file, "/tmp/key")
+        pod.upkeep("restore", _IN_POD, *options, *(["--key-file=/tmp/key"] if key_file else []), stdout=None)

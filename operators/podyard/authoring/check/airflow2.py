@@ -22,6 +22,7 @@ _IMPORTS = {
     r"airflow\.operators\.dagrun_operator": f"{_STANDARD}.operators.trigger_dagrun",
     r"airflow\.operators\.email_operator": "airflow.providers.smtp.operators.smtp",
     r"airflow\.sensors\.external_task_sensor": f"{_STANDARD}.sensors.external_task",
+    r"airflow\.(utils\.session|settings\.Session)\b": "the task's context or the REST API: a task has no database",
     r"airflow\.hooks\.base_hook": "BaseHook from airflow.sdk",
     r"airflow\.utils\.decorators\.apply_defaults": "nothing: operators apply their defaults themselves",
     r"airflow\..*\.kubernetes_pod(_operator)?\b": "PodOperator from podyard.operators",
@@ -55,6 +56,26 @@ CONTEXT_KEYS = {
 def findings(source: Source) -> Iterator[Finding]:
     for line, old, new in _idioms(source):
         yield Finding(source.file, line, "airflow-2", f"{old} is gone from Airflow 3: use {new}")
+    for line in _empty_intervals(source):
+        message = (
+            "in Airflow 3 this schedule gives data_interval_start = data_interval_end, so a query of the interval "
+            "finds nothing: use make_pipeline, or CronDataIntervalTimetable from airflow.sdk"
+        )
+        yield Finding(source.file, line, "empty-interval", message, "warning")
+
+
+def _empty_intervals(source: Source) -> Iterator[int]:
+    words = (getattr(node, field, None) for node in source.nodes for field in ("value", "arg", "attr"))
+    if any(isinstance(word, str) and "data_interval_start" in word for word in words):
+        for call in (
+            node for node in source.nodes if isinstance(node, ast.Call) and last_name(node.func) in ("DAG", "dag")
+        ):
+            for keyword in call.keywords:
+                match keyword:
+                    case ast.keyword("schedule", ast.Constant(str(cron))) if cron not in ("@once", "@continuous"):
+                        yield keyword.lineno
+                    case ast.keyword("schedule", ast.Call(function)) if last_name(function) == "timedelta":
+                        yield keyword.lineno
 
 
 def _idioms(source: Source) -> Iterator[tuple[int, str, str]]:
@@ -67,6 +88,12 @@ def _idioms(source: Source) -> Iterator[tuple[int, str, str]]:
     for line, name in imports:
         if name.startswith("airflow") and (new := next((v for k, v in _IMPORTS.items() if re.match(k, name)), None)):
             yield line, name, new
+    for node in source.nodes:
+        match node:
+            case ast.Subscript(ast.Name("context" | "kwargs" | "ctx"), ast.Constant(str(key)), ast.Load()) if (
+                key in CONTEXT_KEYS
+            ):
+                yield node.lineno, f"the context's {key}", CONTEXT_KEYS[key].partition(" |")[0]
     sdk_variable = any(name == "airflow.sdk.Variable" for _, name in imports)
     for call in (node for node in source.nodes if isinstance(node, ast.Call)):
         for argument in (keyword.arg for keyword in call.keywords):

@@ -78,7 +78,7 @@ def restore(
 
 @app.command()
 def rotate_keys(
-    only: Annotated[Keys | None, typer.Option(help="Replace only these.")] = None,
+    only: Annotated[Keys | None, typer.Option(help="Replace only these: `fernet` or `signing`.")] = None,
     wait_minutes: Annotated[float, typer.Option(min=0, help="How long to hold new tasks back for running ones.")] = 60,
     namespace: Namespace = "podyard",
     release: Release = "podyard",

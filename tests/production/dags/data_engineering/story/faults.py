@@ -50,7 +50,7 @@ with DAG("doomed"):
     for name, config in {
         "no_image": pod(image=f"{IMAGES.registry}/absent:1"),
         "no_node": pod({"node_selector": {"absent": "label"}}),
-        "refused": pod(security_context=k8s.V1SecurityContext(privileged=True)),
+        "refused": pod(security_context=k8s.V1SecurityContext(run_as_user=0)),
         "no_room": pod(resources=k8s.V1ResourceRequirements(requests={"cpu": str(os.cpu_count())})),
     }.items():
         task(task_id=name, executor_config=config)(nothing)()
@@ -62,8 +62,8 @@ with DAG("loads", default_args={"retries": 1, "retry_delay": timedelta(seconds=1
     CsvLoader(task_id="load", path="rows.csv", table="{{ dag_run.conf.table }}", destination_conn_id="warehouse")
 
 with DAG("crowd", max_active_tasks=200):
-    task(task_id="light", queue="runner")(nothing).expand(number=list(range(184)))
-    task(task_id="own_pod")(nothing).expand(number=list(range(4)))
+    task(task_id="light", queue="runner")(nothing).expand(number=list(range(188)))
+    task(task_id="own_pod")(nothing).expand(number=list(range(3)))
     PodOperator.partial(task_id="launch", image=IMAGES.reference("loader"), cmds=["true"]).expand(
-        arguments=[[str(number)] for number in range(12)]
+        arguments=[[str(number)] for number in range(9)]
     )

@@ -1,4 +1,4 @@
-"""`make generate`: `values.yaml`, its schema and its reference page, all from the one model."""
+"""`make generate`: `values.yaml`, its schema and its reference from the one model, and the commands' reference."""
 
 import ast
 import inspect
@@ -9,9 +9,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
+import typer
 import yaml
 from pydantic_core import to_jsonable_python
 
+from podyard.cli import build_app
 from podyard.install.values import Values
 from podyard.settings.base import Section
 
@@ -82,12 +84,30 @@ def _reference_rows(model: type[Section], prefix: str = "") -> Iterator[str]:
             yield from _reference_rows(inner, prefix + key + step)
 
 
+def _command_pages(command: Any, name: str) -> Iterator[str]:
+    if hasattr(command, "commands"):
+        for word, inner in sorted(command.commands.items()):
+            yield from _command_pages(inner, f"{name} {word}")
+        return
+    rows, words = [], [name]
+    for each in command.params:
+        if each.param_type_name == "argument":
+            words.append(each.name.upper() if each.required else f"[{each.name.upper()}]")
+        shown = words[-1].strip("[]") if each.param_type_name == "argument" else ", ".join(each.opts)
+        default = "required" if each.required else f"`{each.default}`" if each.default else ""
+        rows.append(f"| `{shown}` | {default} | {(each.help or '').replace('|', '&#124;')} |")
+    table = ["| Takes | Default | Meaning |", "|---|---|---|", *rows]
+    yield "\n".join([f"## `{' '.join(words)}`", "", inspect.cleandoc(command.help), "", *table, ""])
+
+
 def generated() -> dict[str, str]:
     schema = Values.model_json_schema()
     schema["properties"]["global"] = {"type": "object"}  # Helm adds it when this is a subchart
     reference = ["# Chart values", "", f"<!-- {_HEADER} -->", "", "Helm refuses a key that is not listed here.", ""]
     reference += ["| Key | Default | Meaning |", "|---|---|---|", *_reference_rows(Values), ""]
+    commands = ["# Commands\n", "<!-- Made by `make generate` from operators/podyard/cli/commands/. -->\n"]
     return {
+        "docs/cli.md": "\n".join([*commands, *_command_pages(typer.main.get_command(build_app()), "podyard")]),
         "charts/podyard/values.yaml": "\n".join([f"# {_HEADER}", "", *_yaml_lines(Values)]),
         "charts/podyard/values.schema.json": json.dumps(schema, indent=1) + "\n",
         "docs/values.md": "\n".join(reference),
