@@ -3,8 +3,10 @@
 import json
 import re
 
+import httpx
 import pytest
 
+from podyard.hub.log_store import CUT_SHORT
 from tests.stack.shell import ROOT, wait_for
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
@@ -70,3 +72,13 @@ def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_go
     page.get_by_text("written at the end").wait_for()
     page.screenshot(path=ROOT / ".stack" / "task-log.png")
     assert re.findall(r"written at the \w+", run.log("talk")) == ["written at the start", "written at the end"]
+
+
+def test_a_deferred_tasks_log_has_the_triggerers_lines_between_its_own_and_is_whole(stack):
+    run = stack.run_dag("defers")
+    path = {"path": f"dag_id=defers/run_id={run.run_id}/task_id=wait/attempt=1.log", "ended": True}
+    request = {"spec": {"audiences": ["podyard-hub"]}}
+    token = stack.core.create_namespaced_service_account_token("default", stack.namespace, request).status.token
+    with httpx.Client(base_url=stack.hub_url, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as hub:
+        wait_for("every writer's end", lambda: CUT_SHORT not in hub.get("/logs/machine_learning", params=path).text, 30)
+    assert re.search("before the trigger.*yielding event.*after the trigger", run.log("wait"), re.DOTALL)

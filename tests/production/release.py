@@ -143,6 +143,8 @@ class Production(Stack):
 
         with self.explained():
             wait_for("the release to be healthy", is_healthy, 500, interval=4)
+        # A new login waits until the Service leads to the new pods.
+        vars(self).pop("airflow", None)
 
     def forget_keys(self):
         for name in ("keys", "airflow"):

@@ -143,6 +143,7 @@ def test_a_reinstall_finds_the_data_and_keys_that_an_uninstall_left(prod):
     wait_for("the pods to go", lambda: not prod.core.list_namespaced_pod(prod.namespace).items, 120, interval=2)
     prod.change(tasks=prod.values["tasks"] | {"runner": {"enabled": False}})
     prod.run_helm("install")
+    prod.forget_keys()
     assert prod.cluster.secret(prod.namespace, "prod-keys") == keys
     assert prod.metadata("SELECT run_id FROM dag_run ORDER BY id") == runs
 
@@ -158,7 +159,9 @@ def test_the_doctor_names_the_remedy_for_what_is_broken(prod):
     prod.kubectl("delete", "rolebinding", "prod-scheduler", "-n", prod.team_namespace(TEAM))
     prod.kubectl("set", "image", "-n", prod.namespace, "deployment/prod-api", f"base={outside.REGISTRY}/data/absent:1")
     prod.metadata("UPDATE connection SET password = 'gAAAAA' WHERE conn_id = 'stored'")
-    outside.bucket_server().files.delete_dir("podyard")
+    prod.core.patch_namespaced_secret("bucket", prod.namespace, {"stringData": {"secret-key": "revoked"}})
+    # A change to the pod makes the kubelet bring the Secret now.
+    prod.core.patch_namespaced_pod("prod-hub-0", prod.namespace, {"metadata": {"annotations": {"look": "again"}}})
     wait_for(
         "the pull to fail",
         lambda: "ErrImagePull" in str(prod.pods("api")) or "BackOff" in str(prod.pods("api")),
