@@ -19,8 +19,10 @@ from tests.stack import cluster, deploy
 from tests.stack.shell import ROOT, STATE, say, wait_for
 
 RUNS = int(os.environ.get("RUNS", 3))
+UNTUNED_RUNS = int(os.environ.get("UNTUNED_RUNS", RUNS))
+"""For the two slow baselines."""
 TEAM = "data_engineering"
-IDLE_SECONDS = 60
+IDLE_SECONDS = 30
 
 # Podyard's DAG, and the one that does the same work under stock Airflow.
 WORK = {
@@ -169,7 +171,8 @@ def main():
     with podyard_stopped(stack):
         for name, (settings, for_tasks, dag_ids) in BASELINES.items():
             with baseline.running(stack, settings, for_tasks) as airflow:
-                theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
+                runs = RUNS if name == "Stock, tuned" else UNTUNED_RUNS
+                theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id, runs) for dag_id in dag_ids}
 
     print(f"| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")
     print("|---" * (len(theirs) + 3) + "|")

@@ -42,7 +42,7 @@ def test_a_team_gets_its_own_folder_and_the_shared_code_built(hub):
     with hub.running():
         second = opened("second")
     got = contents(second.path)
-    assert {path: got[path] for path in got if path.endswith(".py") and path != NOTICE_FILE} == {
+    assert {path: got[path] for path in got if path.endswith(".py") and "_podyard" not in path} == {
         "second/b/x.py": b"'b'",
         "common/u.py": b"2",
     }
@@ -75,8 +75,8 @@ def test_airflow_finds_zipped_dags_and_obeys_every_ignore_file(hub):
         return {os.path.relpath(path, root) for path in list_py_file_paths(root)}
 
     with hub.running():
-        assert found("first") == {"first/a/dag.py", "common/stray.py", NOTICE_FILE}
-        assert found("second") == {"second/b/dag.py", "second/z.zip", NOTICE_FILE}
+        assert found("first") == {"first/a/dag.py", "common/stray.py", "first/_podyard_canary.py", NOTICE_FILE}
+        assert found("second") == {"second/b/dag.py", "second/z.zip", "second/_podyard_canary.py", NOTICE_FILE}
 
 
 def test_the_processor_follows_the_latest_at_one_path_while_a_run_keeps_its_version(hub):

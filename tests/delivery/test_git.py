@@ -61,7 +61,7 @@ def test_a_push_makes_a_new_version_for_its_team_alone(server, author, start):
     assert (delivered(hub), hub.store.latest("second")) == ("changed", other)
     author.push({"dags/second": None})
     hub.poll()
-    assert list(hub.store.latest_files("second")) == ["podyard-build.json"]
+    assert sorted(hub.store.latest_files("second")) == ["podyard-build.json", "second/_podyard_canary.py"]
     assert not list(hub.source.scratch.rglob("big.bin"))
 
 

@@ -61,7 +61,12 @@ def test_a_fault_holds_back_only_its_own_folder_and_is_told_to_its_team(store, d
 
 def test_a_project_that_never_built_is_absent(store, dags):
     published(store, plant(dags, {"first/a/q.sql": "__PROJECT_ID__"}))
-    assert sorted(store.latest_files("first")) == ["common/x.py", "first/b/x.py", "podyard-build.json"]
+    assert sorted(store.latest_files("first")) == [
+        "common/x.py",
+        "first/_podyard_canary.py",
+        "first/b/x.py",
+        "podyard-build.json",
+    ]
 
 
 @pytest.mark.parametrize("fault", ["__IMAGE__", "x" * 2**20], ids=["placeholder", "size"])

@@ -14,7 +14,6 @@ from podyard.hub.log_shipper import LogShipper
 from podyard.loaders.sources.spec import Storage
 from podyard.loaders.sources.storage import filesystem
 from podyard.monitoring import routes as monitoring
-from tests.loaders.conftest import gcs, s3  # noqa: F401
 from tests.stack.shell import wait_for
 
 LOG = "dag_id=d/run_id=manual__2024-01-01T00:00:00+00:00/task_id=t/attempt=1.log"
@@ -30,7 +29,7 @@ def bucket(request, hub, monkeypatch):
 
 
 @pytest.fixture(params=["bucket", "volume"])
-def store(request, hub, s3, monkeypatch):  # noqa: F811
+def store(request, hub, s3, monkeypatch):
     storage.root().mkdir()
     opened = fs.SubTreeFileSystem(s3.bucket().removeprefix("s3://"), s3.files) if request.param == "bucket" else None
     monkeypatch.setattr(storage, "bucket", lambda: opened)
@@ -71,7 +70,7 @@ def test_a_writer_that_dies_while_sending_anew_takes_nothing_away(hub, bucket):
     assert hub.log(LOG).content == b"one\ntwo\n"
 
 
-def test_while_the_bucket_refuses_logs_stay_readable_and_the_trouble_is_told(hub, s3, tmp_path, monkeypatch):  # noqa: F811
+def test_while_the_bucket_refuses_logs_stay_readable_and_the_trouble_is_told(hub, s3, tmp_path, monkeypatch):
     wanted = settings.Settings(bucket={"url": s3.bucket(), "endpoint": s3.endpoint, "region": s3.region})
     monkeypatch.setattr(settings, "current", lambda: wanted)
     monkeypatch.setattr(storage, "CREDENTIALS", tmp_path)

@@ -1,27 +1,6 @@
 import pytest
 
 from tests.loaders.targets import ParquetTarget, PostgresTarget
-from tests.servers import gcs as gcs_server
-from tests.servers import postgres as postgres_server
-from tests.servers import s3 as s3_server
-
-
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    with s3_server.serve(tmp_path_factory.mktemp("s3")) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def gcs():
-    with gcs_server.serve() as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
-    with postgres_server.serve(tmp_path_factory.mktemp("postgres")) as server:
-        yield server
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ import pytest
 from podyard import metadata
 from podyard.install.keys import MAKERS
 from podyard.upkeep import UpkeepError, archive, dump
-from tests.loaders.conftest import postgres  # noqa: F401
 from tests.servers.postgres import query
 from tests.stack.tools import program
 
@@ -60,7 +59,7 @@ def test_a_backup_that_cannot_be_trusted_is_refused(tmp_path, key, fault):
 
 
 @pytest.fixture
-def database(postgres, monkeypatch):  # noqa: F811
+def database(postgres, monkeypatch):
     monkeypatch.setenv("PATH", str(program("pg_dump").parent), prepend=":")
     monkeypatch.setenv(metadata.URL_VARIABLE, url := postgres.database())
     query(url, "CREATE TABLE runs (id serial, note text); INSERT INTO runs (note) VALUES (E'ж\\nCOMMIT;\\n')")

@@ -39,12 +39,14 @@ class PodExecutor(KubernetesExecutor):
     what the stock one tells only the scheduler's.
     """
 
-    _sweep_at = _look_at = 0.0
+    _sweep_at = _look_at = _resume_at = 0.0
 
     def sync(self) -> None:
-        super().sync()
         now, namespace = time.monotonic(), self.kube_config.executor_namespace
+        if now < self._resume_at:
+            return
         try:
+            super().sync()
             if self.running and now > self._look_at:
                 self._look_at = now + LOOK_SECONDS
                 self._attend_to_pending_pods()
@@ -55,7 +57,9 @@ class PodExecutor(KubernetesExecutor):
                     self.kube_client, namespace, timedelta(hours=settings.current().upkeep.pod_hours)
                 )
         except API_ERRORS as error:
-            self.log.warning("Could not look after the team's pods: %s", error)
+            # One team's missing namespace or Role must not stop the scheduler of all.
+            self.log.warning("Could not look after the pods in %s: %s", namespace, error)
+            self._resume_at = now + LOOK_SECONDS
 
     @cached_property
     def _pending(self) -> PendingPods:

@@ -7,6 +7,7 @@ from importlib import import_module
 import structlog
 from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.workloads import ExecuteTask
+from airflow.sdk.api.client import Client
 from airflow.sdk.configuration import conf
 from airflow.sdk.listener import get_listener_manager
 from airflow.sdk.log import configure_logging
@@ -33,6 +34,8 @@ def prepare() -> None:
     for module in (*_FOR_RUNNING, *(["podyard.secrets.vault"] if settings.current().secrets.vault.url else [])):
         import_module(module)
     get_listener_manager()
+    # The first client loads the certificate authorities, which would cost each task 50 ms.
+    Client(base_url="http://unused.invalid", token="").close()
     # Otherwise each fork's collector would touch, and so copy, every page.
     gc.collect()
     gc.freeze()

@@ -69,8 +69,6 @@ def start(name: str) -> subprocess.Popen:
     environment = {
         "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin",
         "ETCD_UNSUPPORTED_ARCH": "arm64",
-        # Garbage collection is most of what an emulated Go program does when idle.
-        "GOGC": "300",
     }
     with (HOME / "logs" / name).open("a") as log:
         command = [program(name), *commands()[name].split()]
