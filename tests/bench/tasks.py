@@ -22,7 +22,7 @@ RUNS = int(os.environ.get("RUNS", 3))
 UNTUNED_RUNS = int(os.environ.get("UNTUNED_RUNS", RUNS))
 """For the two slow baselines."""
 TEAM = "data_engineering"
-IDLE_SECONDS = 30
+IDLE_SECONDS = 60
 
 # Podyard's DAG, and the one that does the same work under stock Airflow.
 WORK = {
@@ -89,22 +89,25 @@ def idle(stack):
     """Cores and MiB (proportional set size) of the processes in the release's pods."""
     time.sleep(20)
     namespaces = (stack.namespace, *map(stack.team_namespace, stack.teams))
-    uids = [pod.metadata.uid for name in namespaces for pod in stack.core.list_namespaced_pod(name).items]
+    pods = [pod for name in namespaces for pod in stack.core.list_namespaced_pod(name).items]
+    uids = [pod.metadata.uid for pod in pods if not pod.metadata.deletion_timestamp]
 
-    def total(amount):
-        found = 0
+    def each(amount):
+        found = {}
         for process in psutil.process_iter():
             with suppress(psutil.NoSuchProcess, OSError):
                 cgroup = Path(f"/proc/{process.pid}/cgroup").read_text()
-                found += amount(process) if any(uid in cgroup for uid in uids) else 0
+                if any(uid in cgroup for uid in uids):
+                    found[process.pid] = amount(process)
         return found
 
     def cpu_seconds(process):
         return sum(process.cpu_times()[:4])  # With its ended children's
 
-    before = total(cpu_seconds)
+    before = each(cpu_seconds)
     time.sleep(IDLE_SECONDS)
-    return (total(cpu_seconds) - before) / IDLE_SECONDS, total(lambda process: process.memory_full_info().pss) / 2**20
+    used = sum(seconds - before.get(pid, 0) for pid, seconds in each(cpu_seconds).items())
+    return used / IDLE_SECONDS, sum(each(lambda process: process.memory_full_info().pss).values()) / 2**20
 
 
 @contextmanager
