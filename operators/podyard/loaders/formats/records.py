@@ -61,6 +61,8 @@ class Records:
     style: Style
     rows: list[Record] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    """In place of `rows`, for flat records that all have the same keys."""
 
     def cells(self, context: Context) -> Cells:
         values: list[Values] = []
@@ -80,8 +82,9 @@ class Records:
 
     def _flatten(self, rows: Sequence[Record], parent: Path, context: Context) -> Iterator[tuple[Path, list[Any]]]:
         nothing: Record = {}
-        for key in dict.fromkeys(chain.from_iterable(rows)):
-            path, column = (*parent, key), [row.get(key) for row in rows]
+        by_key = ((key, [row.get(key) for row in rows]) for key in dict.fromkeys(chain.from_iterable(rows)))
+        for key, column in self.columns.items() or by_key:
+            path = (*parent, key)
             if key == OWN_TEXT and parent:
                 yield parent, column
             elif path in context.lists:

@@ -28,6 +28,8 @@ from podyard.loaders.formats.text import text_blocks
 Element = etree._Element
 SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 DECLARES_ENCODING = re.compile(rb"\xff\xfe|\xfe\xff|\xef\xbb\xbf|\s*<\?xml[^>]*encoding")
+MANY_ROWS = 100
+HOLDS_MORE_THAN_CELLS = "boolean(*/@*) or boolean(*/*/@*) or boolean(*/*/*) or boolean(*/text()[normalize-space()])"
 
 
 def read(file: Input, context: Context) -> Iterator[Records]:
@@ -74,7 +76,7 @@ class _Document:
         self.chosen = self.path = chosen_path(context)
         self.beside: Counter[Path] = Counter()
         self.fields: set[str] = set()
-        self.batch = Records(file, Style.POINT)
+        self.batches: list[Records] = []
         self.left_some = False
 
     def records(self) -> Iterator[Records]:
@@ -86,12 +88,11 @@ class _Document:
         unread, count = len(head), 0
         for block in chain(blocks, [b""]):
             self._advance(root, parser, block)
-            count += len(self.batch.rows)
-            unread = len(block) + (0 if self.batch.rows or self.left_some else unread)
+            count += sum(len(batch.lines) for batch in self.batches)
+            unread = len(block) + (0 if self.batches or self.left_some else unread)
             self.context.check_row_size(unread, self.file, _line(root), "a record is too long (see `records`)")
-            if self.batch.rows:
-                yield self.batch
-                self.batch = Records(self.file, Style.POINT)
+            yield from self.batches
+            self.batches = []
         content = [".".join(path) for path in self.beside if not any(map(is_envelope, path))]
         if self.chosen and not count and content:
             raise TerminalError(f"{self.file.name}: there is nothing at records={'.'.join(self.chosen)!r}")
@@ -169,6 +170,9 @@ class _Document:
             return
         finished = len(element) - (not complete)
         last_step = self.path is not None and here == self.path[:-1]
+        if last_step and finished >= MANY_ROWS and self._take_by_column(element, finished):
+            del element[:finished]
+            finished = 0
         for index, child in enumerate(element):
             path = (*here, _local(child.tag))
             if last_step and path == self.path and index < finished:
@@ -185,8 +189,27 @@ class _Document:
         if OWN_TEXT in record:
             record[_local(element.tag) if _local(element.tag) not in record else OWN_TEXT] = record.pop(OWN_TEXT)
         self.fields = self.fields or set(record)
-        self.batch.rows.append(record)
-        self.batch.lines.append(_line(element))
+        if not self.batches or self.batches[-1].columns:
+            self.batches.append(Records(self.file, Style.POINT))
+        self.batches[-1].rows.append(record)
+        self.batches[-1].lines.append(_line(element))
+
+    def _take_by_column(self, parent: Element, count: int) -> bool:
+        """If the first rows are a plain table, which is the usual export, libxml2 can do most of the work."""
+        rows = list(islice(parent, count))
+        tags = {_local(cell.tag): cell.tag for cell in rows[0]}
+        is_even = {(_local(row.tag), len(row)) for row in rows} == {((self.path or ("",))[-1], len(tags))}
+        if not (tags and is_even) or parent.xpath(HOLDS_MORE_THAN_CELLS):
+            return False
+        columns = {}
+        for name, tag in tags.items():
+            cells = list(islice(parent.iterdescendants(tag), count))
+            if [cell.getparent() for cell in cells] != rows:
+                return False
+            columns[name] = [_text(text) if (text := cell.text) and text[0] == "\n" else text for cell in cells]
+        self.fields = self.fields or set(columns)
+        self.batches.append(Records(self.file, Style.POINT, lines=list(map(_line, rows)), columns=columns))
+        return True
 
     def _leave(self, element: Element, path: Path) -> None:
         """Something beside the rows, which must not be rows itself."""
