@@ -9,7 +9,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.cluster.conftest import browser, cluster  # noqa: F401
+from tests.cluster.conftest import cluster  # noqa: F401
 from tests.production import argocd, outside
 from tests.production.release import OVERRIDES, Production
 from tests.production.traffic import Recorder

@@ -63,4 +63,4 @@ class PendingPods:
         events = self._client.list_namespaced_event(
             self._namespace, field_selector=f"involvedObject.uid={pod.metadata.uid}", _request_timeout=REQUEST_TIMEOUT
         ).items
-        return sorted(events, key=lambda event: str(event.last_timestamp or event.event_time))
+        return sorted(events, key=diagnosis.time_of)

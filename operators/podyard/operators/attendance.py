@@ -143,8 +143,7 @@ class Attendance:
         if self._orders.log_events and event.type == "Normal" and all(event.message != e.message for e in self.events):
             self._launcher.log.info("Pod event: %s", event.message)
         self.events.append(event)
-        # A listing comes in the order of names, and an event that recurs keeps its first name.
-        self.events.sort(key=lambda event: str(event.last_timestamp or event.event_time))
+        self.events.sort(key=diagnosis.time_of)
 
     def _see_lines(self, container: str, stamped: list[str]) -> None:
         parts = [line.partition(" ") for line in stamped]

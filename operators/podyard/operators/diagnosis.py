@@ -113,6 +113,11 @@ def why_disrupted(pod: V1Pod) -> str | None:
     return None
 
 
+def time_of(event: CoreV1Event) -> str:
+    """To sort by: a listing comes in the order of names, and an event that recurs keeps its first name."""
+    return str(event.last_timestamp or event.event_time)
+
+
 def container_statuses(pod: V1Pod) -> list[V1ContainerStatus]:
     if not pod.status:
         return []
