@@ -1,5 +1,6 @@
 """The `podyard` command. Each module in `commands` adds its own commands to `app`."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -19,6 +20,8 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # Imports and parsed records make many objects and few cycles.
+    gc.set_threshold(100_000)
     try:
         build_app()()
     except ModuleNotFoundError as error:

@@ -1,3 +1,4 @@
+from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -5,10 +6,13 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def read_ahead(pieces: Iterator[T]) -> Generator[T, None, None]:
-    """Make the next piece while the caller works on this one. Arrow frees the GIL for both."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, pieces, None)
-        while (piece := coming.result()) is not None:
-            coming = pool.submit(next, pieces, None)
+def read_ahead(pieces: Iterator[T], count: int = 1) -> Generator[T, None, None]:
+    """Make the next pieces while the caller works on this one. Arrow frees the GIL for both."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = deque(pool.submit(next, pieces, None) for _ in range(count))
+        while (piece := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, pieces, None))
             yield piece
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -138,14 +138,10 @@ def _lean_and_stoppable() -> Iterator[None]:
     sys.meta_path.insert(0, hider := _Hider())
     # Looking for pydantic's plugins reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    # Imports and parsed records make many objects and few cycles.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)
     # A container's first process ignores SIGTERM unless it has a handler.
     earlier = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     finally:
         signal.signal(signal.SIGTERM, earlier)
-        gc.set_threshold(*thresholds)
         sys.meta_path.remove(hider)
