@@ -237,3 +237,20 @@ def test_starttls_verifies_the_certificate_too(server, filled):
 def test_a_server_that_is_down_is_transient(filled):
     with pytest.raises(TransientError, match="refused"):
         fetched(**filled | {"port": free_port()})
+
+
+def test_no_mail_is_missed_on_a_server_that_limits_each_command(box, monkeypatch):
+    """Dovecot has no such limit, so it is put between it and the client."""
+    for number in range(5):
+        box.add(mail([("rows.csv", f"id\n{number}\n".encode())]))
+    unlimited = imaplib.IMAP4.uid
+
+    def limited(client, command, mails, *rest):
+        first, _, last = mails.partition(":")
+        numbers = list(map(str, range(int(first), int(last) + 1))) if last else mails.split(",")
+        return unlimited(client, command, ",".join(numbers[-2:]), *rest)
+
+    monkeypatch.setattr(imaplib.IMAP4, "uid", limited)
+    monkeypatch.setattr(imaplib.IMAP4, "capability", lambda _: ("OK", [b"IMAP4rev1 MESSAGELIMIT=2"]))
+    with opened(**box.fields) as source:
+        assert len(source.items()) == 5

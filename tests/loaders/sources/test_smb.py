@@ -9,6 +9,7 @@ import pytest
 import smbclient
 
 from podyard.loaders.errors import TerminalError, TransientError
+from podyard.loaders.sources import smb
 from tests.loaders.sources.fetching import contents, fetched, opened, write
 from tests.servers import samba
 from tests.servers.running import free_port
@@ -155,3 +156,19 @@ def test_a_file_that_stays_locked_is_transient(share, colleague):
     name, file = colleague(None)
     with file, pytest.raises(TransientError, match=f"{name} is still being written, or another program has locked"):
         fetched(**share, path=name, timeout=2)
+
+
+@pytest.mark.parametrize("file_id", [0, 2**64 - 1])
+def test_folders_that_have_no_id_and_the_same_time_are_all_read(server, share, monkeypatch, file_id):
+    write(server.files, "Twins/a/1.csv", "Twins/b/2.csv")
+    for name in "ab":
+        os.utime(server.files / "Twins" / name, (1e9, 1e9))
+    as_samba_gives_it = smb._entry
+
+    def without_an_id(folder, info):
+        info["file_id"] = file_id
+        return as_samba_gives_it(folder, info)
+
+    monkeypatch.setattr(smb, "_entry", without_an_id)
+    with opened(**share, path="Twins/**/*.csv") as source:
+        assert [item.key[-5:] for item in source.items()] == ["1.csv", "2.csv"]

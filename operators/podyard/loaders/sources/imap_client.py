@@ -26,19 +26,23 @@ class Folder:
         self._client = client
         self._count = int(_ok(f"open the folder {name!r}", client.select(_mailbox(name), readonly=not writable))[-1])
         self.validity = client.response("UIDVALIDITY")[1][0]
+        self._abilities = _ok("list abilities", client.capability())[-1].upper().split()
+        # Asked about more mails than this, a server answers for some of them, and calls that OK (RFC 9738).
+        limits = [int(each.partition(b"=")[2]) for each in self._abilities if each.startswith(b"MESSAGELIMIT=")]
+        self._window = min([_SEARCH_WINDOW, *limits])
 
     def search(self, criteria: Sequence[str]) -> list[int]:
         found: set[int] = set()
         # From the end, so that a mail deleted meanwhile moves the others into a window that is yet to come.
-        for last in range(self._count, 0, -_SEARCH_WINDOW):
-            window = f"{max(last - _SEARCH_WINDOW + 1, 1)}:{last}"
+        for last in range(self._count, 0, -self._window):
+            window = f"{max(last - self._window + 1, 1)}:{last}"
             lines = _ok("search", self._client.uid("SEARCH", window, *criteria))
             found.update(int(uid) for line in lines if line for uid in line.split())
         return sorted(found)
 
     def fetch(self, uids: Sequence[int], what: str) -> Iterator[tuple[int, bytes, bytes]]:
         """For each mail that still exists: its UID, the attributes, and the one section that `what` asks for."""
-        for group in _groups(uids):
+        for group in self._groups(uids):
             lines = _ok("fetch mail", self._client.uid("FETCH", group, f"(UID {what})"), refusal=TransientError)
             for line, following in zip(lines, [*lines[1:], b""], strict=True):
                 if isinstance(line, tuple):
@@ -49,20 +53,24 @@ class Folder:
                     yield int(uid[1]), attributes, section
 
     def flag(self, uids: Sequence[int], flag: str) -> None:
-        for group in _groups(uids):
+        for group in self._groups(uids):
             _ok("mark mail", self._client.uid("STORE", group, "+FLAGS.SILENT", f"({flag})"))
 
     def move(self, uids: Sequence[int], name: str) -> None:
         self._client.create(_mailbox(name))  # Refused if it exists; any other refusal shows in the move.
-        abilities = _ok("list abilities", self._client.capability())[-1].upper().split()
-        command = "MOVE" if b"MOVE" in abilities else "COPY"
-        for group in _groups(uids):
+        command = "MOVE" if b"MOVE" in self._abilities else "COPY"
+        for group in self._groups(uids):
             _ok(f"move mail to {name!r}", self._client.uid(command, group, _mailbox(name)))
         if command == "COPY":
             self.flag(uids, r"\Deleted")
             # A plain EXPUNGE would also purge what other people have marked as deleted.
-            for group in _groups(uids) if b"UIDPLUS" in abilities else ():
+            for group in self._groups(uids) if b"UIDPLUS" in self._abilities else ():
                 _ok("remove moved mail", self._client.uid("EXPUNGE", group))
+
+    def _groups(self, uids: Sequence[int]) -> Iterator[str]:
+        size = min(_UIDS_PER_COMMAND, self._window)
+        for start in range(0, len(uids), size):
+            yield ",".join(map(str, uids[start : start + size]))
 
 
 @contextmanager
@@ -123,11 +131,6 @@ def _ok(action: str, reply: tuple[str, Any], refusal: type[Exception] = Terminal
         reason = lines[-1].decode(errors="replace")
         raise (TransientError if _PASSING.search(reason) else refusal)(f"cannot {action}: {reason}")
     return lines
-
-
-def _groups(uids: Sequence[int]) -> Iterator[str]:
-    for start in range(0, len(uids), _UIDS_PER_COMMAND):
-        yield ",".join(map(str, uids[start : start + _UIDS_PER_COMMAND]))
 
 
 def _mailbox(name: str) -> str:

@@ -34,6 +34,11 @@ _REFUSED = {
     NtStatus.STATUS_PASSWORD_EXPIRED: "the password has expired",
     0xC0000224: "the password must be changed",
     0xC000006E: "the account may not log in",
+    0xC000006F: "the account may not log in at this hour",
+    0xC0000070: "the account may not log in from this machine",
+    0xC000015B: "the account may not log in over the network",
+    0xC0000064: "there is no such user",
+    0xC0000418: "the server takes no NTLM login",
     0xC0000072: "the account is disabled",
     0xC0000193: "the account has expired",
     0xC0000234: "the account is locked out",
@@ -44,6 +49,8 @@ _REFUSED = {
     NtStatus.STATUS_OBJECT_NAME_INVALID: "this is not a valid name",
 }
 _LINKS = {ReparseTags.IO_REPARSE_TAG_MOUNT_POINT, ReparseTags.IO_REPARSE_TAG_SYMLINK}
+_NO_FILE_ID = (0, 2**64 - 1)
+"""From a file system that has none, or none that fits, such as ReFS (MS-FSCC 2.1.9)."""
 _WINDOWS_FOLDERS = {"$recycle.bin", "system volume information", "dfsrprivate", "~snapshot", "#recycle", "#snapshot"}
 """They hold deleted files and old copies, which a recursive glob must not load."""
 
@@ -220,7 +227,7 @@ def _entry(folder: str, info: Any) -> Entry:
         # For a reparse point, this field holds its tag.
         is_link=attributes.has_flag(FileAttributes.FILE_ATTRIBUTE_REPARSE_POINT)
         and info["ea_size"].get_value() in _LINKS,
-        identity=(number, written) if number else None,
+        identity=None if number in _NO_FILE_ID else (number, written),
     )
 
 
