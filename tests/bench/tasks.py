@@ -79,7 +79,6 @@ def install(stack, teams):
         shutil.copytree(baseline.DAGS, dags / TEAM / "bench")
         author.push({"dags": dags})
         from_git = yaml.safe_load(deploy.TEST_VALUES.read_text())["dags"]
-        del from_git["git"]["pollSeconds"]
         values.write_text(json.dumps({"teams": [{"name": name} for name in teams], "dags": from_git}))
         deploy.install(stack, deploy.CHART, [deploy.DEMO_VALUES, values], stack.images)
     stack.airflow.wait_for_dag("pod_chain_5")

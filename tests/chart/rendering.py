@@ -45,6 +45,12 @@ class Release:
         (tasks,) = [item["data"] for item in self.all("ConfigMap") if item["metadata"]["name"].endswith("-scheduler")]
         return workloads | {name: yaml.safe_load(text) for name, text in tasks.items()}
 
+    def task_options(self):
+        """The variables that task pods and runners take from their team's ConfigMap."""
+        first, *others = [item["data"] for item in self.all("ConfigMap") if item["metadata"]["name"] == "podyard-task"]
+        assert all(other == first for other in others)
+        return first
+
 
 @cache
 def _render(values_json):

@@ -146,13 +146,14 @@ def test_an_existing_namespace_is_used_not_made_and_an_external_database_replace
 def test_airflow_options_stay_text_and_reach_each_teams_executor():
     scheduler = environment(render(**EVERYTHING).pods()["yard-scheduler"])
     assert scheduler["AIRFLOW__API__INSTANCE_NAME"] == 'Q: "$$(PGPASSWORD)" #1'
+    assert render(**EVERYTHING).task_options()["AIRFLOW__API__INSTANCE_NAME"] == 'Q: "$(PGPASSWORD)" #1'
     assert scheduler["AIRFLOW__CORE__PARALLELISM"] == "1000000"
     assert scheduler["AIRFLOW__ANALYTICS___CORE__PARALLELISM"] == "32"
     assert scheduler["AIRFLOW__ANALYTICS___KUBERNETES_EXECUTOR__NAMESPACE"] == "their-own"
 
 
 def test_tasks_call_the_api_server_under_its_sub_path():
-    task = environment(render(**EVERYTHING).pods()["analytics.yaml"])
+    task = render(**EVERYTHING).task_options()
     assert task["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] == "http://yard-api.control.svc:8080/airflow/execution/"
 
 

@@ -13,7 +13,6 @@ dags:
   git:
     url: https://git.podyard-demo.svc/dags.git
     credentialsSecret: git-credentials
-    pollSeconds: 2
 
 tasks:
   sizes:
@@ -22,5 +21,8 @@ tasks:
 policies:
   # `.invalid` never resolves: for the tests of an image that cannot be pulled.
   allowedRegistries: [registry.invalid]
+
+# The tests share two cores, and this install stands idle for much of their time.
+airflow: {config: {scheduler: {scheduler_idle_sleep_time: 1}}}
 
 monitoring: {metrics: true, canary: true}

@@ -66,7 +66,7 @@ class Production(Stack):
             "login": {"oidc": {"issuer": ""}},
             "monitoring": {"prometheusOperator": False, "canary": False},
             "policies": {"quota": {"pods": 10}},
-            "airflow": {"config": {"api": {"base_url": URL}}},
+            "airflow": {"config": {"api": {"base_url": URL}, "scheduler": {"scheduler_idle_sleep_time": 1}}},
             "resources": {
                 name: {"requests": {"cpu": "10m"}} for name in ("api", "scheduler", "dag-processor", "runner")
             },

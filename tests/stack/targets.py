@@ -5,9 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO
@@ -92,10 +90,22 @@ def test() -> None:
     chosen.check()
     install_debian(*TEST_SERVERS, "chromium", "docker-registry")
     borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
+
+    def story() -> None:
+        deployed.result()
+        _show_at_its_end("pytest", "tests/production")
+
+    def others() -> None:
+        test_fast()
+        deployed.result()
+        _show("pytest", "tests/cluster")
+
     try:
-        _together(test_fast, partial(deploy.deploy, chosen, for_tests=True))
-        # Each has a release of its own, and spends much of its time waiting.
-        _together(partial(_show, "pytest", "tests/cluster"), partial(_show_at_its_end, "pytest", "tests/production"))
+        # The story is the longest and waits the most, so it starts as soon as it can. It has a release of its own.
+        with ThreadPoolExecutor() as pool:
+            deployed = pool.submit(deploy.deploy, chosen, for_tests=True)
+            for job in [pool.submit(others), pool.submit(story)]:
+                job.result()
     finally:
         if not borrowed:
             lifecycle.stop()
@@ -111,12 +121,6 @@ def bench() -> None:
     for name in names:
         print(f"\n## {name}\n", flush=True)
         _show("python", "-c", f"from tests.bench.{name} import main; main()", seconds=3 * 3600)
-
-
-def _together(*jobs: Callable[[], object]) -> None:
-    with ThreadPoolExecutor() as pool:
-        for job in [pool.submit(job) for job in jobs]:
-            job.result()
 
 
 def _show_at_its_end(name: str, *arguments: str) -> None:

@@ -68,6 +68,9 @@ team:
     secrets_backend: podyard.secrets.backend.PodyardBackend
 
 task:
+  core:
+    # Airflow kills a task's process 20 s after its end, but its alert may wait a minute for each secret.
+    task_success_overtime: 180
   dag_processor:
     # Not in a task's own temporary folder, so that the runner fetches each version once.
     dag_bundle_storage_path: /tmp/airflow/bundles

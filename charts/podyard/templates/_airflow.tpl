@@ -21,8 +21,8 @@ spec:
 {{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" "bucket" "upkeep" | toYaml }}
 {{- end }}
 
-{{/* Airflow's options from some sections of files/airflow.yaml, and the token for the hub: (list $ section…). */}}
-{{- define "podyard.airflow" -}}
+{{/* Airflow's options from some sections of files/airflow.yaml, as a map of variables: (list $ section…). */}}
+{{- define "podyard.config" -}}
 {{- $root := first . }}
 {{- $file := $root.Files.Get "files/airflow.yaml" | fromYaml }}
 {{- $executors := list "podyard.execution.no_team.NoTeamExecutor" }}
@@ -48,13 +48,28 @@ spec:
 {{- if and (has "controlPlane" $sections) $root.Values.database.existingSecret }}{{ $sections = append $sections "ownDatabase" }}{{ end }}
 {{- range $sections }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}
 {{- include "podyard.patch" (list $config (deepCopy $root.Values.airflow.config)) -}}
+# With no file to read, Airflow would write one at each start.
+AIRFLOW_CONFIG: /dev/null
+{{- include "podyard.options" (list "" $config) }}
+{{- end }}
+
+{{/* Those options, and the token for the hub: (list $ section…). */}}
+{{- define "podyard.airflow" -}}
+{{- $config := include "podyard.config" . -}}
+{{- $isTask := has "task" (rest .) -}}
+{{- if $isTask }}
+metadata:
+  annotations: {podyard/config: {{ sha256sum $config | trunc 12 | quote }}}
+{{- end }}
 spec:
   containers:
     - name: base
-      env:
-        # With no file to read, Airflow would write one at each start.
-        - {name: AIRFLOW_CONFIG, value: /dev/null}
-        {{- include "podyard.options" (list "" $config) | indent 8 }}
+      {{- if $isTask }}
+      # Kubernetes goes over each variable at each of a pod's changes, and there are many task pods.
+      envFrom: [{configMapRef: {name: podyard-task}}]
+      {{- else }}
+      env: {{- include "podyard.env" $config | indent 8 }}
+      {{- end }}
       volumeMounts:
         - {name: identity, mountPath: /var/run/secrets/podyard, readOnly: true}
   volumes:
@@ -68,9 +83,14 @@ spec:
 {{- $prefix := first . }}
 {{- range $section, $options := last . }}
 {{- range $key, $value := $options }}
-- name: {{ printf "AIRFLOW__%s%s__%s" $prefix $section $key | replace "." "_" | upper | quote }}
-  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | replace "$" "$$" | toJson }}
+{{ printf "AIRFLOW__%s%s__%s" $prefix $section $key | replace "." "_" | upper | quote }}: {{ ternary $value (toJson $value) (kindIs "string" $value) | toJson }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "podyard.env" -}}
+{{- range $name, $value := fromYaml . }}
+- {name: {{ quote $name }}, value: {{ replace "$" "$$" $value | toJson }}}
 {{- end }}
 {{- end }}
 

@@ -10,10 +10,6 @@
 {{- if eq $component "dag-processor" }}
   {{- $env = append $env (dict "name" "AIRFLOW__EMAIL__EMAIL_BACKEND" "value" "podyard.monitoring.alerts.leave_mail_to_the_team") }}
 {{- end }}
-{{- /* Airflow kills a task's process 20 s after its end, but its alert may wait a minute for each secret. */}}
-{{- if and (has $component (list "task" "runner")) (not (dig "core" "task_success_overtime" "" (first .).Values.airflow.config)) }}
-  {{- $env = append $env (dict "name" "AIRFLOW__CORE__TASK_SUCCESS_OVERTIME" "value" "180") }}
-{{- end }}
 {{- with $env }}{{ $_ := set $base "env" . }}{{ end }}
 {{- if and $monitoring.metrics (eq $component "api") }}
   {{- $_ := set $base "ports" (list (dict "name" "metrics" "containerPort" 9090)) }}

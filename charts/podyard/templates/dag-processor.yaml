@@ -2,7 +2,7 @@
 spec:
   containers:
     - name: base
-      args: [python, -m, podyard.execution.preload, dag-processor]
+      args: [python, -m, podyard.execution.component, dag-processor]
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
 {{- end -}}
 apiVersion: apps/v1

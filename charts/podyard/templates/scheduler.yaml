@@ -17,7 +17,7 @@ spec:
   automountServiceAccountToken: true
   containers:
     - name: base
-      args: [airflow, scheduler]
+      args: [python, -m, podyard.execution.component, scheduler]
       env:
         {{- include "podyard.keyEnv" (list . "AIRFLOW__API_AUTH__JWT_SECRET" "jwt-secret") | nindent 8 }}
         {{- range .Values.teams }}
@@ -26,7 +26,7 @@ spec:
         {{- $_ := set $config "core" (dict "parallelism" $.Values.tasks.podsAtOnce) }}
         {{- $_ := set $config.kubernetes_executor "namespace" (include "podyard.teamNamespace" (list $ .)) }}
         {{- $_ := set $config.kubernetes_executor "pod_template_file" (printf "/etc/podyard/pods/%s.yaml" .name) }}
-        {{- include "podyard.options" (list (printf "%s___" .name) $config) | indent 8 }}
+        {{- include "podyard.options" (list (printf "%s___" .name) $config) | include "podyard.env" | indent 8 }}
         {{- end }}
       volumeMounts:
         - {name: pods, mountPath: /etc/podyard/pods, readOnly: true}

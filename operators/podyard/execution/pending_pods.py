@@ -18,7 +18,7 @@ EVENTS_EVERY_SECONDS = 20
 @dataclass
 class _Case:
     told: set[str] = field(default_factory=set)
-    doubtful_since: float | None = None
+    doubt: diagnosis.Doubt = field(default_factory=diagnosis.Doubt)
     events: list[object] = field(default_factory=list)
     events_due: float = field(default_factory=lambda: time.monotonic() + EVENTS_EVERY_SECONDS / 2)
 
@@ -48,12 +48,8 @@ class PendingPods:
         if now > case.events_due:
             case.events, case.events_due = self._events_of(pod), now + EVENTS_EVERY_SECONDS
         obstacle = diagnosis.why_waiting(pod, case.events)
-        if obstacle is None or obstacle.patience is None:
-            case.doubtful_since = None
-        else:
-            case.doubtful_since = case.doubtful_since or now
-            if now - case.doubtful_since >= obstacle.patience:
-                return Obstacle(obstacle.cause, 0)
+        if case.doubt.is_over(obstacle) and obstacle:
+            return Obstacle(obstacle.cause, 0)
         if obstacle is None or obstacle.cause in case.told:
             return None
         case.told.add(obstacle.cause)

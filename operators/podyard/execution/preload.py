@@ -1,4 +1,4 @@
-"""Imports that every parse of a DAG would otherwise repeat. Run as a module, it does them and becomes `airflow`."""
+"""Imports that every parse of a DAG would otherwise repeat."""
 
 from importlib import import_module
 
@@ -25,10 +25,3 @@ def for_parsing() -> None:
     providers = ProvidersManagerTaskRuntime()
     providers.initialize_providers_taskflow_decorator()
     providers.initialize_providers_asset_uri_resources()
-
-
-if __name__ == "__main__":
-    from airflow.__main__ import main
-
-    for_parsing()
-    main()

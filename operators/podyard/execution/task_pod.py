@@ -4,16 +4,16 @@ import gc
 import os
 import sys
 
+from podyard.execution.lean_imports import import_airflow
+
 if __name__ == "__main__":
     gc.disable()
-    # The task's process is a fork of this one, and would import the last two with its collector on.
-    from airflow.sdk.execution_time.execute_workload import main  # isort: skip
-    import airflow.dag_processing.dagbag
-    import airflow.executors.base_executor  # noqa: F401
+    import_airflow()
+    from airflow.sdk.execution_time.execute_workload import main
 
     gc.freeze()
     gc.enable()
     main()
     sys.stdout.flush()
-    # Taking 1,600 modules apart would cost half a second.
+    # Taking 1,400 modules apart would cost half a second.
     os._exit(0)

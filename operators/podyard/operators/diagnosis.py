@@ -1,11 +1,12 @@
 """Why a pod was refused, is not running or died, in words for a DAG's author.
 
-Pure functions of what the API server said, for operator pods and task pods alike.
+Made from what the API server said, for operator pods and task pods alike.
 """
 
 import json
 import re
 import signal
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -32,6 +33,19 @@ class Obstacle:
     def hopeless(self) -> bool:
         """Neither waiting nor another try will help."""
         return self.patience == 0
+
+
+class Doubt:
+    """Times the obstacles of one pod that are worth only so much waiting."""
+
+    _since: float | None = None
+
+    def is_over(self, obstacle: Obstacle | None) -> bool:
+        if obstacle is None or obstacle.patience is None:
+            self._since = None
+            return False
+        self._since = self._since or time.monotonic()
+        return time.monotonic() - self._since >= obstacle.patience
 
 
 def is_transient(error: ApiException) -> bool:

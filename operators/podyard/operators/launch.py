@@ -34,18 +34,14 @@ class Patience:
     def __init__(self, log: "Logger", limit: float, setting: str) -> None:
         self._log, self._limit, self._setting = log, limit, setting
         self._began = time.monotonic()
-        self._doubtful_since: float | None = None
+        self._doubt = diagnosis.Doubt()
         self._told = ("", 0.0)
 
     def endure(self, obstacle: Obstacle | None) -> None:
         """Raise once it is time to give up."""
         now = time.monotonic()
-        if obstacle is None or obstacle.patience is None:
-            self._doubtful_since = None
-        else:
-            self._doubtful_since = self._doubtful_since or now
-            if now - self._doubtful_since >= obstacle.patience:
-                raise PodError(obstacle.cause, hopeless=obstacle.hopeless)
+        if self._doubt.is_over(obstacle) and obstacle:
+            raise PodError(obstacle.cause, hopeless=obstacle.hopeless)
         left = self._began + self._limit - now
         if left <= 0:
             cause = obstacle.cause if obstacle else "The pod has not started."

@@ -1,6 +1,7 @@
 """The keys and configuration files of the node's programs."""
 
 import json
+import secrets
 from pathlib import Path
 
 from tests.stack.shell import STATE, run
@@ -31,11 +32,14 @@ def write_keys() -> None:
     certificate("ca", "/CN=ca", "keyUsage=keyCertSign")
     certificate("server", "/CN=kubernetes", leaf, f"subjectAltName={names}")
     certificate("admin", "/O=system:masters/CN=admin", leaf)
+    # For the API server, which would verify a client's certificate anew at each request.
+    (HOME / "tokens.csv").touch(0o600)
+    (HOME / "tokens.csv").write_text(f"{secrets.token_hex(32)},admin,admin,system:masters")
 
 
 def write_kubeconfig(file: Path, address: str) -> None:
     cluster = {"server": f"https://{address}", "certificate-authority": str(HOME / "ca.crt")}
-    user = {"client-certificate": str(HOME / "admin.crt"), "client-key": str(HOME / "admin.key")}
+    user = {"token": (HOME / "tokens.csv").read_text().partition(",")[0]}
     config = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -107,6 +111,7 @@ def commands() -> dict[str, str]:
         "containerd": "--config containerd.toml",
         "kube-apiserver": f"""--etcd-servers http://127.0.0.1:2379 --advertise-address {NODE_IP}
             --service-cluster-ip-range {SERVICE_RANGE} --authorization-mode Node,RBAC --client-ca-file ca.crt
+            --token-auth-file tokens.csv
             --tls-cert-file server.crt --tls-private-key-file server.key --enable-priority-and-fairness=false
             --kubelet-client-certificate admin.crt --kubelet-client-key admin.key
             --kubelet-preferred-address-types InternalIP --service-account-issuer https://kubernetes.default.svc
@@ -114,7 +119,8 @@ def commands() -> dict[str, str]:
         "kube-controller-manager": f"""{controller} --service-account-private-key-file accounts.key
             --root-ca-file ca.crt --node-monitor-grace-period 10m --flex-volume-plugin-dir /run/volume-plugins""",
         "kube-scheduler": controller,
-        "kubelet": f"{client} --config kubelet.json --root-dir /run/kubelet --cert-dir kubelet --node-ip {NODE_IP}",
+        "kubelet": f"""{client} --config kubelet.json --root-dir /run/kubelet --cert-dir kubelet --node-ip {NODE_IP}
+            --housekeeping-interval 1h""",
         "kube-proxy": f"""{client} --cluster-cidr {POD_RANGE} --oom-score-adj 0 --conntrack-max-per-core 0
             --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0""",
         "coredns": "-conf Corefile",

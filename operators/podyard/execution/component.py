@@ -1,0 +1,15 @@
+"""The `airflow` command, for the control plane's pods."""
+
+import gc
+import sys
+
+from podyard.execution import preload
+
+if __name__ == "__main__":
+    # At Python's own threshold, a fifth of a component's start is spent on collections that find nothing.
+    gc.set_threshold(50_000)
+    from airflow.__main__ import main
+
+    if sys.argv[1] == "dag-processor":
+        preload.for_parsing()
+    main()
