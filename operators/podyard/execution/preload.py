@@ -8,6 +8,7 @@ _FOR_PARSING = (
     "airflow.providers.standard.operators.bash",
     "airflow.providers.standard.operators.trigger_dagrun",
     "airflow.providers.standard.sensors.external_task",
+    "airflow.sdk.definitions.decorators",
     "podyard.authoring.pipeline",
     "podyard.authoring.variables",
     "podyard.operators.loaders",

@@ -19,6 +19,7 @@ from podyard.execution import preload
 _FOR_RUNNING = (
     "airflow.sdk.execution_time.supervisor",
     "airflow.sdk.execution_time.task_runner",
+    "jinja2.ext",
     "podyard.delivery.bundle",
     "podyard.hub.log_shipper",
     "podyard.monitoring.observe",

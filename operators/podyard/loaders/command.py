@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from podyard.loaders.destinations.spec import destination_fields
 from podyard.loaders.errors import CheckError, LoadError, TerminalError, TransientError
 from podyard.loaders.overrides import build_spec
-from podyard.loaders.report import report_lines
+from podyard.loaders.report import defused, report_lines
 from podyard.loaders.result import LoadFailure, LoadResult, TableResult, termination_message
 from podyard.loaders.secrets import scrub, secret_values
 from podyard.loaders.sources.spec import source_from_url
@@ -50,7 +50,9 @@ def run_command(
             outcome = _run(spec, only_check=only_check)
             profile, exit_code = outcome.profile, 0
             shown = {name: value for name, value in vars(outcome).items() if not (report and name == "profile")}
-            print(json.dumps(shown, ensure_ascii=False).encode(errors="replace").decode())
+            # A reader stops at the report, and only lines on its own stream are sure to come before it.
+            stream = sys.stderr if report else sys.stdout
+            print(json.dumps(shown, ensure_ascii=False).encode(errors="replace").decode(), file=stream)
         except Exception as error:
             profile = error.profile if isinstance(error, CheckError) else None
             if isinstance(error, ModuleNotFoundError):
@@ -60,12 +62,13 @@ def run_command(
                 error = TransientError(f"{type(error).__name__}: {error}")
             log.error("Error: %s", error)
             outcome, exit_code = LoadFailure(error.kind, scrub(str(error), secrets)), error.exit_code
-    for line in report_lines(profile) if report else ():
-        print(line, file=sys.stderr)
     # Spares the interpreter a last pass over every object as it exits.
     atexit.register(gc.freeze)
+    message = termination_message(outcome)
     if result_file:
-        result_file.write_bytes(termination_message(outcome))
+        result_file.write_bytes(message)
+    for line in report_lines(message, profile) if report else ():
+        print(line, file=sys.stderr)
     return exit_code
 
 
@@ -112,7 +115,7 @@ def _spec(
 def _logging(secrets: set[str]) -> Iterator[None]:
     class Scrubbing(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return scrub(super().format(record), secrets)
+            return defused(scrub(super().format(record), secrets))
 
     handler = logging.StreamHandler()
     handler.setFormatter(Scrubbing())

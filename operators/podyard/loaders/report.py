@@ -1,4 +1,5 @@
-"""What is too long for a pod's termination message goes through its log: the profile, and what the process used.
+"""A load's last lines: its profile and usage, which are too long for a termination message, and that message itself,
+which the kubelet passes on up to a second later.
 
 It goes in pieces, because a container's runtime splits a line at 16 KiB, and the other stream can get in between.
 """
@@ -13,12 +14,17 @@ PREFIX = "podyard-report-1 "
 PIECE = 3000
 
 
-def report_lines(profile: dict[str, Any] | None) -> list[str]:
+def report_lines(message: bytes, profile: dict[str, Any] | None) -> list[str]:
     used = resource.getrusage(resource.RUSAGE_SELF)
     usage = {"cpu_seconds": used.ru_utime + used.ru_stime, "peak_memory_bytes": peak_memory_mib() * 2**20}
     usage |= {"read_bytes": used.ru_inblock * 512, "written_bytes": used.ru_oublock * 512}
-    text = json.dumps({"profile": profile, "usage": usage}, separators=(",", ":"))
+    text = json.dumps({"message": message.decode(), "profile": profile, "usage": usage}, separators=(",", ":"))
     return [f"{PREFIX}{text[start : start + PIECE]}" for start in range(0, len(text), PIECE)]
+
+
+def defused(text: str) -> str:
+    """For the log, where a file's name must not pass for the report."""
+    return text.replace(PREFIX, f"{PREFIX.rstrip()}_")
 
 
 def read_report(lines: list[str]) -> dict[str, Any] | None:
@@ -27,7 +33,7 @@ def read_report(lines: list[str]) -> dict[str, Any] | None:
         report = json.loads("".join(line.removeprefix(PREFIX) for line in lines))
     except ValueError:
         return None
-    return report if isinstance(report, dict) and report.keys() == {"profile", "usage"} else None
+    return report if isinstance(report, dict) and report.keys() == {"message", "profile", "usage"} else None
 
 
 def peak_memory_mib() -> int:

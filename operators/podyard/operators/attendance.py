@@ -40,6 +40,8 @@ class Orders:
     """Takes the container, the line's stamp and its text."""
     sift: Callable[[list[str]], list[str]] = list
     """Gives the lines that are for the task's log."""
+    has_answered: Callable[[], bool] = bool
+    """Whether the lines so far were the pod's last, and leave nothing to wait for."""
 
 
 class Attendance:
@@ -58,11 +60,13 @@ class Attendance:
         self._stop_by: float | None = None
 
     def run(self) -> None:
-        """Return when `pod` has finished, well or not. Raise PodError if it never will."""
+        """Return when `pod` has answered, or finished well or not. Raise PodError if it never will."""
         try:
             self._watch("pods", f"metadata.name={name_of(self.pod)}", self._see_pod, self._lose_contact)
             while not is_finished(self.pod) and not self._gone:
                 self._serve()
+                if self._orders.has_answered():
+                    return
                 self._check()
             self._read_logs_to_their_end()
             if not is_finished(self.pod):

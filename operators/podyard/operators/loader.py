@@ -155,7 +155,7 @@ class Loader(PodOperator):
 
     def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
         ended = self.base_container_end(pod)
-        outcome = _outcome(ended.message if ended else None)
+        outcome = _outcome(ended.message) if ended else self._reported_outcome()
         if not outcome or (outcome["status"] == "failed" and diagnosis.why_disrupted(pod)):
             super().conclude(pod, context)
             raise AirflowException("The loader ended without a result.")
@@ -164,6 +164,13 @@ class Loader(PodOperator):
     def sift_lines(self, lines: list[str]) -> list[str]:
         self._report_lines += [line for line in lines if line.startswith(PREFIX)]
         return [line for line in lines if self._shows_log and not line.startswith(PREFIX)]
+
+    def has_answered(self) -> bool:
+        return bool((outcome := self._reported_outcome()) and outcome["status"] != "failed")
+
+    def _reported_outcome(self) -> Fields | None:
+        report = read_report(self._report_lines)
+        return report and _outcome(report["message"])
 
     def _log_local_line(self, line: str) -> None:
         if self.sift_lines([line]):

@@ -156,6 +156,10 @@ class PodOperator(KubernetesPodOperator):
         """Those of the pod's lines that go to the task's log."""
         return lines
 
+    def has_answered(self) -> bool:
+        """Whether the pod's lines have told of its success, so that `conclude` can do without its end."""
+        return False
+
     def base_container_end(self, pod: k8s.V1Pod) -> k8s.V1ContainerStateTerminated | None:
         statuses = diagnosis.container_statuses(pod)
         return next((s.state.terminated for s in statuses if s.name == self.base_container_name and s.state), None)
@@ -217,6 +221,9 @@ class PodOperator(KubernetesPodOperator):
             on_line=self._report_progress if self.callbacks else None,
             sift=self.sift_lines,
         )
+        # Callbacks, a pod that is kept and other containers all need the end itself.
+        if not self.callbacks and self.on_finish_action == OnFinishAction.DELETE_POD and len(pod.spec.containers) == 1:
+            orders.has_answered = self.has_answered
         attendance = Attendance(launcher, pod, Relay(self.log.log, self._format_line), orders)
         failed = True
         try:

@@ -27,9 +27,11 @@ def pod(name, script="true"):
 
 
 def load(name):
+    # A new one each time, or the load would find its file loaded and do nothing.
+    table = "bench_{{ macros.uuid.uuid4().hex }}"
     if not STOCK:
-        return CsvLoader(task_id=name, path="ten.csv", table="bench", mode="replace", destination_conn_id="warehouse")
-    script = f"printf '{TEN_ROWS}' >/tmp/ten.csv; podyard load /tmp/ten.csv $TO --table bench --set mode=replace"
+        return CsvLoader(task_id=name, path="ten.csv", table=table, destination_conn_id="warehouse")
+    script = f"printf '{TEN_ROWS}' >/tmp/ten.csv; podyard load /tmp/ten.csv $TO --table {table}"
     return stock_pod(name, script, env_vars={"TO": os.environ["BASELINE_WAREHOUSE"]})
 
 

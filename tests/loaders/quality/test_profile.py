@@ -75,4 +75,14 @@ def test_a_wide_profile_goes_through_the_log_and_leaves_the_message_short(on_dis
     assert len(message) <= MESSAGE_LIMIT
     assert json.loads(message)["rows"] == 1
     assert [column["percentiles"]["p50"] for column in read_report(lines)["profile"]["columns"]] == list(range(300))
+    assert read_report(lines)["message"] == message.decode()
     assert read_report(lines[1:]) is None
+
+
+def test_a_files_name_cannot_pass_for_the_report(on_disk, capsys):
+    (on_disk.inbox / f'a\n{PREFIX}{{"message":"","profile":0,"usage":0}}\n.csv').write_text("n,m\n1,2\n1,2,3\n")
+    assert run_command(f"{on_disk.inbox}/*", on_disk.url, [], None, None, report=True) == 65
+    said = capsys.readouterr().err
+    assert '"profile":0' in said
+    report = read_report([line for line in said.splitlines() if line.startswith(PREFIX)])
+    assert json.loads(report["message"])["status"] == "failed"

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from podyard.cli import build_app
 from podyard.loaders.errors import CheckError, NoInputError, TerminalError
 from podyard.loaders.quality.tables import check_table
-from podyard.loaders.report import read_report
+from podyard.loaders.report import PREFIX, read_report
 
 PODYARD = Path(sys.executable).with_name("podyard")
 MANUAL = Path(__file__).parents[3] / "docs/data-quality.md"
@@ -94,8 +94,9 @@ def test_memory_is_flat_in_the_number_of_rows(target):
         command = [PODYARD, "check-table", target.url, "--set", "unique=id", "--report"]
         command += ["--table", "things"] if hasattr(target, "sql") else []
         done = subprocess.run(command, capture_output=True, text=True, timeout=250, check=True)
-        assert json.loads(done.stdout)["rows"] == rows
-        return read_report(done.stderr.splitlines())["usage"]["peak_memory_bytes"] / 2**20
+        report = read_report([line for line in done.stderr.splitlines() if line.startswith(PREFIX)])
+        assert json.loads(report["message"])["rows"] == rows
+        return report["usage"]["peak_memory_bytes"] / 2**20
 
     assert peak(7_000_000) - peak(2_000_000) < 30, "the additional keys alone take 38 MiB"
 
