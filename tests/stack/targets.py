@@ -104,8 +104,9 @@ def test() -> None:
         # The story is the longest and waits the most, so it starts as soon as it can. It has a release of its own.
         with ThreadPoolExecutor() as pool:
             deployed = pool.submit(deploy.deploy, chosen, for_tests=True)
-            for job in [pool.submit(others), pool.submit(story)]:
-                job.result()
+            jobs = [pool.submit(others), pool.submit(story)]
+        if failures := {str(job.exception()) or repr(job.exception()) for job in jobs if job.exception()}:
+            raise StackError("\n".join(failures))
     finally:
         if not borrowed:
             lifecycle.stop()

@@ -94,7 +94,7 @@ def readings(yard, person):
         re.sub(r"{(\w+)}", lambda name, given=given: (values | given).get(name[1], "1"), path)
         for path, methods in paths.items()
         # The catalogue of assets names the DAGs on both sides, for members of any team.
-        if "get" in methods and not re.search(r"/auth/|/wait$|/assets(/{asset_id})?$|/hook_meta", path)
+        if "get" in methods and not re.search(r"/auth/|/wait$|/assets(/{asset_id}(/state-store.*)?)?$|/hook_meta", path)
         for given in ({"dag_id": "risk_watched"}, {"dag_id": "~"}, everything)
     }
     assert len(urls) > 100

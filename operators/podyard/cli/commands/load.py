@@ -17,9 +17,7 @@ Spec = Annotated[Path | None, typer.Option(help="A YAML or JSON spec. The other 
 ResultFile = Annotated[
     Path | None, typer.Option(help="Also write the result or the error here, as at most 4 KB of JSON.")
 ]
-Report = Annotated[
-    bool, typer.Option(hidden=True, help="Write the result and the profile to stderr, for an operator to pick up.")
-]
+Report = Annotated[bool, typer.Option(hidden=True, help="Write the result and the profile to stderr, for an operator.")]
 
 
 @app.command()

@@ -37,8 +37,14 @@ class Store:
         return bool(self._filesystem.get_file_info(self.path(name)).is_file)
 
     def read(self, name: str) -> bytes:
-        with self._filesystem.open_input_stream(self.path(name), compression=None) as stream:
-            return bytes(stream.read())
+        try:
+            with self._filesystem.open_input_stream(self.path(name), compression=None) as stream:
+                return bytes(stream.read())
+        except OSError:
+            # S3 is asked twice, for the size and for the content, and only the first refusal says "not found".
+            if self.exists(name):
+                raise
+            raise FileNotFoundError(self.path(name)) from None
 
     @contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
