@@ -11,5 +11,11 @@ if __name__ == "__main__":
     from airflow.__main__ import main
 
     if sys.argv[1] == "dag-processor":
+        from airflow.cli.commands import dag_processor_command
+
+        from podyard.delivery.parsing import ParsingManager
+
+        # Airflow has no setting for it.
+        vars(dag_processor_command)["DagFileProcessorManager"] = ParsingManager
         preload.for_parsing()
     main()
