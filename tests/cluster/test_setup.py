@@ -13,13 +13,14 @@ from tests.chart.rendering import environment, render
 from tests.servers import postgres
 
 PROGRAM = """
-import ssl, sys, httpx
+import json, os, ssl, httpx
 from podyard.install.setup import set_up
 
-host, authority, certificate, key = sys.argv[1:]
+host, authority, certificate, key, headers = json.loads(os.environ["ACCESS"])
 tls = ssl.create_default_context(cafile=authority)
-tls.load_cert_chain(certificate, key)
-set_up(httpx.Client(base_url=host, verify=tls, trust_env=False, timeout=60))
+if certificate:
+    tls.load_cert_chain(certificate, key)
+set_up(httpx.Client(base_url=host, verify=tls, headers=headers, trust_env=False, timeout=60))
 """
 
 
@@ -36,9 +37,11 @@ class Install:
     def start(self, **team):
         settings = {"namespace": "default", "teams": [{"name": "sales", "pools": {"erp": 3}} | team]}
         access = self.cluster.api.configuration
+        headers = {each["key"]: each["value"] for each in access.auth_settings().values()}
+        login = [access.host, access.ssl_ca_cert, access.cert_file, access.key_file, headers]
         return subprocess.Popen(
-            [sys.executable, "-c", PROGRAM, access.host, access.ssl_ca_cert, access.cert_file, access.key_file],
-            env=os.environ | self.variables | {"PODYARD_SETTINGS": json.dumps(settings)},
+            [sys.executable, "-c", PROGRAM],
+            env=os.environ | self.variables | {"PODYARD_SETTINGS": json.dumps(settings), "ACCESS": json.dumps(login)},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             text=True,

@@ -110,8 +110,13 @@ def test_a_task_waits_visibly_for_a_full_cluster_and_a_run_marked_failed_stops_a
 
 def test_tasks_go_on_while_the_hub_is_full_or_away_and_a_loss_shows_in_the_log(prod):
     long_tasks = prod.start_long_tasks()
-    prod.execute("hub", "sh", "-c", "cat /dev/zero >/data/logs/filler || true")
-    assert "away or full" in prod.run_dag("brief").log("nothing")
+
+    def log_on_a_full_disk():
+        prod.execute("hub", "sh", "-c", "cat /dev/zero >>/data/logs/filler || true")
+        return prod.run_dag("brief").log("nothing")
+
+    # An earlier log that moves to the bucket just then makes room again.
+    wait_for("a log to be lost", lambda: "away or full" in log_on_a_full_disk(), 90)
     prod.execute("hub", "rm", "/data/logs/filler")
 
     # The volume that the next hub gets is empty, so the writers must send all again.

@@ -96,6 +96,8 @@ def test() -> None:
         _show_at_its_end("pytest", "tests/production")
 
     def others() -> None:
+        # On Linux only this thread's programs then yield to the cluster, which else weighs as much as one of them.
+        os.nice(5)
         test_fast()
         deployed.result()
         _show("pytest", "tests/cluster")
