@@ -1,3 +1,4 @@
+import os
 import random
 from collections import Counter
 
@@ -7,6 +8,8 @@ from tests.loaders.processes import run_at_once, run_killed
 from tests.loaders.targets import PostgresTarget
 
 KILLS = 50
+KILLS_ON_S3 = KILLS if os.environ.get("SOAK") else 12
+"""Each takes two seconds on an emulated server. `make bench BENCH=soak` does them all."""
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +25,7 @@ def numbers(*values):
 def test_a_load_killed_at_any_point_and_run_again_neither_loses_nor_doubles_a_row(any_target):
     target, chance = any_target, random.Random(3)
     files, lengths, kills, survived, step = {}, {}, 0, Counter(), 0
-    while kills < KILLS:
+    while kills < (KILLS_ON_S3 if getattr(target, "url", "").startswith("s3:") else KILLS):
         # Each round: a replace, a correction to one of its two files, and an append that adds a column.
         kind = ("replace", "correct", "append")[step % 3]
         before, step = sorted(n for values in files.values() for n in values), step + 1

@@ -25,6 +25,11 @@ EXAMPLES = deploy.CHART / "examples"
 URL = "https://airflow.test/airflow"
 TEAM = "data_engineering"
 OVERRIDES = outside.FOLDER / "values.yaml"
+THRIFTY = {
+    "scheduler": {"scheduler_idle_sleep_time": 1},
+    "dag_processor": {"refresh_interval": 15, "bundle_refresh_check_interval": 15},
+}
+"""Nothing is pushed during the story, and it shares two cores with the other tests."""
 
 
 class Production(Stack):
@@ -60,13 +65,15 @@ class Production(Stack):
             "teams": [{"name": name} for name in self.teams],
             "images": {"registry": f"{outside.REGISTRY}/data", "tag": "1"},
             "privateCa": outside.authority() + git["ca.crt"],
-            "dags": {"git": {"url": f"https://{services.host('git')}/dags.git", "ref": "production"}},
+            "dags": {
+                "git": {"url": f"https://{services.host('git')}/dags.git", "ref": "production", "pollSeconds": 60}
+            },
             "bucket": {"url": "s3://podyard/prod", "endpoint": f"https://{NODE_IP}:{outside.S3_PORT + 1}"},
             "networkPolicy": {"closedToTasks": [f"{NODE_IP}/32"]},
             "login": {"oidc": {"issuer": ""}},
             "monitoring": {"prometheusOperator": False, "canary": False},
             "policies": {"quota": {"pods": 10}},
-            "airflow": {"config": {"api": {"base_url": URL}, "scheduler": {"scheduler_idle_sleep_time": 1}}},
+            "airflow": {"config": {"api": {"base_url": URL}, **THRIFTY}},
             "resources": {
                 name: {"requests": {"cpu": "10m"}} for name in ("api", "scheduler", "dag-processor", "runner")
             },

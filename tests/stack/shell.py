@@ -42,12 +42,12 @@ def tail(text: str, lines: int = 40) -> str:
 
 
 def wait_for(what: str, probe: Callable[[], Any], timeout: float = 120, interval: float = 0.5) -> Any:
-    """Return the first true result of `probe`."""
-    deadline = time.monotonic() + timeout
+    """Return the first true result of `probe`. A long wait asks less often, since asking takes CPU too."""
+    began = time.monotonic()
     while not (result := probe()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise StackError(f"waited {timeout:.0f} s for {what}")
-        time.sleep(interval)
+        time.sleep(min(max(interval, waited / 10), 3 * interval))
     return result
 
 

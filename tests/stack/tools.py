@@ -108,9 +108,9 @@ def _conda_program(name: str) -> Path:
     if emulated:
         if not (AMD64_LIBRARIES / "lib/libc.so.6").exists():
             _apt_install("libc6-amd64-cross")
-        # AVX and Go's collector are both slow to emulate.
+        # AVX, Go's collector and its idle threads are all costly to emulate.
         qemu = [str(program("qemu-x86_64-static")), "-cpu", "Nehalem", "-L", str(AMD64_LIBRARIES)]
-        command = ["env", "GOGC=600", *qemu, *command]
+        command = ["env", "GOGC=600", "GOMAXPROCS=1", *qemu, *command]
     draft = launcher.with_suffix(f".{os.getpid()}")
     draft.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     draft.chmod(0o755)
