@@ -135,8 +135,9 @@ def beside_peers(run, rows):
     large, small = write_input(run.folder / "large.csv", rows), write_input(run.folder / "small.csv", 10)
     row("Work", "Podyard", "Peer", "Ratio", "Goal")
     row(*["---"] * 5)
-    work, ours = f"{rows:,}-row CSV ({large.stat().st_size / 1e6:.0f} MB) to Parquet", run.ours(large, rows, DECLARED)
-    compare(work, ours, "dlt, duckdb reader", run.peer("dlt_duckdb", large), 2)
+    work = f"{rows:,}-row CSV ({large.stat().st_size / 1e6:.0f} MB) to Parquet"
+    ours = run.ours(large, rows, DECLARED, repeats=7)
+    compare(work, ours, "dlt, duckdb reader", run.peer("dlt_duckdb", large, repeats=7), 2)
     bare = run.peer("bare_pyarrow", large)
     row("The same", ours, f"bare pyarrow: {bare}", f"{ours.cpu / bare.cpu:.2f}x the CPU", "at most 1.4x")
     plain = run.ours(large, rows, DECLARED, "profile=false")

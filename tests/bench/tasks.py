@@ -20,7 +20,7 @@ from tests.stack.shell import ROOT, STATE, say, wait_for
 
 RUNS = int(os.environ.get("RUNS", 3))
 UNTUNED_RUNS = int(os.environ.get("UNTUNED_RUNS", RUNS))
-"""For the two slow baselines."""
+"""For the baseline at Airflow's defaults, which is slow and on which no goal rests."""
 TEAM = "data_engineering"
 IDLE_SECONDS = 60
 
@@ -173,7 +173,7 @@ def main():
     with podyard_stopped(stack):
         for name, (settings, for_tasks, dag_ids) in BASELINES.items():
             with baseline.running(stack, settings, for_tasks) as airflow:
-                runs = RUNS if name == "Stock, tuned" else UNTUNED_RUNS
+                runs = RUNS if settings else UNTUNED_RUNS
                 theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id, runs) for dag_id in dag_ids}
 
     print(f"| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")

@@ -6,7 +6,7 @@ import sys
 from podyard.execution import preload
 
 if __name__ == "__main__":
-    # At Python's own threshold, a fifth of a component's start is spent on collections that find nothing.
+    # Airflow's imports make many objects, and Python's own threshold would have them searched again and again.
     gc.set_threshold(50_000)
     from airflow.__main__ import main
 
