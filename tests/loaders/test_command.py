@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -17,7 +18,8 @@ MANUAL = Path(__file__).parents[2] / "docs/loaders.md"
 def test_the_command_prints_one_json_result_and_imports_only_what_it_uses(on_disk):
     on_disk.put(a="Сумма\n1.50\n")
     command = [sys.executable, "-X", "importtime", PODYARD, "load", on_disk.inbox / "a.csv", on_disk.url]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
+    narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, env=narrow, capture_output=True, encoding="utf-8", timeout=120, check=True)
     result = json.loads(done.stdout)
     assert (result["rows"], result["schema"]) == (1, {"Сумма": "decimal(38,2)"})
     assert 0 < result["peak_memory_mib"] < 300

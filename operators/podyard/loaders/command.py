@@ -52,7 +52,9 @@ def run_command(
             shown = {name: value for name, value in vars(outcome).items() if not (report and name == "profile")}
             # A reader stops at the report, and only lines on its own stream are sure to come before it.
             stream = sys.stderr if report else sys.stdout
-            print(json.dumps(shown, ensure_ascii=False).encode(errors="replace").decode(), file=stream)
+            # JSON is UTF-8 in any locale. The rows are committed by now, so this must not fail.
+            stream.buffer.write(json.dumps(shown, ensure_ascii=False).encode(errors="replace") + b"\n")
+            stream.flush()
         except Exception as error:
             profile = error.profile if isinstance(error, CheckError) else None
             if isinstance(error, ModuleNotFoundError):
