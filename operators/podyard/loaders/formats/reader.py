@@ -69,6 +69,7 @@ def read(files: Sequence[File], options: ReadOptions, existing: pa.Schema | None
     context = Context(options, lists={tuple(path.split(".")) for path in options.lists})
     chunks = all_cells(files, context)
     # Parsing is half of a CSV's cost, so it gets a thread; but not with rejects, whose order must not vary.
+    # It runs three blocks ahead, as the writer takes that many at once.
     parsed = read_ahead(chunks, 3) if is_one_csv(files, options) and not options.max_rejects else chunks
     with closing(chunks), closing(parsed), closing(Spool[Cells]()) as spool:
         yield Reading(files, context, Table(context, existing), parsed, spool)
