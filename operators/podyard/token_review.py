@@ -9,7 +9,8 @@ from podyard import kube
 _kubernetes = cache(kube.connect)
 
 
-@cached(TTLCache(maxsize=10_000, ttl=60), lock=threading.Lock())
+# With a condition, a task's first two requests share one review.
+@cached(TTLCache(maxsize=10_000, ttl=60), condition=threading.Condition())
 def account_of(token: str, audience: str) -> tuple[str, str]:
     """The namespace and name of the service account that Kubernetes gave this token to."""
     review = {"spec": {"token": token, "audiences": [audience]}}

@@ -110,6 +110,24 @@ def test_the_stock_operators_arguments_keep_their_meaning(yard):
     assert orphans.LEASE_LABEL not in kept.metadata.labels
 
 
+def test_an_unchanged_stock_operator_logs_each_line_once_and_keeps_its_outcomes(yard, pool):
+    lines = []
+
+    def run(script, **arguments):
+        attempt = Try(yard.stock_task(script, log_formatter=lambda _, line: lines.append(line) or line, **arguments))
+        try:
+            attempt.run()
+        finally:
+            yard.await_gone(attempt)
+
+    talking = pool.submit(run, "echo first; sleep 3; echo last")
+    unheard = pool.submit(run, "echo unheard; sleep 3", get_logs=False)
+    failing, skipping = (pool.submit(run, "exit 9", skip_on_exit_code=code) for code in (None, 9))
+    assert [talking.exception(), unheard.exception(), lines] == [None, None, ["first", "last"]]
+    assert "returned a failure" in str(failing.exception())
+    assert isinstance(skipping.exception(), AirflowSkipException)
+
+
 @pytest.mark.parametrize(
     ("arguments", "error", "words"),
     [

@@ -2,23 +2,75 @@ import os
 import subprocess
 import sys
 
-SCRIPT = """
+import pytest
+
+START = """
 import sys
 from podyard.execution.lean_imports import import_airflow
 
 import_airflow()
-print([name for name in ("libcst", "rich", "airflow.serialization.serialized_objects") if name in sys.modules])
-
+"""
+USES = {
+    "the imports of an ordinary task": (
+        """
+from airflow.sdk import DAG, task
+import podyard.delivery.bundle, podyard.monitoring.listener, podyard.policies.tasks, podyard.secrets.backend
+with DAG("daily"):
+    task(task_id="work")(lambda: None)()
+print([name for name in ("sqlalchemy", "airflow.models", "jsonschema", "libcst", "rich") if name in sys.modules])
+""",
+        "[]",
+    ),
+    "a virtualenv task's source": (
+        """
 from airflow.sdk.definitions._internal.decorators import remove_task_decorator
 print(remove_task_decorator("@task.virtualenv()\\ndef work(): pass", "@task.virtualenv"))
-
-import libcst, rich.console
+""",
+        "def work(): pass",
+    ),
+    "a parameter's check": (
+        """
+from airflow.sdk import Param
+try:
+    Param("soon", type="string", format="date").resolve()
+except Exception as error:
+    print(str(error).splitlines()[0])
+""",
+        "'soon' is not a 'date'",
+    ),
+    "the task's own database": (
+        """
+import sqlalchemy.orm
+with sqlalchemy.orm.sessionmaker(sqlalchemy.create_engine("sqlite://"))() as session:
+    print(session.scalar(sqlalchemy.select(7)))
+""",
+        "7",
+    ),
+    "Airflow's models, by their own names and by those that it took at its start": (
+        """
+from airflow.configuration import secrets_backend_list
+from airflow.settings import make_url
+print(make_url("sqlite:///a").database, end=" ")
+found = secrets_backend_list[0].get_connection("bank")
+from airflow.models import Connection
 from airflow.serialization.serialized_objects import LazyDeserializedDAG
-print(libcst.CSTTransformer.__name__, LazyDeserializedDAG.__name__)
-"""
+print(found.host, isinstance(found, Connection), LazyDeserializedDAG.model_fields["data"].is_required())
+""",
+        "a bank True True",
+    ),
+    "what was changed for the start": (
+        """
+import os, rich.console, yaml
+print(yaml.SafeLoader.__name__, os.environ.get("PYTHON_OPERATORS_VIRTUAL_ENV_MODE"))
+""",
+        "SafeLoader None",
+    ),
+}
 
 
-def test_a_task_pod_starts_without_the_large_modules_and_gets_the_real_ones_when_it_needs_them(tmp_path):
-    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
-    said = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True, text=True)
-    assert said.stdout.splitlines() == ["[]", "def work(): pass", "CSTTransformer LazyDeserializedDAG"], said.stderr
+@pytest.mark.parametrize("use", USES)
+def test_a_task_pod_starts_without_the_large_modules_and_gets_the_real_ones_when_it_needs_them(tmp_path, use):
+    script, expected = USES[use]
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW_CONN_BANK": "ftp://bank"}
+    said = subprocess.run([sys.executable, "-c", START + script], env=environment, capture_output=True, text=True)
+    assert said.stdout.splitlines()[-1:] == [expected], said.stderr

@@ -5,9 +5,11 @@ import uuid
 from contextlib import contextmanager
 
 import pytest
+from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 
 from podyard import settings
 from podyard.operators import PodOperator
+from podyard.operators.stock import WatchInsteadOfSleeping
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 from tests.stack.shell import wait_for
 
@@ -20,17 +22,22 @@ class Yard:
         self.namespace = f"operators-{uuid.uuid4().hex[:6]}"
 
     def task(self, script="true", **arguments):
+        return PodOperator(**self._arguments(script) | {"cpu": "1m", "memory": "32Mi"} | arguments)
+
+    def stock_task(self, script, **arguments):
+        """As the task policy leaves it."""
+        ours = {"callbacks": [WatchInsteadOfSleeping], "kubernetes_conn_id": None, "in_cluster": False}
+        return KubernetesPodOperator(**self._arguments(script) | ours | {"namespace": self.namespace} | arguments)
+
+    def _arguments(self, script):
         cluster = self.stack.cluster
-        defaults = {
+        return {
             "task_id": "work",
             "image": self.images["loader"],
             "cmds": ["sh", "-c", script],
             "config_file": cluster.kubeconfig and str(cluster.kubeconfig),
             "cluster_context": cluster.context,
-            "cpu": "1m",
-            "memory": "32Mi",
         }
-        return PodOperator(**defaults | arguments)
 
     def pods(self, attempt):
         return self.core.list_namespaced_pod(self.namespace, label_selector=f"run_id={attempt.run_id}").items

@@ -43,6 +43,7 @@ def test_shaping_twice_changes_nothing_more():
     [
         ({"pod_override": pod_with(namespace="podyard")}, "metadata.namespace"),
         ({"pod_override": pod_with(spec={"service_account_name": "x"})}, "service_account_name"),
+        ({"pod_override": k8s.V1Pod(metadata=k8s.V1ObjectMeta(name="same"))}, "metadata.name "),
         ({"pod_override": pod_with(args=["sh"])}, "args"),
         ({"pod_override": pod_with(command=["sh"])}, "command"),
         ({"pod_template_file": "/etc/podyard/pods/other.yaml"}, "pod_template_file"),

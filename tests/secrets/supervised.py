@@ -102,7 +102,8 @@ def run_tasks(folder, dag_file, dag_id, task_ids, environment, database=None):
     try:
         with web_server(_api_server(outcome, dag_id, task_ids, database or {}), "127.0.0.1", 0) as url:
             path = dag_file.relative_to(dag_file.parents[2])
-            command = [sys.executable, "-m", __name__, url, path, dag_id, *task_ids]
+            command = [sys.executable, "-m", __name__, path, dag_id, *task_ids]
+            environment["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] = url
             ran = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=600)
     finally:
         smtp.stop()
@@ -151,20 +152,17 @@ def _api_server(outcome, dag_id, task_ids, database):
     return Handler
 
 
-def _supervise(url, dag_path, dag_id, *task_ids):
-    """Each supervisor is a fork of one process that has Airflow loaded."""
-    from airflow.sdk.api.datamodels._generated import BundleInfo, TaskInstance
-    from airflow.sdk.execution_time import task_runner  # noqa: F401
-    from airflow.sdk.execution_time.supervisor import supervise_task
-    from airflow.sdk.log import configure_logging
+def _supervise(dag_path, dag_id, *task_ids):
+    """Each supervisor is a fork of one process that has started as a task's pod does."""
+    from podyard.execution import task_pod
 
-    configure_logging(output=sys.stdout.buffer, json_output=True)
+    task_pod.prepare()
     for number, task_id in enumerate(task_ids):
         if os.fork() == 0:
             ids = {"id": uuid.UUID(int=number), "dag_version_id": uuid.UUID(int=0)}
-            instance = TaskInstance(**ids, task_id=task_id, dag_id=dag_id, run_id="run", try_number=1)
-            place = {"bundle_info": BundleInfo(name=TEAM), "dag_rel_path": dag_path, "log_path": task_id}
-            sys.exit(supervise_task(ti=instance, token="token", server=url, subprocess_logs_to_stdout=True, **place))
+            instance = ids | {"task_id": task_id, "dag_id": dag_id, "run_id": "run", "try_number": 1}
+            place = {"bundle_info": {"name": TEAM}, "dag_rel_path": dag_path, "log_path": task_id}
+            sys.exit(task_pod.supervise(place | {"ti": instance, "token": "token", "sentry_integration": ""}))
         assert os.wait()[1] == 0
 
 

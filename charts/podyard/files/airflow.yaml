@@ -31,7 +31,8 @@ controlPlane:
     # The bundle removes its own old versions; Airflow's cleaner could take the current one.
     stale_bundle_cleanup_interval: 0
   scheduler:
-    scheduler_idle_sleep_time: 0.25
+    # A queued run, or a task's end, cuts it short.
+    scheduler_idle_sleep_time: 0.5
     # After an upgrade, the tasks of the old scheduler wait for this.
     orphaned_tasks_check_interval: 30
     # Rounds of ten minutes: a task waits an hour for a full quota or cluster.

@@ -18,4 +18,8 @@ if __name__ == "__main__":
         # Airflow has no setting for it.
         vars(dag_processor_command)["DagFileProcessorManager"] = ParsingManager
         preload.for_parsing()
+    elif sys.argv[1] == "scheduler":
+        from podyard.execution import light_sleep
+
+        light_sleep.install()
     main()

@@ -11,6 +11,7 @@ from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import Kube
 from airflow.providers.cncf.kubernetes.pod_generator import make_safe_label_value
 from airflow.utils.session import create_session
 from airflow.utils.state import TaskInstanceState
+from cachetools import LRUCache
 from kubernetes import client as k8s
 from pydantic import TypeAdapter
 from sqlalchemy import select
@@ -70,7 +71,7 @@ class PodExecutor(KubernetesExecutor):
             workload = _workload_of(pod)
             if not workload or workload.key not in self.running:
                 continue
-            if _is_unwanted(workload):
+            if _is_unwanted(pod, workload):
                 self._remove(pod, workload)
                 self.running.discard(workload.key)
             elif (obstacle := self._pending.news_of(pod)) and obstacle.hopeless:
@@ -137,13 +138,23 @@ class PodExecutor(KubernetesExecutor):
                 waiting.put(job)
         super().revoke_task(ti=ti)
 
+    @cached_property
+    def _concluded(self) -> LRUCache[Any, str]:
+        """The latest pod that has ended, by task."""
+        return LRUCache(10_000)
+
     def _change_state(self, results: Any, **options: Any) -> None:
+        # Deleting a pod reports its end twice more. By then a rescheduled sensor may be back under the same key.
+        if self._concluded.get(results.key) == results.pod_name:
+            return
         if results.state is None and _left_its_task_running(results):
             results = results._replace(state=TaskInstanceState.FAILED)
         elif results.state == TaskInstanceState.FAILED and results.key in self.running:
             # Before the pod is deleted, and its reasons with it.
             self._tell_why_it_failed(results)
         super()._change_state(results, **options)
+        if results.state in (None, TaskInstanceState.FAILED):
+            self._concluded[results.key] = results.pod_name
 
     def _tell_why_it_failed(self, results: Any) -> None:
         attempt = self.pod_launch_attempts.get(results.key)
@@ -166,11 +177,15 @@ def _workload_of(pod: k8s.V1Pod) -> Any:
         return None
 
 
-def _is_unwanted(workload: Any) -> bool:
+def _is_unwanted(pod: k8s.V1Pod, workload: Any) -> bool:
     """Its task was cleared or marked while the pod waited. Airflow would leave the pod until it starts."""
-    return isinstance(workload, workloads.ExecuteTask) and not _exists(
-        TaskInstance.id == workload.ti.id, TaskInstance.state.in_(["queued", "running"])
-    )
+    if not isinstance(workload, workloads.ExecuteTask):
+        return False
+    awaited = (TaskInstance.id == workload.ti.id) & TaskInstance.state.in_(["queued", "running"])
+    # A busy node may still call a pod pending whose task has ended, and whose callbacks and log have not.
+    ran_there = TaskInstance.hostname == pod.metadata.name
+    same_task = {name: getattr(workload.ti, name) for name in ("dag_id", "run_id", "task_id", "map_index")}
+    return not _exists(awaited | ran_there, *(getattr(TaskInstance, name) == it for name, it in same_task.items()))
 
 
 def _left_its_task_running(results: Any) -> bool:

@@ -21,8 +21,11 @@ _FOR_PARSING = (
 def for_parsing() -> None:
     from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
 
+    from podyard.loaders.spec import LoadSpec
+
     for module in _FOR_PARSING:
         import_module(module)
+    LoadSpec.model_rebuild()
     providers = ProvidersManagerTaskRuntime()
     providers.initialize_providers_taskflow_decorator()
     providers.initialize_providers_asset_uri_resources()

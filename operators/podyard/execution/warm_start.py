@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import structlog
@@ -12,6 +13,8 @@ from airflow.sdk.configuration import conf
 from airflow.sdk.listener import get_listener_manager
 from airflow.sdk.log import configure_logging
 from airflow.settings import dispose_orm
+from kubernetes.client import CoreV1Api
+from pydantic import ValidationError
 
 from podyard import settings
 from podyard.execution import preload
@@ -26,6 +29,13 @@ _FOR_RUNNING = (
     "podyard.policies.pods",
     "podyard.secrets.backend",
 )
+_KUBERNETES_CALLS = (
+    "create_namespaced_pod",
+    "create_namespaced_secret",
+    "delete_namespaced_pod",
+    "list_namespaced_pod",
+    "patch_namespaced_pod",
+)
 
 
 def prepare() -> None:
@@ -37,9 +47,18 @@ def prepare() -> None:
     get_listener_manager()
     # The first client loads the certificate authorities, which would cost each task 50 ms.
     Client(base_url="http://unused.invalid", token="").close()
+    _build_validators()
     # Otherwise each fork's collector would touch, and so copy, every page.
     gc.collect()
     gc.freeze()
+
+
+def _build_validators() -> None:
+    """pydantic builds each at its first use. Without their arguments, these calls get no further than that."""
+    api = CoreV1Api()
+    for call in _KUBERNETES_CALLS:
+        with suppress(ValidationError):
+            getattr(api, call)()
 
 
 def supervise(workload: bytes) -> int:

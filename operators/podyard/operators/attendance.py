@@ -4,7 +4,6 @@ Each watch and log has a thread that only fills one queue. All else happens in t
 signals and timeouts arrive.
 """
 
-import json
 import queue
 import threading
 import time
@@ -20,7 +19,7 @@ from podyard.operators import diagnosis, orphans
 from podyard.operators.container_log import ContainerLog
 from podyard.operators.launch import Launcher, Patience, PodError, is_finished, name_of, seconds_to_stop
 from podyard.operators.relay import LONGEST_DELAY, Relay
-from podyard.operators.streams import API_ERRORS, Stream
+from podyard.operators.streams import API_ERRORS, Stream, model_of
 
 # A pod that starts sooner has no events worth a request.
 _SLOW_START = 3
@@ -131,7 +130,7 @@ class Attendance:
         if state is None:
             self._gone = True
             return
-        self.pod = self._model(state, "V1Pod")
+        self.pod = model_of(self._launcher.client, state, "V1Pod")
         if state["metadata"].get("deletionTimestamp") and not self._stop_by:
             self._stop_by = time.monotonic() + seconds_to_stop(self.pod)
         statuses = self.pod.status and self.pod.status.container_statuses
@@ -143,7 +142,7 @@ class Attendance:
     def _see_event(self, state: dict[str, Any] | None) -> None:
         if state is None or self._started:
             return
-        event = self._model(state, "CoreV1Event")
+        event = model_of(self._launcher.client, state, "CoreV1Event")
         if self._orders.log_events and event.type == "Normal" and all(event.message != e.message for e in self.events):
             self._launcher.log.info("Pod event: %s", event.message)
         self.events.append(event)
@@ -181,10 +180,6 @@ class Attendance:
 
     def _lose_events(self, error: Exception | None) -> None:
         self._launcher.log.warning("The pod's events cannot be read: %s", _brief(error))
-
-    def _model(self, state: dict[str, Any], kind: str) -> Any:
-        state["metadata"].pop("managedFields", None)
-        return self._launcher.client.api_client.deserialize(json.dumps(state), kind, "application/json")
 
     def _watch(
         self, kind: str, selector: str, see: Callable[[Any], None], end: Callable[[Exception | None], None]

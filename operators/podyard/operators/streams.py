@@ -95,6 +95,11 @@ class Stream:
                 yield change
 
 
+def model_of(client: CoreV1Api, state: dict[str, Any], kind: str) -> Any:
+    state["metadata"].pop("managedFields", None)
+    return client.api_client.deserialize(json.dumps(state), kind, "application/json")
+
+
 def whole_lines(response: BaseHTTPResponse, *, keep_tail: bool = False) -> Iterator[list[bytes]]:
     """Yield lines as they arrive, in batches. What follows the last newline is a line only with `keep_tail`."""
     pieces: list[bytes] = []

@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import Any
 
-_FIXED_IN_POD = ("metadata.namespace", "spec.service_account_name", "spec.service_account")
+_FIXED_IN_POD = ("metadata.name", "metadata.namespace", "spec.service_account_name", "spec.service_account")
 _FIXED_IN_MAIN_CONTAINER = ("command", "args")
 
 

@@ -1,0 +1,57 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import create_engine, text
+
+from podyard.execution.light_sleep import LightSleep
+from tests.servers.running import free_port
+
+FOR_LONG = 120
+
+
+@pytest.fixture
+def sleep(metadata):
+    metadata.add_task(state="running")
+    metadata.add_task(state="deferred")
+    sleep = LightSleep(metadata.engine)
+    sleep(FOR_LONG)  # To a new scheduler, all is news.
+    return sleep
+
+
+def seconds_of(sleep, seconds):
+    began = time.monotonic()
+    sleep(seconds)
+    return time.monotonic() - began
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE task_instance SET state = 'success' WHERE state = 'running'",
+        "UPDATE task_instance SET state = 'scheduled' WHERE state = 'deferred'",
+        "UPDATE dag_run SET state = 'queued'",
+    ],
+)
+def test_new_work_wakes_the_scheduler(metadata, sleep, change):
+    with ThreadPoolExecutor() as pool:
+        slept = pool.submit(seconds_of, sleep, FOR_LONG)
+        time.sleep(0.2)
+        assert not slept.done()
+        metadata.execute(text(change))
+    assert slept.result() < FOR_LONG
+
+
+def test_what_came_while_it_was_awake_is_not_slept_over(metadata, sleep):
+    metadata.add_run("queued")
+    assert seconds_of(sleep, FOR_LONG) < FOR_LONG
+
+
+def test_a_heartbeat_does_not_wake_it(metadata, sleep):
+    metadata.execute(text("UPDATE task_instance SET last_heartbeat_at = now()"))
+    assert seconds_of(sleep, 0.3) >= 0.3
+
+
+def test_without_its_database_it_sleeps_as_airflow_would():
+    away = create_engine(f"postgresql+psycopg://nobody@127.0.0.1:{free_port()}/none")
+    assert seconds_of(LightSleep(away), 0.3) >= 0.3
