@@ -76,7 +76,7 @@ task:
     # Not in a task's own temporary folder, so that the runner fetches each version once.
     dag_bundle_storage_path: /tmp/airflow/bundles
   workers:
-    # The supervisor may sleep this long after its task has ended.
+    # A task learns at its next heartbeat that it was cleared or marked.
     min_heartbeat_interval: 2
     # With these a task, and its final report, outlast some minutes without the API server.
     max_failed_heartbeats: 90

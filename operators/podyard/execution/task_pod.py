@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any
 
+from podyard.execution import prompt_exit
 from podyard.execution.lean_imports import import_airflow
 
 
@@ -17,6 +18,7 @@ def prepare() -> None:
     from podyard import settings
 
     configure_logging(output=sys.stdout.buffer, json_output=True)
+    prompt_exit.install()
     # Both the supervisor and its fork read them.
     settings.current()
     gc.freeze()

@@ -17,7 +17,7 @@ from kubernetes.client import CoreV1Api
 from pydantic import ValidationError
 
 from podyard import settings
-from podyard.execution import preload
+from podyard.execution import preload, prompt_exit
 
 _FOR_RUNNING = (
     "airflow.sdk.execution_time.supervisor",
@@ -45,6 +45,7 @@ def prepare() -> None:
     for module in (*_FOR_RUNNING, *(["podyard.secrets.vault"] if settings.current().secrets.vault.url else [])):
         import_module(module)
     get_listener_manager()
+    prompt_exit.install()
     # The first client loads the certificate authorities, which would cost each task 50 ms.
     Client(base_url="http://unused.invalid", token="").close()
     _build_validators()
