@@ -47,6 +47,16 @@ def test_what_came_while_it_was_awake_is_not_slept_over(metadata, sleep):
     assert seconds_of(sleep, FOR_LONG) < FOR_LONG
 
 
+def test_a_task_that_comes_and_goes_while_it_rests_is_news(metadata, sleep):
+    metadata.add_task(state="queued")
+    time.sleep(1)  # As a long loop would, after which it rests as long.
+    with ThreadPoolExecutor() as pool:
+        slept = pool.submit(seconds_of, sleep, FOR_LONG)
+        time.sleep(0.3)
+        metadata.execute(text("UPDATE task_instance SET state = 'success' WHERE state = 'queued'"))
+    assert 1 <= slept.result() < FOR_LONG
+
+
 def test_a_heartbeat_does_not_wake_it(metadata, sleep):
     metadata.execute(text("UPDATE task_instance SET last_heartbeat_at = now()"))
     assert seconds_of(sleep, 0.3) >= 0.3

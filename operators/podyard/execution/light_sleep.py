@@ -31,20 +31,21 @@ class LightSleep:
     def __call__(self, seconds: float) -> None:
         now = time.monotonic()
         # When tasks end all the time, the scheduler still rests for as long as it has worked.
-        time.sleep(min(seconds, now - self._woke))
-        self._await_news(now + seconds)
-        self._woke = time.monotonic()
-
-    def _await_news(self, deadline: float) -> None:
-        # The scheduler's own queries deal with a database that is away.
+        deadline, rested = now + seconds, now + min(seconds, now - self._woke)
+        # Its own queries deal with a database that is away.
         with suppress(SQLAlchemyError), self._engine.connect() as database:
             while (began := time.monotonic()) < deadline:
                 before, self._seen = self._seen, database.execute(_WORK_IN_HAND).one()
                 if self._seen != before:
-                    return
-                now = time.monotonic()
-                time.sleep(max(0, min(max(PAUSE_SECONDS, (now - began) * PAUSE_PER_SECOND_OF_LOOKING), deadline - now)))
-        time.sleep(max(0, deadline - time.monotonic()))
+                    deadline = rested
+                pause = max(PAUSE_SECONDS, (time.monotonic() - began) * PAUSE_PER_SECOND_OF_LOOKING)
+                _sleep_until(min(began + pause, deadline))
+        _sleep_until(deadline)
+        self._woke = time.monotonic()
+
+
+def _sleep_until(moment: float) -> None:
+    time.sleep(max(0, moment - time.monotonic()))
 
 
 def install() -> None:
