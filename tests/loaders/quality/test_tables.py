@@ -54,6 +54,15 @@ def test_a_view_of_postgresqls_own_types_is_read_exactly(in_postgres):
     ]
 
 
+def test_moments_outside_pythons_years_are_checked_to_the_microsecond(in_postgres):
+    in_postgres.table = "moments"
+    in_postgres.sql("""CREATE VIEW moments AS SELECT t::timestamp, t::date AS d FROM (VALUES
+        ('20266-01-20 10:00:00.000001'), ('20266-01-20 10:00:00.000002'), ('0044-03-15 BC'), ('2026-01-20')
+    ) AS v (t)""")
+    found = failures(in_postgres, unique=["t", "d"], max={"t": "2026-01-20"}, min={"d": "2026-01-20"})
+    assert found == [("unique", "d", "1"), ("max", "t", "2"), ("min", "d", "1")]
+
+
 def test_a_partitioned_data_set_with_unlike_files_is_one_table(on_disk):
     at = pa.array([1_800_000_000_000_000_001], pa.timestamp("ns"))
     files = {

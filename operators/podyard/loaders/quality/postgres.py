@@ -37,5 +37,14 @@ def _selected(column: Column, *, is_checked: bool) -> tuple[str, pa.DataType]:
         return f"nullif(num_nonnulls({name}), 0)", pa.int32()
     if is_moment(kind):
         ends = "WHEN 'infinity' THEN '9999-12-31' WHEN '-infinity' THEN '0001-01-01'"
-        return f"CASE {name} {ends} ELSE {name}::{sql_type(kind)} END", kind
+        return _counted(f"(CASE {name} {ends} ELSE {name}::{sql_type(kind)} END)", kind), kind
     return f"{name}::{sql_type(kind)}", kind
+
+
+def _counted(moment: str, kind: pa.DataType) -> str:
+    """Days or microseconds since 1970, as Python has no year before 1 or after 9999."""
+    days = f"({moment}::date - DATE '1970-01-01')"
+    if pa.types.is_date(kind):
+        return days
+    # In two parts, as PostgreSQL 13 extracts a float, which is exact only within a few centuries.
+    return f"{days} * 86400000000 + (extract(epoch FROM {moment}::time) * 1000000)::int8"
