@@ -110,6 +110,14 @@ def test_the_stock_operators_arguments_keep_their_meaning(yard):
     assert orphans.LEASE_LABEL not in kept.metadata.labels
 
 
+def test_a_pod_that_has_answered_in_its_log_is_not_waited_for(yard):
+    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL))
+    attempt.task.has_answered = lambda: "ready" in attempt.log.lines_of()
+    attempt.task.conclude = lambda pod, context: attempt.task.base_container_end(pod) or "still running"
+    assert attempt.run() == "still running"
+    yard.await_gone(attempt)
+
+
 def test_an_unchanged_stock_operator_logs_each_line_once_and_keeps_its_outcomes(yard, pool):
     lines = []
 

@@ -9,6 +9,7 @@ import pytest
 from airflow.sdk import DAG, Asset, AssetAlias
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
+from podyard.loaders.report import report_lines
 from podyard.operators import CsvLoader, EmailLoader, LookBack, PodOperator, RestLoader, SmbLoader, Var
 from tests.operators.running import Try
 from tests.servers import dovecot, postgres, rest, samba
@@ -147,3 +148,13 @@ def test_a_mailbox_is_read_by_an_imap_connection(rows, connect, tmp_path):
 def test_a_pod_is_not_sent_to_whichever_cluster_the_laptop_points_at():
     with pytest.raises(AirflowFailException, match="cluster_context"):
         Try(PodOperator(task_id="pod", image="app")).run()
+
+
+@pytest.mark.parametrize("status", ["loaded", "failed"])
+def test_only_the_whole_report_of_a_success_spares_a_load_the_wait_for_its_pods_end(status):
+    load = CsvLoader(path="a.csv", **INTO)
+    *first, last = report_lines(json.dumps({"status": status}).encode(), {"columns": ["c" * 5000]})
+    assert load.sift_lines(["Loading", *first]) == ["Loading"]
+    assert not load.has_answered()
+    load.sift_lines([last])
+    assert load.has_answered() is (status == "loaded")
