@@ -17,4 +17,4 @@ def install() -> None:
     def serve_briefly(self: ActivitySubprocess, max_wait_time: float, *args: Any, **kwargs: Any) -> Any:
         return serve(self, max_wait_time if self._open_sockets else LOOK_SECONDS, *args, **kwargs)
 
-    ActivitySubprocess._service_subprocess = serve_briefly  # type: ignore[method-assign]
+    ActivitySubprocess._service_subprocess = serve_briefly  # type: ignore[assignment, method-assign]
