@@ -1,9 +1,8 @@
-"""What a loader adds to a parse, what PodOperator adds to a pod, and what a late Secret would cost without its gate."""
+"""What PodOperator adds to a pod, and what a late Secret would cost without its gate."""
 
+import logging
 import os
 import statistics
-import subprocess
-import sys
 import time
 
 from kubernetes import client as k8s
@@ -13,35 +12,6 @@ from tests.stack import cluster as clusters
 from tests.stack.stack import Stack
 
 REPEATS = int(os.environ.get("REPEATS", 5))
-_PARSE = """
-import time
-def lap(since=[0]):
-    print(time.process_time() - since[0])
-    since[0] = time.process_time()
-from airflow.sdk import DAG
-lap()
-import airflow.providers.cncf.kubernetes.operators.pod
-lap()
-from podyard.operators import CsvLoader
-lap()
-for count in (1, 100):
-    for number in range(count):
-        CsvLoader(task_id=f"load_{number}", path="a.csv", table="t", destination_conn_id="db")
-    lap()
-"""
-_PARSE_STEPS = (
-    "Import Airflow's SDK",
-    "Import KubernetesPodOperator",
-    "Import CsvLoader",
-    "The first CsvLoader",
-    "100 more",
-)
-
-
-def parse_seconds():
-    runs = [subprocess.check_output([sys.executable, "-c", _PARSE], text=True, timeout=300) for _ in range(REPEATS)]
-    laps = zip(*(map(float, run.split()[-len(_PARSE_STEPS) :]) for run in runs), strict=True)
-    return dict(zip(_PARSE_STEPS, map(statistics.median, laps), strict=True))
 
 
 def bare_pod(yard, handover=None):
@@ -96,10 +66,8 @@ def pod_seconds(yard):
 def main():
     from tests.operators.yard import open_yard
 
-    print("| In a parse | CPU seconds |\n|---|---|")
-    for step, seconds in parse_seconds().items():
-        print(f"| {step} | {seconds:.3f} |")
-    print("\n| One pod | Wall seconds | The launcher's CPU seconds |\n|---|---|---|")
+    logging.disable(logging.INFO)
+    print("| One pod | Wall seconds | The launcher's CPU seconds |\n|---|---|---|")
     with open_yard(Stack(clusters.chosen())) as yard:
         for name, wall, cpu in pod_seconds(yard):
             print(f"| {name} | {wall:.2f} | {cpu:.2f} |", flush=True)

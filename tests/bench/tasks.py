@@ -37,6 +37,7 @@ WORK = {
 }
 # Shapes that nothing was tuned for, run once each.
 SHAPES = {
+    "Chain of 5 `PodOperator` tasks in an author's image": "pod_of_another_image_chain_5",
     "Chain of 50 Python tasks, on the runner": "light_chain_50",
     "200 mapped Python tasks, on the runner": "light_mapped_200",
     "A pod that prints 100,000 lines": "pod_prints_100000_lines",

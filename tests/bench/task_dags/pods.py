@@ -39,6 +39,12 @@ for kind in (pod, load, stock_pod):
     with DAG(f"{kind.__name__}_chain_5"):
         chain(*(kind(f"t{n}") for n in range(5)))
 
+if not STOCK:
+    # An author's own image gets no volume for /tmp, which the kubelet would wait for. Any other image stands for one.
+    other = settings.current().images.reference("postgres")
+    with DAG("pod_of_another_image_chain_5"):
+        chain(*(PodOperator(task_id=f"t{n}", image=other, cmds=["true"]) for n in range(5)))
+
 with DAG("pod_at_once_16"):
     for n in range(16):
         pod(f"t{n}")
