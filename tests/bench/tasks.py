@@ -23,6 +23,8 @@ UNTUNED_RUNS = int(os.environ.get("UNTUNED_RUNS", RUNS))
 """For the baseline at Airflow's defaults, which is slow and on which no goal rests."""
 TEAM = "data_engineering"
 IDLE_SECONDS = 60
+WARM_UP = "python_chain_5"
+"""Run once on each side and not counted, as an API server is slow to serve its first task."""
 
 # Podyard's DAG, and the one that does the same work under stock Airflow.
 WORK = {
@@ -60,7 +62,9 @@ def measure(stack, airflow, namespace, dag_id, runs=RUNS):
     airflow.wait_for_dag(dag_id)
     airflow.patch(f"/dags/{dag_id}", is_paused=False)
     samples = []
-    for _ in range(runs):
+    for number in range(runs):
+        # The last pod went at a tick of the kubelet. Without this, each run would start at the same point of the next.
+        time.sleep(number / runs)
         before = machine_cpu_seconds()
         run = airflow.get(airflow.start_dag(dag_id).wait(timeout=900).path)
         pods = lambda: stack.core.list_namespaced_pod(namespace, label_selector="dag_id").items  # noqa: E731
@@ -165,6 +169,7 @@ def main():
         install(stack, teams)
         print("Idle with {} team(s): {:.2f} cores, {:.0f} MiB\n".format(len(teams), *idle(stack)), flush=True)
     on_podyard = partial(measure, stack, stack.airflow, stack.team_namespace(TEAM))
+    on_podyard(WARM_UP, runs=1)
     ours = {dag_id: on_podyard(dag_id) for dag_id, _ in WORK.values()}
     shapes = {work: on_podyard(dag_id, runs=1) for work, dag_id in SHAPES.items()}
     with crowded(stack):
@@ -174,6 +179,7 @@ def main():
     with podyard_stopped(stack):
         for name, (settings, for_tasks, dag_ids) in BASELINES.items():
             with baseline.running(stack, settings, for_tasks) as airflow:
+                measure(stack, airflow, baseline.NAME, WARM_UP, runs=1)
                 runs = RUNS if settings else UNTUNED_RUNS
                 theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id, runs) for dag_id in dag_ids}
 
@@ -181,7 +187,7 @@ def main():
     print("|---" * (len(theirs) + 3) + "|")
     for work, (dag_id, their_id) in WORK.items():
         tuned = theirs["Stock, tuned"].get(their_id)
-        ratio = tuned and "{:.1f}x / {:.1f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
+        ratio = tuned and "{:.2f}x / {:.2f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
         cells = [cell(ours[dag_id]), *(cell(figures.get(their_id)) for figures in theirs.values()), ratio or ""]
         print(f"| {work} | {' | '.join(cells)} |")
     for work, figures in shapes.items():
