@@ -53,7 +53,6 @@ def pod_seconds(yard):
         "PodOperator, a secret variable and file": lambda: operator(
             secret_env={"A": secret}, secret_files={"/a": secret}
         ),
-        "PodOperator, 100,000 lines": lambda: operator("seq 100000"),
         "No gate: after the kubelet has missed a variable's Secret": lambda: bare_pod(yard, Handover(env={"A": b"x"})),
         "The same for a file's": lambda: bare_pod(yard, Handover(files={"/a": b"x"})),
     }
