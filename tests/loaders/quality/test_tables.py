@@ -63,6 +63,18 @@ def test_moments_outside_pythons_years_are_checked_to_the_microsecond(in_postgre
     assert found == [("unique", "d", "1"), ("max", "t", "2"), ("min", "d", "1")]
 
 
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
+def test_infinity_lies_beyond_every_moment_and_equals_none(in_postgres, kind):
+    in_postgres.table = "ends"
+    in_postgres.sql(f"""CREATE VIEW ends AS SELECT t::{kind}, '-infinity'::{kind} AS never FROM (VALUES
+        ('infinity'), ('9999-12-31 00:00Z'), ('0001-01-01 00:00Z'), ('-infinity')
+    ) AS v (t)""")
+    found = failures(in_postgres, unique=["t"], max={"t": "9999-12-31"}, min={"t": "0001-01-01"})
+    assert found == [("max", "t", "1"), ("min", "t", "1")]
+    with pytest.raises(CheckError, match=r"max_age: 'never' .* in 0 of 4 row\(s\); the newest is from -infinity"):
+        check(in_postgres, max_age={"never": "1d"})
+
+
 def test_a_partitioned_data_set_with_unlike_files_is_one_table(on_disk):
     at = pa.array([1_800_000_000_000_000_001], pa.timestamp("ns"))
     files = {

@@ -79,6 +79,8 @@ class Checker:
 
     def _day(self, name: str) -> str:
         kind = self._columns[name].type
+        if self._newest[name] == -infinity(kind):
+            return "-infinity"
         moment = pa.scalar(self._newest[name], kind if pa.types.is_timestamp(kind) else pa.date32())
         return str(moment.cast(pa.date32()).cast(pa.string()))
 
@@ -88,6 +90,11 @@ def find_column(name: str, schema: pa.Schema) -> pa.Field:
         if column.name.casefold() == name.casefold():
             return column
     raise TerminalError(f"a check names the column {name!r}, but the columns are {_quoted(tuple(schema.names))}")
+
+
+def infinity(kind: pa.DataType) -> int:
+    """The count of days or ticks that stands for PostgreSQL's."""
+    return (1 << (31 if pa.types.is_date(kind) else 63)) - 1
 
 
 def _comparable(bound: Decimal | date, column: pa.Field, check: str) -> Any:

@@ -11,6 +11,7 @@ from podyard.loaders.destinations.postgres_columns import Column, read_columns, 
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.destinations.spec import PostgresDestination
 from podyard.loaders.errors import NoInputError
+from podyard.loaders.quality.checks import infinity
 
 
 @contextmanager
@@ -36,15 +37,15 @@ def _selected(column: Column, *, is_checked: bool) -> tuple[str, pa.DataType]:
     if not (is_checked or is_number(kind)):
         return f"nullif(num_nonnulls({name}), 0)", pa.int32()
     if is_moment(kind):
-        ends = "WHEN 'infinity' THEN '9999-12-31' WHEN '-infinity' THEN '0001-01-01'"
-        return _counted(f"(CASE {name} {ends} ELSE {name}::{sql_type(kind)} END)", kind), kind
+        return _counted(f"{name}::{sql_type(kind)}", kind), kind
     return f"{name}::{sql_type(kind)}", kind
 
 
 def _counted(moment: str, kind: pa.DataType) -> str:
     """Days or microseconds since 1970, as Python has no year before 1 or after 9999."""
-    days = f"({moment}::date - DATE '1970-01-01')"
-    if pa.types.is_date(kind):
-        return days
-    # In two parts, as PostgreSQL 13 extracts a float, which is exact only within a few centuries.
-    return f"{days} * 86400000000 + (extract(epoch FROM {moment}::time) * 1000000)::int8"
+    count = f"({moment}::date - DATE '1970-01-01')"
+    if pa.types.is_timestamp(kind):
+        # In two parts, as PostgreSQL 13 extracts a float, which is exact only within a few centuries.
+        count += f" * 86400000000 + (extract(epoch FROM {moment}::time) * 1000000)::int8"
+    end = infinity(kind)
+    return f"CASE {moment} WHEN 'infinity' THEN {end} WHEN '-infinity' THEN -{end} ELSE {count} END"
