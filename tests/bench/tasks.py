@@ -19,8 +19,6 @@ from tests.stack import cluster, deploy
 from tests.stack.shell import ROOT, STATE, say, wait_for
 
 RUNS = int(os.environ.get("RUNS", 3))
-UNTUNED_RUNS = int(os.environ.get("UNTUNED_RUNS", RUNS))
-"""For the baseline at Airflow's defaults, which is slow and on which no goal rests."""
 TEAM = "data_engineering"
 IDLE_SECONDS = 60
 WARM_UP = "python_chain_5"
@@ -180,8 +178,7 @@ def main():
         for name, (settings, for_tasks, dag_ids) in BASELINES.items():
             with baseline.running(stack, settings, for_tasks) as airflow:
                 measure(stack, airflow, baseline.NAME, WARM_UP, runs=1)
-                runs = RUNS if settings else UNTUNED_RUNS
-                theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id, runs) for dag_id in dag_ids}
+                theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
 
     print(f"| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")
     print("|---" * (len(theirs) + 3) + "|")
