@@ -29,6 +29,19 @@ class Item:
     """Brings the content to disk. It is given an unused path, at which it may make one file or a folder."""
     stamp: str | None = None
     """Anything cheap that changes whenever the content does, such as an ETag. A known stamp saves the fetch."""
+    arrival: tuple[float, int] | None = None
+    """When a mail arrived, and its UID. A merge orders mail by these, and files by their names."""
+
+
+class ReadObserver:
+    """Follows a reading table by table. A table is one of the load's files, or a member of an archive."""
+
+    def admits(self, source: int, name: str, path: Path) -> bool:
+        """Whether to read this member of the archive at index `source`. It is on disk only during the call."""
+        return True
+
+    def saw(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
+        """Called for each piece of a table, also for one without rows."""
 
 
 class Source(ABC):
