@@ -218,3 +218,59 @@ def test_bad_rows_up_to_the_stated_number_are_set_aside():
         ("b.csv", 3, '{"id": "5", "n": "y"}'),
     ]
     assert "max_rejects=2" in refusal(files, columns={"n": "integer"}, max_rejects=2)
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (["$1,234.50", "-$7.10", "$-1", "($2.00)", "3"], ["1234.50", "-7.10", "-1.00", "-2.00", "3.00"]),
+        (["1 234,50\u00a0€", "-7,10 €"], ["1234.50", "-7.10"]),
+        (["kr 12,50", "kr 7,10-"], ["12.50", "-7.10"]),
+    ],
+)
+def test_a_declared_number_may_have_one_currency_sign(written, expected):
+    assert values_of(load(column(*written), columns={"v": "decimal(9,2)"})) == expected
+    assert values_of(load(column(*written))) == written
+
+
+def test_a_second_currency_is_a_bad_row():
+    assert "'€6.00' does not fit" in refusal(column("$5.00", "€6.00"), columns={"v": "decimal"})
+
+
+@pytest.mark.parametrize(
+    ("written", "kind"),
+    [
+        (["12,50+", "7,10+"], "decimal"),
+        (["12.50+", "7.10-"], "decimal"),
+        (["3.10+", "3.1"], "text"),
+        (["65+", "-5"], "text"),
+    ],
+)
+def test_a_plus_after_a_number_is_a_sign_only_in_amounts(written, kind):
+    assert load(column(*written)).types["v"] == kind
+
+
+def test_a_formula_that_only_gives_text_is_that_text():
+    assert load('id,a,b\n1,="150",="0150"\n2,="",5003\n').rows == [["1", "150", "0150"], ["2", None, "5003"]]
+
+
+def test_each_dialect_has_its_own_decimal_mark():
+    files = {"a.csv": "id;v\n1;12,5\n2;1,234\n", "b.csv": "id,v\n3,1.234\n"}
+    assert values_of(load(files)) == ["12.500", "1.234", "1.234"]
+    assert "decimal_mark" in refusal({"a.csv": "id,v\n1,12.5\n", "b.csv": "id;v\n2;1,234\n"})
+    assert "decimal_mark" in refusal({"a.csv": "id,w\n1,12.5\n", "b.csv": "id;v\n2;1.234\n"})
+
+
+def test_one_dialect_does_not_settle_the_order_of_dates_in_another():
+    assert "b.csv, line 2" in refusal({"a.csv": "id;v\n1;25/04/2024\n", "b.csv": "id,v\n2,03/04/2024\n"})
+
+
+@pytest.mark.parametrize("written", ["9007199254740993", "0.12345678901234567891"])
+def test_an_existing_float_rounds_only_when_declared(written):
+    existing, fitting = (
+        [("v", pa.float64())],
+        ["0.30000000000000004", "0.10000000000000001", "1e22", "1.500000000000000"],
+    )
+    assert "columns.v=float" in refusal(column(*fitting, written), existing=existing)
+    assert load(column(*fitting), existing=existing).table["v"].to_pylist() == list(map(float, fitting))
+    assert load(column(written), existing=existing, columns={"v": "float"}).table["v"][0].as_py() == float(written)

@@ -76,7 +76,6 @@ def test_odd_tables_keep_every_name_and_value(text, names, rows):
         ("id;sum\n1;5\n2;6\nИтого:;11\n", ["line 4", "footer_rows=1"]),
         ("id,v,n\n1,a,5\n,Total,5\n,,\nSigned by us,,\n", ["line 3", "footer_rows=2"]),
         ("id,v\n1,a\n,\nMade by the system,\n", ["line 4", "footer_rows=1"]),
-        ("id,v\n1,ø\n".encode("utf-16"), ["encoding"]),
         ("id,v\n1,a\n".encode("utf-16-le"), ["encoding"]),
         (b"id,v\n" + b"1,abcdefghij\n" * 200_000 + b"2,\xff\n" + b"1,abcdefghij\n" * 9_000, ["encoding"]),
         ("<!DOCTYPE html><html><body>Log in</body></html>", ["HTML"]),

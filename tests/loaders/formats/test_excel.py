@@ -1,5 +1,7 @@
 import io
+import zipfile
 from datetime import date, datetime, time, timedelta
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -141,3 +143,28 @@ def ods(repeat):
 def test_ods_is_read_and_its_repeats_are_bounded():
     assert load(ods(2), "in.ods").rows == [["007", "99999999999999.99", "2024-04-03"]] * 2
     assert "limits.sheet_cells" in refusal(ods(10**9), "in.ods")
+
+
+@pytest.mark.parametrize(
+    "moves",
+    [{"xl/": ""}, {"xl/": "book/"}, {"/xl/worksheets/": "../data/", "xl/worksheets/": "data/"}, {"sheet1": "Sheet1"}],
+    ids=str,
+)
+def test_a_workbook_may_keep_its_parts_anywhere(moves):
+    def moved(text):
+        for old, new in moves.items():
+            text = text.replace(old, new)
+        return text
+
+    book = workbook(["id", "zip"], [1, 150])
+    book.active["B2"].number_format = "0000"
+    with zipfile.ZipFile(io.BytesIO(saved(book))) as source, zipfile.ZipFile(stream := io.BytesIO(), "w") as target:
+        for name in source.namelist():
+            text = source.read(name).decode()
+            target.writestr(moved(name).replace("/", "\\"), moved(text) if name.endswith(".rels") else text)
+    assert load(stream.getvalue(), "in.xlsx").rows == [["1", "0150"]]
+
+
+def test_a_workbook_with_a_password_is_not_called_damaged():
+    message = refusal(Path(__file__).with_name("cases").joinpath("locked.xlsx").read_bytes(), "in.xlsx")
+    assert "has a password" in message

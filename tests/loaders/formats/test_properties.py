@@ -31,6 +31,7 @@ FIRST = {
     "timestamp": datetime(2024, 4, 25, 1, 2, 3),
 }
 """A row of these leaves no spelling ambiguous."""
+MONEY_TABLE = ["integer", "date", "text", "decimal(20,2)", "decimal(20,2)"]
 
 
 @pytest.fixture(autouse=True)
@@ -114,6 +115,53 @@ def test_a_random_table_reads_back(write, count):
         result = load(write(rng, kinds, rows), "export", columns=rng.choice([{}, kinds]))
         assert [name.replace("_", " ") for name in result.types] == list(kinds), seed
         assert [list(row.values()) for row in result.table.to_pylist()] == rows, seed
+
+
+def report(rng):
+    """A table as a reporting tool writes it, with or without lines that are not data, and the table's own rows."""
+    kinds = dict(zip(["Entry", "Day", "Payee", "Amount", "Tax"], MONEY_TABLE, strict=True))
+    kinds = {name: kind for name, kind in kinds.items() if name in ("Payee", "Amount") or rng.random() < 0.6}
+    rows = [[MAKERS[kind](rng) for kind in kinds.values()] for _ in range(rng.choice([1, 2, 5, 30, 90]))]
+    rows.insert(0, [FIRST.get(kind, "Acme") for kind in kinds.values()])
+    lines = [list(kinds), *rows]
+
+    def total(summed, label):
+        cells = [sum(column) if isinstance(column[0], Decimal) else None for column in zip(*summed, strict=True)]
+        cells[rng.choice([0, list(kinds).index("Payee")])] = label
+        return cells
+
+    labels = ["Total", "Subtotal", "Total amount", "Итого:", "Sum", "Razem", "合計", None]
+    extras = [extra for extra in ("subtotal", "total", "closing", "table") if rng.random() < 0.2]
+    if "subtotal" in extras and len(rows) > 2:
+        place = rng.randrange(2, len(rows))
+        lines.insert(place + 1, total(rows[:place], rng.choice(labels[:5])))
+    if "total" in extras:
+        lines.append(total(rows, rng.choice(labels)))
+    if "closing" in extras:
+        lines += [[], total(rows[:1], "Closing balance")]
+    if "table" in extras:
+        lines += [[], [f"Other {name}" for name in kinds], *rows[:2]]
+    titles = rng.choice([[], [["Monthly report"]], [["Report", None], []], [["Account", "Main"], ["Unit", "EUR"], []]])
+    return [*titles, *lines], list(kinds), rows, bool(extras or len(titles) == 3)
+
+
+def test_a_random_report_gives_its_exact_table_or_a_refusal():
+    refused = 0
+    for seed in range(400):
+        rng = random.Random(seed)
+        lines, names, rows, may_refuse = report(rng)
+        stream, spell = io.StringIO(), random_spelling(rng)
+        dialect = {"delimiter": rng.choice(",;\t|"), "lineterminator": rng.choice(["\n", "\r\n"])}
+        dialect |= rng.choice([{}, {"quoting": csv.QUOTE_ALL}, {"quoting": csv.QUOTE_ALL, "quotechar": "'"}])
+        csv.writer(stream, **dialect).writerows(map(spell, line) for line in lines)
+        try:
+            table = load(stream.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))).table
+        except TerminalError as error:
+            assert may_refuse, (seed, error)
+            refused += 1
+        else:
+            assert (table.column_names, [list(row.values()) for row in table.to_pylist()]) == (names, rows), seed
+    assert 100 < refused < 300
 
 
 def test_arrow_and_the_exact_parser_agree_on_any_text(monkeypatch):

@@ -73,7 +73,7 @@ def test_json_flattens_and_keeps_every_digit():
         "day": (None, "2024-04-03"),
         "s": (None, ""),
     }
-    assert [result.types[name] for name in ("big", "zip", "sum", "day")] == ["decimal", "text", "decimal", "date"]
+    assert [result.types[name] for name in ("big", "zip", "sum", "day")] == ["decimal", "text", "text", "date"]
 
 
 def test_json_values_of_mixed_kinds_lose_nothing():
@@ -167,3 +167,16 @@ def test_xml_reads_no_external_entity(tmp_path):
 def test_xml_entities_cannot_multiply():
     entities = "".join(f'<!ENTITY e{level + 1} "{f"&e{level};" * 10}">' for level in range(10))
     assert "not valid XML" in refusal(f'<!DOCTYPE r [<!ENTITY e0 "x">{entities}]><r><row v="&e10;"/></r>', "in.xml")
+
+
+def test_json_strings_are_numbers_only_when_declared():
+    text = '[{"v": "1.10", "w": 1.1}, {"v": "1,234", "w": "1.10"}]'
+    assert load(text, "in.json").rows == [["1.10", "1.1"], ["1,234", "1.10"]]
+    assert load(text, "in.json", columns={"v": "decimal"}).rows[1][0] == "1234.00"
+
+
+def test_keys_that_differ_in_case_are_one_column_unless_a_record_has_both():
+    assert load('[{"P": {"x": 1}}, {"p": {"X": 2}}]', "in.json").table.to_pydict() == {"P.x": [1, 2]}
+    assert load("<r><row><Tag>a</Tag></row><row><tag>b</tag></row></r>", "in.xml").rows == [["a"], ["b"]]
+    both = load('[{"a": 1, "A": null}, {"a": null, "A": 2}]', "in.json")
+    assert both.table.to_pydict() == {"a": [1, None], "A_2": [None, 2]}

@@ -1,5 +1,6 @@
 """One column of a load: it sees every value, settles on a type, and then converts."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Protocol, TypeVar
 
@@ -9,7 +10,7 @@ from podyard.loaders.columns.moments import Moments
 from podyard.loaders.columns.numbers import Numbers
 from podyard.loaders.columns.simple import Booleans, Times
 from podyard.loaders.columns.types import is_moment, is_number, name_of, type_named, widest
-from podyard.loaders.columns.values import Place, Style, Values, trimmed
+from podyard.loaders.columns.values import CURRENCY, Place, Style, Values, trimmed
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.options import MAX_DIGITS, ReadOptions
@@ -126,6 +127,10 @@ class Column:
             if self.moments.timezone:
                 return f"{reason} (it must be a time that occurs exactly once in {self.moments.timezone})"
             return f"{reason} (for a time without an offset, set `timezone`)"
+        if pa.types.is_floating(self.type) and not self.declared and re.search(r"[\d.,]{15}", text):
+            return f"{reason} (it would be rounded; to allow that, set columns.{self.name}=float)"
+        if is_number(self.type) and re.search(CURRENCY, text):
+            return f"{reason} (a column that `columns` declares as a number may have one currency sign throughout)"
         return f"{reason} (see `date_format`)" if is_moment(self.type) else reason
 
     def _family(self, kind: pa.DataType | None) -> Family | None:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from podyard.loaders.columns.spellings import DATE_LENGTH, LOCAL_LENGTH, from_format, may_be_usual, to_iso, usual
-from podyard.loaders.columns.values import Place, Style, Values, every, example, first, matches, only, trimmed
+from podyard.loaders.columns.values import Origin, Place, Style, Values, every, example, first, matches, only, trimmed
 from podyard.loaders.errors import TerminalError
 
 DATE, LOCAL, ZONED = pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")
@@ -24,7 +24,9 @@ class Moments:
         self.kinds: set[pa.DataType] = set()
         self.orders: dict[bool, tuple[str, str]] = {}
         """By whether the day came first: a value that could only be read so."""
-        self.doubt: tuple[str, str] | None = None
+        self.clear: set[Origin] = set()
+        """The dialects that have such a value. They settle nothing for files in other dialects."""
+        self.ambiguous: dict[Origin, tuple[str, str]] = {}
         self.short_year: tuple[str, str] | None = None
         order = [letter for letter in re.findall("%(.)", date_format or "") if letter in "Yymd"]
         self.chosen_order = {"dm": True, "md": False}.get("".join(order[:2]))
@@ -45,7 +47,7 @@ class Moments:
         if self.chosen_order is None:
             if iso.null_count > text.null_count:
                 iso = pc.coalesce(iso, to_iso(text, usual(not self.day_first)))
-            self._weigh_order(only(text, iso.is_valid()), place)
+            self._weigh_order(only(text, iso.is_valid()), values.origin, place)
         unread = only(text, iso.is_null())
         if unread.null_count < len(unread) and self.date_format:
             # These are meant as dates, so they are bad rows and no reason to make the column text.
@@ -66,13 +68,16 @@ class Moments:
         if len(self.orders) > 1:
             place, text = self.orders[True]
             raise self._ambiguous(self.orders[False], f"has the month first, unlike {text!r} ({place})", "%d/%m/%Y")
-        orders = set(self.orders) or {order for other in others for order in other.orders}
-        if self.chosen_order is None and len(orders) == 1:
+        orders = set(self.orders)
+        for origin, value in self.ambiguous.items():
+            witnesses = [self] if origin in self.clear else [other for other in others if origin in other.clear]
+            orders |= {order for witness in witnesses for order in witness.orders}
+            if not witnesses and not others:
+                return False
+            if not witnesses or len(orders) > 1:
+                raise self._ambiguous(value, "is ambiguous: the day or the month may be first", "%d/%m/%Y")
+        if self.chosen_order is None and orders:
             self.day_first = orders.pop()
-        elif self.doubt and others:
-            raise self._ambiguous(self.doubt, "is ambiguous: the day or the month may be first", "%d/%m/%Y")
-        elif self.doubt:
-            return False
         return True
 
     def inferred(self) -> pa.DataType | None:
@@ -104,7 +109,7 @@ class Moments:
 
     def _strict(self, values: Values) -> pa.Array | None:
         """The cheap way, for values that are all ISO 8601, or become so by moving their parts."""
-        text = values.array if self.year_day_month else self._reordered(values.array)
+        text = values.array if self.year_day_month else self._reordered(values)
         shape = ISO.fullmatch(first(text))
         if not shape or (self.year_day_month and values.style is not Style.EXACT):
             return None
@@ -113,9 +118,11 @@ class Moments:
         except pa.ArrowInvalid:
             return None
 
-    def _reordered(self, text: pa.Array) -> pa.Array:
+    def _reordered(self, values: Values) -> pa.Array:
+        text = values.array
         sign = first(text)[2:3]
-        orders = set(self.orders) if self.chosen_order is None else {self.chosen_order}
+        shown = set(self.orders) if values.origin in self.clear else set()
+        orders = shown if self.chosen_order is None else {self.chosen_order}
         if sign == "." and self.chosen_order is not False:
             orders = {True}
         elif sign not in ("/", "-"):
@@ -138,14 +145,15 @@ class Moments:
             spellings = [from_format(self.date_format), *spellings, *short]
         return to_iso(text, spellings)
 
-    def _weigh_order(self, text: pa.Array, place: Place) -> None:
+    def _weigh_order(self, text: pa.Array, origin: Origin, place: Place) -> None:
         for day_first, pattern in ((True, r"^(?:1[3-9]|[23]\d)[/-]\d\d?"), (False, r"^\d\d?[/-](?:1[3-9]|[23]\d)")):
-            if day_first not in self.orders and (clear := matches(text, pattern + r"[/-]\d{4}")).true_count:
-                self.orders[day_first] = example(text, clear, place)
-        if not self.orders and not self.doubt:
+            if (clear := matches(text, pattern + r"[/-]\d{4}")).true_count:
+                self.orders.setdefault(day_first, example(text, clear, place))
+                self.clear.add(origin)
+        if origin not in self.clear and origin not in self.ambiguous:
             parts = pc.extract_regex(text, r"^0?(?P<first>\d\d?)[/-]0?(?P<second>\d\d?)[/-]\d{4}")
             if (doubtful := pc.not_equal(*parts.flatten())).true_count:
-                self.doubt = example(text, doubtful, place)
+                self.ambiguous[origin] = example(text, doubtful, place)
 
     def _ambiguous(self, where: tuple[str, str], problem: str, like: str) -> TerminalError:
         return TerminalError(

@@ -8,33 +8,34 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from podyard.loaders.columns.decimal_mark import EITHER_WAY, MINUS, OTHER, DecimalMark
 from podyard.loaders.columns.values import (
+    CURRENCY,
+    Origin,
     Place,
     Style,
     Values,
     every,
-    example,
     first,
     matches,
     only,
     raw_bytes,
     trimmed,
 )
-from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.options import MAX_DIGITS
 
-OTHER = {".": ",", ",": "."}
-MINUS = "-−–"
 SPACES = " \u00a0\u202f\u2009"
 MAYBE_NUMBER = re.compile(rf"[-{MINUS[1:]}+().,'’\deE\s]*")
 # Arrow's casts also take 0x10 and 12E3, and wrap around at 2**128, so they only see what matches this.
 PLAIN = r"^-?(?:0|[1-9]\d{0,17})(?:\.\d{1,18})?$"
 PLAIN_SCALE = MAX_DIGITS - 18
+FLOAT_DIGITS = 15
 EXACT = r"^-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?$"
-EITHER_WAY = rf"^[{MINUS}+(]?[1-9]\d{{0,2}}[.,]\d{{3}}[-)]?$"
 LEADING_ZERO = r"^0\d"
-ODD_SIGN = r"^[+(]|-$"
+ODD_SIGN = r"^[+(]|[-+]$"
 """Among whole numbers with no minus, this is a phone number or a code."""
+OPEN_ENDED = r"^[^,]*\+$"
+"""Unless other values end in a minus, `4.5+` and `18+` mean "or more". Only `12,50+` is surely money."""
 IP_ADDRESS = r"^(?:1?\d?\d|2[0-4]\d|25[0-5])(?:\.(?:1\d\d|2[0-4]\d|25[0-5])){3}$"
 
 
@@ -44,68 +45,63 @@ def _spelling(mark: str, declared: bool, exponents: bool) -> str:
     digits = r"\d+" if declared else r"0|[1-9]\d*"
     body = rf"(?:(?:{digits}|[1-9]\d{{0,2}}(?:{groups}))(?:[{mark}]\d+)?|[{mark}]\d+)"
     power = rf"\d+(?:[{mark}]\d+)?[eE][-+]?\d{{1,3}}" if exponents else rf"\d(?:[{mark}]\d+)?[eE](?:-\d\d?|\+0?\d)"
-    return rf"^(?:[{MINUS}+]?{body}|{body}-|\({body}\)|[-+]?{power})$"
+    return rf"^(?:[{MINUS}+]?{body}|{body}[-+]|\({body}\)|[-+]?{power})$"
 
 
 class Numbers:
     """What the numbers of one column have shown so far, and their conversion."""
 
     def __init__(self, name: str, mark: str | None, target: pa.DataType | None, *, declared: bool, measure: bool):
-        self.name, self.chosen_mark, self.mark = name, mark, mark
+        self.name, self.chosen_mark = name, mark
         self.declared, self.measure = declared, measure
         self.inferring = target is None
         self.whole_only = target is not None and pa.types.is_integer(target)
         self.exponents = target is not None and (pa.types.is_floating(target) or (declared and not self.whole_only))
         self.styles: set[Style] = set()
-        self.fraction_marks: set[str] = set()
-        self.group_marks: set[str] = set()
-        self.doubts: dict[str, tuple[str, str]] = {}
+        self.marks: dict[Origin, DecimalMark] = {}
+        self.currency: str | None = None
+        """The first currency sign in a declared column. An amount with another is a bad row."""
         self.scale = self.digits = 0
-        self.negative = self.odd_sign = self.past_int64 = False
+        self.negative = self.odd_sign = self.past_int64 = self.open_ended = self.trailing_minus = False
 
     def observe(self, values: Values, place: Place) -> bool:
         """Take note of these values, and tell whether all of them are numbers."""
-        text = values.array
+        text, mark = values.array, self._mark_of(values)
+        quoted = self.inferring and values.style is Style.QUOTED and not self.chosen_mark
+        if quoted and not every(matches(text, r"^\s*-?\d*\s*$")):
+            return False  # The writer chose text, and `"1.10"` may well differ from `"1.1"`.
         self.styles.add(values.style)
         if self.inferring and not MAYBE_NUMBER.fullmatch(first(text)):
             return False
-        values.plain = self._is_plain(text) and not self._point_may_group(values, self.chosen_mark or ".")
+        values.plain = self._is_plain(text, mark.mark) and not self._point_may_group(values, self.chosen_mark or ".")
         if values.plain:
-            if values.style is not Style.EXACT and "." not in self.fraction_marks and b"." in raw_bytes(text):
-                self._weigh_marks(text, {".": pc.match_substring(text, ".")}, place)
-            self._measure(text, text, values.style)
+            if values.style is not Style.EXACT and "." not in mark.fraction_marks and b"." in raw_bytes(text):
+                mark.observe(text, {".": pc.match_substring(text, ".")}, place)
+            self._measure(text, text, mark)
             return True
         if self.inferring and values.style is not Style.EXACT and matches(text, LEADING_ZERO).true_count:
             return False
-        text = trimmed(text)
-        numbers = self._bare(text, values.style, place)
+        text = self._without_currency(trimmed(text))
+        numbers = self._bare(text, mark, place)
+        self.open_ended = self.open_ended or matches(text, OPEN_ENDED).true_count > 0
+        self.trailing_minus = self.trailing_minus or pc.ends_with(text, "-").true_count > 0
         self.odd_sign |= matches(text, ODD_SIGN).true_count > 0
         self.negative = self.negative or matches(text, f"^[{MINUS}]").true_count > 0
-        self._measure(numbers, text, values.style)
+        self._measure(numbers, text, mark)
         return bool(numbers.null_count == text.null_count)
 
     def settle(self, others: Sequence["Numbers"]) -> bool:
         """Decide what `1,234` means. Without `others` the input has not ended, so the answer may be "not yet"."""
-        marks = self.fraction_marks | {OTHER[mark] for mark in self.group_marks}
-        if self.chosen_mark or len(marks) == 1:
-            self.mark = self.chosen_mark or marks.pop()
-        elif self.doubts and not others:
-            return False
-        elif self.doubts:
-            self.mark = None if marks or len(self.doubts) > 1 else self._mark_from(others)
-            if self.mark is None:
-                place, text = next(iter(self.doubts.values()))
-                raise TerminalError(
-                    f"{place}, column {self.name!r}: {text!r} is ambiguous: it may be a fraction or grouped "
-                    "thousands. Set decimal_mark to '.' or ','"
-                )
-        if self.mark in self.doubts:
-            self.scale = max(self.scale, 3)
+        for origin, mark in self.marks.items():
+            if not mark.settle([other.marks[origin] for other in others if origin in other.marks]):
+                return False
+            if mark.mark in mark.ambiguous:
+                self.scale = max(self.scale, 3)
         return True
 
     def inferred(self) -> pa.DataType | None:
         """The narrowest type, or None if these are codes that only look like numbers."""
-        if self.digits + self.scale > MAX_DIGITS:
+        if self.digits + self.scale > MAX_DIGITS or (self.open_ended and not self.trailing_minus):
             return None
         if self.scale:
             return pa.decimal128(MAX_DIGITS, self.scale)
@@ -117,57 +113,71 @@ class Numbers:
 
     def convert(self, values: Values, target: pa.DataType) -> pa.Array:
         """The values as `target`, and null where they do not fit it."""
-        if values.plain and not self._point_may_group(values, self.mark or "."):
+        mark = self._mark_of(values)
+        if values.plain and not self._point_may_group(values, mark.mark or "."):
             with suppress(pa.ArrowInvalid):
+                if pa.types.is_floating(target):
+                    return self._floats(values.array, target)
                 if not pa.types.is_decimal(target) or target.scale <= PLAIN_SCALE:
                     return values.array.cast(target)
-        text = trimmed(values.array)
+        text = self._without_currency(trimmed(values.array))
         if self.whole_only and not (self.declared or self.negative):
             text = only(text, pc.invert(matches(text, ODD_SIGN)))
-        numbers = self._bare(text, values.style)
+        numbers = self._bare(text, mark)
         if pa.types.is_floating(target):
-            floats = numbers.cast(target)
+            floats = self._floats(numbers, target)
             special = only(text, matches(text, r"(?i)^(?:nan|[-+]?inf(?:inity)?)$")).cast(target)
             return pc.coalesce(only(floats, pc.is_finite(floats)), special)
         return _decimals(numbers, target) if pa.types.is_decimal(target) else _integers(numbers, target)
 
-    def _is_plain(self, text: pa.Array) -> bool:
+    def _floats(self, numbers: pa.Array, target: pa.DataType) -> pa.Array:
+        """Null where the float would lose a digit that was written. Only a declared float may round."""
+        floats = numbers.cast(target)
+        long = pc.greater(pc.binary_length(numbers), FLOAT_DIGITS)
+        if self.declared or not long.true_count:
+            return floats
+        changed = pc.and_(long, pc.not_equal(floats.cast(pa.string()), numbers)).fill_null(False)
+        exact = [_fits_a_float(number) for number in numbers.filter(changed).to_pylist()]
+        return only(floats, pc.replace_with_mask(pc.invert(changed), changed, pa.array(exact, pa.bool_())))
+
+    def _mark_of(self, values: Values) -> DecimalMark:
+        return self.marks.setdefault(values.origin, DecimalMark(self.name, values.style, self.chosen_mark))
+
+    def _without_currency(self, text: pa.Array) -> pa.Array:
+        """Only a declared type removes a currency sign, since the unit is lost with it."""
+        if self.declared and not self.currency:
+            signs = pc.extract_regex(text, f"(?P<sign>{CURRENCY})").flatten()[0]
+            self.currency = first(signs) if signs.null_count < len(signs) else None
+        if not self.currency:
+            return text
+        sign = rf"[{SPACES}]*{re.escape(self.currency)}[{SPACES}]*"
+        return pc.replace_substring_regex(text, rf"^([{MINUS}+(]?){sign}(.*)$|^(.*?){sign}([-+)]?)$", r"\1\2\3\4")
+
+    def _is_plain(self, text: pa.Array, mark: str | None) -> bool:
         if (pc.max(pc.binary_length(text)).as_py() or 0) <= 18:
             if self.declared and not self.measure:
                 # Leading zeros are allowed here, and the cast itself refuses a sign or a point out of place.
-                if not raw_bytes(text).translate(None, b"0123456789-." if self.mark == "." else b"0123456789-"):
+                if not raw_bytes(text).translate(None, b"0123456789-." if mark == "." else b"0123456789-"):
                     return True
             elif every(pc.ascii_is_decimal(text)) and not pc.starts_with(text, "0").true_count:
                 return True
         return every(matches(text, PLAIN))
 
-    def _mark_from(self, others: Sequence["Numbers"]) -> str | None:
-        """A mark is taken for grouping only on firm evidence, since a mistake is a thousandfold."""
-        (mark,) = self.doubts
-        fractions = {mark for other in others for mark in other.fraction_marks}
-        groups = {mark for other in others for mark in other.group_marks}
-        point_is_usual = Style.REGIONAL not in self.styles
-        if mark in groups:
-            return None if mark in fractions else OTHER[mark]
-        if fractions == {mark} or (point_is_usual and "," not in fractions and (mark == "." or fractions)):
-            return mark if mark in fractions else "."
-        return None
-
     @staticmethod
     def _point_may_group(values: Values, mark: str) -> bool:
         return mark == "," and values.style is not Style.EXACT and pc.match_substring(values.array, ".").true_count > 0
 
-    def _bare(self, text: pa.Array, style: Style, place: Place | None = None) -> pa.Array:
+    def _bare(self, text: pa.Array, known: DecimalMark, place: Place | None = None) -> pa.Array:
         """Each number as `-1234.5`, and null for what is none. With `place`, also learn from the marks."""
-        if style is Style.EXACT:
+        if known.style is Style.EXACT:
             return _without_exponents(only(text, matches(text, EXACT)))
         if not self.declared:
             text = only(text, pc.invert(matches(text, IP_ADDRESS)))
         # A value that reads both ways takes the first mark's reading.
-        marks = self.chosen_mark or (",." if self.mark == "," else ".,")
+        marks = self.chosen_mark or (",." if known.mark == "," else ".,")
         fits = {mark: matches(text, _spelling(mark, self.declared, self.exponents)) for mark in marks}
         if place:
-            self._weigh_marks(text, fits, place)
+            known.observe(text, fits, place)
         numbers = pa.nulls(len(text), pa.string())
         for mark, fit in fits.items():
             if fit.true_count and numbers.null_count > text.null_count:
@@ -177,26 +187,12 @@ class Numbers:
             numbers = pc.replace_substring_regex(numbers, rf"^[({MINUS[1:]}](.*)$|^(.*)-$", r"-\1\2")
         return _without_exponents(numbers)
 
-    def _weigh_marks(self, text: pa.Array, fits: dict[str, pa.Array], place: Place) -> None:
-        if not any(fit.true_count for fit in fits.values()):
-            return
-        doubtful = matches(text, EITHER_WAY)
-        for sign in ".,":
-            has_sign = pc.match_substring(text, sign)
-            if sign not in self.doubts and (doubts := pc.and_(has_sign, doubtful)).true_count:
-                self.doubts[sign] = example(text, doubts, place)
-            clear = pc.and_not(has_sign, doubtful)
-            if sign in fits and pc.and_(clear, fits[sign]).true_count:
-                self.fraction_marks.add(sign)
-            if OTHER[sign] in fits and pc.and_(clear, fits[OTHER[sign]]).true_count:
-                self.group_marks.add(sign)
-
-    def _measure(self, numbers: pa.Array, written: pa.Array, style: Style) -> None:
+    def _measure(self, numbers: pa.Array, written: pa.Array, mark: DecimalMark) -> None:
         if not self.measure:
             return
-        if self.doubts and style is not Style.EXACT:
+        if mark.ambiguous:
             # Their places are counted once they are known to be fractions.
-            numbers = only(numbers, pc.invert(matches(written, EITHER_WAY.replace(".,", "".join(self.doubts)))))
+            numbers = only(numbers, pc.invert(matches(written, EITHER_WAY.replace(".,", "".join(mark.ambiguous)))))
         unsigned = pc.ascii_ltrim(numbers, "-")
         self.negative = self.negative or pc.starts_with(written, "-").true_count > 0
         length, point = pc.binary_length(unsigned), pc.find_substring(unsigned, ".")
@@ -214,6 +210,11 @@ def _without_exponents(numbers: pa.Array) -> pa.Array:
         return numbers
     spelled_out = [format(Decimal(number), "f") for number in numbers.filter(scientific).to_pylist()]
     return pc.replace_with_mask(numbers, scientific, pa.array(spelled_out, pa.string()))
+
+
+def _fits_a_float(number: str) -> bool:
+    digits = len(number.replace(".", "").lstrip("-0").rstrip("0")) or 1
+    return Decimal(f"{float(number):.{digits}g}") == Decimal(number)
 
 
 def _decimals(numbers: pa.Array, target: pa.DataType) -> pa.Array:

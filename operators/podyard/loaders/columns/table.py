@@ -90,8 +90,10 @@ class Table:
         )
 
     def match(self, cells: Cells) -> None:
-        """Names match in any case, but two that stand side by side stay apart."""
-        names = list(dict.fromkeys(values.name for values in cells.values))
+        """Names match in any case, but two that stand side by side in a row stay apart."""
+        spelled = list(dict.fromkeys(values.name for values in cells.values))
+        first = {fold(name): name for name in reversed(spelled) if fold(name) in cells.variants}
+        names = [name for name in spelled if first.get(fold(name), name) == name]
         known = [fold(self.spellings[name].name) for name in names if name in self.spellings]
         taken = set(known)
         if len(taken) < len(known):
@@ -108,6 +110,8 @@ class Table:
                     self.columns[key] = Column(field.name if field else own, self.options, field)
                     self.context.check_width(len(self.columns), cells.origin(0))
                 self.spellings[name] = self.columns[key]
+        for name in spelled if first else ():
+            self.spellings.setdefault(name, self.spellings[first.get(fold(name), name)])
 
     def _check_length(self, values: Values, cells: Cells) -> None:
         limit = self.options.limits.field_bytes

@@ -7,6 +7,8 @@ from enum import Enum
 import pyarrow as pa
 import pyarrow.compute as pc
 
+CURRENCY = r"[A-Z]{0,2}[$€£¥₽₹₩₪₺₴]|USD|EUR|GBP|CHF|NOK|SEK|DKK|RUB|kr\.?|руб\.?|zł|Kč"
+
 Place = Callable[[int], str]
 """Names the file and line of a row, given its index."""
 
@@ -16,9 +18,12 @@ class Style(Enum):
 
     REGIONAL = "in any country's spelling: a sheet's text cell, or a CSV that is not separated by commas"
     POINT = "the same, but a decimal point is the rule: comma-separated CSV, and XML"
-    QUOTED = "the same, but the writer chose text over a number: a JSON string"
+    QUOTED = "the same, but the writer chose text over a number: a JSON string, or a CSV formula"
     EXACT = "a number, date or boolean of the format's own, spelled as in JSON and ISO 8601"
     TYPED = "already an Arrow array of its proper type"
+
+
+Origin = tuple[Style, str]
 
 
 @dataclass
@@ -26,10 +31,16 @@ class Values:
     name: str
     array: pa.Array
     style: Style
+    dialect: str = ""
+    """The delimiter of a CSV file. Values show how to read others only if their style and dialect are the same."""
     plain: bool = False
     """Found to hold only numbers that Arrow's own cast reads rightly, which saves a second check."""
     dates: pa.Array | None = None
     """What Arrow's own cast made of them, if it took them all for dates."""
+
+    @property
+    def origin(self) -> Origin:
+        return self.style, self.dialect
 
 
 def trimmed(text: pa.Array) -> pa.Array:

@@ -32,12 +32,18 @@ Member = tuple[str, Callable[[], Any]]
 """A name, and a way to open it."""
 
 
+def zip_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """An office document's parts, by their names with forward slashes."""
+    return {entry.filename.replace("\\", "/").lstrip("/"): entry for entry in archive.infolist()}
+
+
 def kind_of_zip(file: Input) -> str:
     with unharmed(file), zipfile.ZipFile(file.path) as archive:
-        names = set(archive.namelist())
-    if names & {"xl/workbook.xml", "xl/workbook.bin"} or {"mimetype", "content.xml"} <= names:
+        names = set(map(str.lower, zip_parts(archive)))
+    book = any(re.search(r"(?:^|/)workbook\d*\.(?:xml|bin)$", name) for name in names)
+    if (book and "_rels/.rels" in names) or {"mimetype", "content.xml"} <= names:
         return "excel"
-    return "other" if "[Content_Types].xml" in names else "zip"
+    return "other" if "[content_types].xml" in names else "zip"
 
 
 @contextmanager

@@ -2,11 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import groupby
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from podyard.loaders.columns.values import Values
 from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.options import ReadOptions
+from podyard.loaders.items import ReadObserver
 
 MAX_NOTES = 20
 BATCH_ROWS = 10_000
@@ -38,6 +45,9 @@ class Cells:
     """The files that the rows came from, in order, and how many from each."""
     nested: bool = False
     """A dot in a name means a step into a nested record."""
+    variants: frozenset[str] = frozenset()
+    """Folded names that are spelled in several ways, but never twice in one record, and so are one column."""
+    header_line: int = 0
 
     def origin(self, row: int) -> Input:
         for file, count in self.parts:
@@ -45,6 +55,11 @@ class Cells:
                 return file
             row -= count
         return self.parts[-1][0]
+
+    def texts(self) -> dict[str, pa.Array]:
+        """Each column once, by its folded name."""
+        columns = groupby(self.values, lambda values: fold(values.name))
+        return {name: reduce(pc.coalesce, [each.array for each in styles]) for name, styles in columns}
 
     def place(self, row: int) -> str:
         return self.origin(row).at(self.lines[row])
@@ -72,6 +87,7 @@ class Context:
     """The paths of XML elements that repeat within some record."""
     xml_rows: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By root element: where earlier XML files had their rows, for a file with too few to show it."""
+    observer: ReadObserver = field(default_factory=ReadObserver)
 
     def note(self, text: str) -> None:
         """Tell the user of something left out or renamed on purpose."""

@@ -11,15 +11,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from podyard.loaders.columns.values import Style, Values, raw_bytes, trimmed
+from podyard.loaders.columns.values import Style, Values, matches, only, raw_bytes, trimmed
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context, Input
-from podyard.loaders.formats.dialect import LINE, Record, count_lines, dialect_of, rows_of, sniff
-from podyard.loaders.formats.header import FOOTER_ROWS, check_footer, column_names, filled, split_header
+from podyard.loaders.formats.dialect import LINE, Record, count_lines, rows_of
+from podyard.loaders.formats.header import column_names, filled, split_header
+from podyard.loaders.formats.sniffer import sniff
 from podyard.loaders.formats.text import undecodable, utf8_blocks
+from podyard.loaders.rows.scan import data_rows
 
 HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE | re.ASCII)
-BAD_QUOTE = "a quote is never closed, or is not doubled within quotes (if quotes are plain text, set quoting=false)"
+BAD_QUOTE = "a quote is never closed, is not doubled within quotes, or has lost the separator before it"
+PLAIN_QUOTES = "if quotes are plain text, set quoting=false"
+FORMULA = r'(?s)^="(.*)"$'
+"""How an export keeps a spreadsheet from taking `0150` for a number."""
 SHEET_WIDTH = 2**14
 """A spreadsheet may pad its rows with separators up to this."""
 TAIL_BYTES = 2**16
@@ -27,6 +32,10 @@ TAIL_BYTES = 2**16
 
 
 def read(file: Input, context: Context) -> Iterator[Cells]:
+    return data_rows(_chunks(file, context), context)
+
+
+def _chunks(file: Input, context: Context) -> Iterator[Cells]:
     blocks = utf8_blocks(file)
     data = b"".join(islice(blocks, 1))
     following = next(blocks, None)
@@ -39,7 +48,7 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
         yield cells
         context.check_row_size(len(data) - used, file, table.line, "a row is too long, or a quote is never closed")
         data, following = data[used:] + following, next(blocks, None)
-    yield from table.parse_last(data.removesuffix(b"\x1a"))
+    yield table.parse_last(data.removesuffix(b"\x1a"))
 
 
 def _line_start(data: bytes, position: int) -> int:
@@ -65,11 +74,12 @@ class _Table:
         while self.line < (self.options.header_line or 0) and start < len(text) and (line := LINE.match(text, start)):
             start, self.line = line.end(), self.line + 1
         rest = text[start:]
-        delimiter = self.options.delimiter or (hint[1] if hint else sniff(rest, self.options.quoting))
-        self.dialect = dialect_of(delimiter, self.options.quoting)
+        self.dialect = sniff(rest, self.options.delimiter or (hint and hint[1]), self.file, self.options)
         sample = self.dialect.sample(rest, self.line)
         if sample and sample[0].bad_quote and (len(sample) == 1 or len(sample[0].fields) >= len(sample[1].fields) - 1):
-            raise TerminalError(f"{self.file.at(sample[0].line)}: {BAD_QUOTE}")
+            raise TerminalError(
+                f"{self.file.at(sample[0].line)}: {BAD_QUOTE}{self._hint(rest[: sample[0].end], PLAIN_QUOTES)}"
+            )
         sample = [record for record in sample if not record.bad_quote]
         if (widest := max((len(record.fields) for record in sample), default=0)) > SHEET_WIDTH:
             self.context.check_width(widest, self.file)
@@ -78,10 +88,19 @@ class _Table:
         body = [record.fields for record in sample[taken:]]
         unnamed = [position for position, name in enumerate(self.header) if not name.strip()]
         used = {position for position in unnamed if any(filled(row[position : position + 1]) for row in body)}
-        self.names = column_names(self.header, used, self.file, self.context)
+        names = [re.sub(FORMULA, r"\1", name) for name in self.header]
+        self.names = column_names(names, used, self.file, self.context)
+        for position, name in self.names.items() if self.options.quoting is True and self.dialect.quote == '"' else ():
+            values = [row[position].strip() for row in body if filled(row[position : position + 1])]
+            if values and all(len(value) > 1 and value[0] == value[-1] == "'" for value in values):
+                raise TerminalError(
+                    f"{self.file.name}, column {name!r}: the values stand in single quotes. Set quoting=single to "
+                    "remove those, or quoting=double if they are part of the values"
+                )
         self._learn_widths(body)
         end = sample[taken - 1].end if taken else 0
         self.line += count_lines(rest[:end])
+        self.header_line = self.line - 1
         return data[len(text[: start + end].encode()) :]
 
     def _learn_widths(self, body: list[list[str]]) -> None:
@@ -93,33 +112,28 @@ class _Table:
         self.spare = [position for position in range(self.widths[-1]) if position not in self.names]
         self.padded = needed > 1 and all(name.startswith(" ") or name.endswith(" ") for name in self.header[1:needed])
 
-    def parse_last(self, data: bytes) -> Iterator[Cells]:
-        footer = self.options.footer_rows
-        starts = [len(data)]
-        blank = b" \r\n" + self.dialect.delimiter.encode()
-        for _ in range(FOOTER_ROWS if footer is None else footer):
-            starts.append(_line_start(data, len(data[: starts[-1]].rstrip(blank)) - 1))
-        if footer:
-            self.context.note(f"{self.file.name}: left out the last {footer} rows")
-        elif footer is None:
-            above = data[: starts[-1]]
-            line = self.line + above.count(b"\n") + above.count(b"\r") - above.count(b"\r\n")
-            tail = self.dialect.sample(self._decode(data[starts[-1] :]), line)
-            if not any(record.bad_quote for record in tail):
-                check_footer(rows_of(tail), len(self.names), self.file)
-        yield self.parse(data, starts[-1] if footer else len(data), complete=True)[0]
+    def parse_last(self, data: bytes) -> Cells:
+        end, blank = len(data), b" \r\n" + self.dialect.delimiter.encode()
+        for _ in range(self.options.footer_rows or 0):
+            end = _line_start(data, len(data[:end].rstrip(blank)) - 1)
+            self.context.note(f"{self.file.name}: left out the last {self.options.footer_rows} rows")
+        return self.parse(data, end, complete=True)[0]
 
     def parse(self, data: bytes, end: int, complete: bool) -> tuple[Cells, int]:
         """The rows up to `end`, or up to a quote that is open there; and where they stop."""
-        quotes = self.options.quoting and data.find(b'"', 0, end) >= 0
-        sound = self._sound_end(data, end) if quotes else end
+        quotes = bool(self.dialect.quote) and data.find(self.dialect.quote.encode(), 0, end) >= 0
+        self.formulas = quotes and b"=" in data
+        sound = -1 if self.dialect.escapes and b"\\" in data else self._sound_end(data, end) if quotes else end
         if sound >= (end if complete else end // 2) and (cells := self._with_arrow(data, sound, quotes)):
             return cells, sound
         text = self._decode(data[:end])
         rows, lines, stop = [], array("q"), 0
         for record in self.dialect.records(text, self.line, complete):
             stop = record.end
-            if problem := self._problem(record):
+            if self.options.short_rows and not record.bad_quote:
+                record.fields.extend([""] * (self.widths[0] - len(record.fields)))
+            # The end of the line above is passed too, since a backslash there may have escaped the line break.
+            if problem := self._problem(record, text[max(record.start - 3, 0) : stop]):
                 self.context.reject(self.file, record.line, *problem, text[record.start : stop].rstrip("\r\n"))
             elif filled(record.fields):
                 rows.append(record.fields)
@@ -132,8 +146,15 @@ class _Table:
         style = Style.POINT if self.dialect.delimiter == "," else Style.REGIONAL
         if self.padded:
             columns = [trimmed(column) for column in columns]
-        values = [Values(name, column, style) for name, column in zip(self.names.values(), columns, strict=True)]
-        return Cells(values, lines, [(self.file, len(lines))])
+        values = []
+        for name, column in zip(self.names.values(), columns, strict=True):
+            if self.formulas and pc.starts_with(column, '="').true_count:
+                formulas = matches(column, FORMULA)
+                texts = pc.replace_substring(pc.utf8_slice_codeunits(only(column, formulas), 2, -1), '""', '"')
+                values.append(Values(name, only(texts, pc.not_equal(texts, "")), Style.QUOTED))
+                column = only(column, pc.invert(formulas))
+            values.append(Values(name, column, style, self.dialect.delimiter))
+        return Cells(values, lines, [(self.file, len(lines))], header_line=self.header_line)
 
     def _sound_end(self, data: bytes, end: int) -> int:
         for _ in range(8):
@@ -150,7 +171,7 @@ class _Table:
                 pa.py_buffer(data)[:end],
                 pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=end + 1),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.dialect.delimiter, quote_char=quotes and '"', ignore_empty_lines=False
+                    delimiter=self.dialect.delimiter, quote_char=quotes and self.dialect.quote, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(positions, pa.string()), null_values=[""], strings_can_be_null=True
@@ -180,13 +201,14 @@ class _Table:
         pairs = zip(self.names, columns, strict=True)
         return all(pc.equal(column, self.header[position]).true_count for position, column in pairs)
 
-    def _problem(self, record: Record) -> tuple[str | None, str] | None:
+    def _problem(self, record: Record, written: str) -> tuple[str | None, str] | None:
         """The column at fault, and what is wrong."""
         fields = record.fields
         if record.bad_quote:
-            return self.names.get(len(fields)), BAD_QUOTE
+            return self.names.get(len(fields)), BAD_QUOTE + self._hint(written, PLAIN_QUOTES)
         if len(fields) not in self.widths and filled(fields):
-            hint = " (for titles or a footer, see `header_line` and `footer_rows`)"
+            short = ", or short_rows=true if rows leave out empty fields" * (len(fields) < self.widths[0])
+            hint = self._hint(written, f"set `header_line` or `footer_rows` for titles or a footer{short}")
             column = self.names.get(len(fields)) or self.names[max(self.names)]
             return column, f"the row has {len(fields)} fields, but the header has {self.widths[0]}{hint}"
         for position in self.spare:
@@ -195,6 +217,14 @@ class _Table:
         if fields == self.header and len(self.names) > 1 and not self.options.header_line:
             return None, "the row repeats the header (if it is data, or the header is there, set `header_line`)"
         return None
+
+    def _hint(self, written: str, otherwise: str) -> str:
+        """The option that is most likely to mend a bad row."""
+        mark = re.escape(self.dialect.delimiter)
+        if not self.dialect.escapes and re.search(rf"\\(?:[{mark}{self.dialect.quote}\r\n])", written):
+            return " (if a backslash escapes the next character, set backslash_escapes=true)"
+        single = self.dialect.quote != "'" and re.search(rf"(?m)(?:^|{mark})'[^']*{mark}[^']*'(?:\r?$|{mark})", written)
+        return " (if single quotes enclose values, set quoting=single)" if single else f" ({otherwise})"
 
     def _decode(self, data: bytes) -> str:
         try:

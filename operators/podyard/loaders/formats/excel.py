@@ -24,8 +24,9 @@ from podyard.loaders.columns.values import Style, Values
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.archives import unharmed
 from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, Input
-from podyard.loaders.formats.excel_details import Broken, Details, details_of
-from podyard.loaders.formats.header import FOOTER_ROWS, SAMPLE_ROWS, Row, check_footer, column_names, split_header
+from podyard.loaders.formats.excel_details import Broken, Details, details_of, plain_copy
+from podyard.loaders.formats.header import SAMPLE_ROWS, Row, column_names, split_header
+from podyard.loaders.rows.scan import data_rows
 
 Grid = list[list[Any]]
 Merge = tuple[tuple[int, int], tuple[int, int]]
@@ -61,15 +62,16 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
 
 
 def _open(file: Input, context: Context) -> Generator[tuple[str, Grid, list[Merge]], None, None]:
-    with unharmed(file, CalamineError, etree.XMLSyntaxError, KeyError, RuntimeError), file.path.open("rb") as stream:
-        details = details_of(file, context)
+    with (
+        unharmed(file, CalamineError, etree.XMLSyntaxError, KeyError, RuntimeError),
+        plain_copy(file, context) as copy,
+    ):
         try:
-            # Given a path, calamine would go by its suffix.
-            workbook = CalamineWorkbook.from_filelike(stream)
+            workbook = CalamineWorkbook.from_path(copy.path)
         except PasswordError:
-            raise TerminalError(f"{file.name}: a workbook with a password cannot be read") from None
+            raise TerminalError(f"{file.name}: the workbook has a password. Save a copy without one") from None
         with workbook:
-            yield from _sheets(workbook, details, file, context)
+            yield from _sheets(workbook, details_of(copy, context), file, context)
 
 
 def _sheets(
@@ -154,10 +156,9 @@ def _table(grid: Grid, merges: list[Merge], file: Input, context: Context) -> It
     names = column_names(header, used, file, context)
     if max(names) >= len(grid[0]):
         raise TerminalError(f"{file.name}: `column_names` has more names than there are columns")
-    if options.footer_rows is None:
-        check_footer(shown(lines[-FOOTER_ROWS:]), len(names), file)
-    for start in range(0, len(lines) or 1, BATCH_ROWS):
-        yield _cells(grid, lines[start : start + BATCH_ROWS], names, file, context)
+    batches = (lines[start : start + BATCH_ROWS] for start in range(0, len(lines) or 1, BATCH_ROWS))
+    chunks = (replace(_cells(grid, batch, names, file, context), header_line=last) for batch in batches)
+    yield from data_rows(chunks, context)
 
 
 def _header(grid: Grid, merges: list[Merge], row: int) -> tuple[list[str], int]:

@@ -7,13 +7,18 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from pathlib import Path
+from posixpath import basename, join, normpath
+from shutil import copyfileobj
+from tempfile import TemporaryDirectory
+from typing import IO, Any
 
 from lxml import etree
 
-from podyard.loaders.formats.archives import Unpacker
+from podyard.loaders.formats.archives import Unpacker, zip_parts
 from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
 
 Corrections = dict[tuple[int, int], Any]
@@ -85,16 +90,21 @@ def _column(letters: str) -> int:
 class _Xlsx(Details):
     def __init__(self, file: Input, context: Context):
         super().__init__(file, context)
-        links = self._elements("xl/_rels/workbook.xml.rels", "Relationship")
-        parts = {link.get("Id"): "xl/" + link.get("Target", "").lstrip("/").removeprefix("xl/") for link in links}
-        sheets = self._elements("xl/workbook.xml", "sheet")
-        self.parts = {sheet.get("name"): parts.get(_attribute(sheet, "id"), "") for sheet in sheets}
-        formats = {
-            each.get("numFmtId"): each.get("formatCode", "") for each in self._elements("xl/styles.xml", "numFmt")
-        }
+        book = self._links("")["officeDocument"]
+        links = self._links(book)
+        self.parts = {each.get("name"): links.get(_attribute(each, "id"), "") for each in self._elements(book, "sheet")}
+        part = links.get("styles", "")
+        formats = {each.get("numFmtId"): each.get("formatCode", "") for each in self._elements(part, "numFmt")}
         codes = {key: code for key, code in formats.items() if _is_code(code)}
-        styles = [each.get("numFmtId") for group in self._elements("xl/styles.xml", "cellXfs") for each in group]
+        styles = [each.get("numFmtId") for group in self._elements(part, "cellXfs") for each in group]
         self.codes = {str(index): codes[key] for index, key in enumerate(styles) if key in codes}
+
+    def _links(self, part: str) -> dict[str, str]:
+        """The parts that this one refers to, by their id and by their type."""
+        links = self._elements(re.sub("[^/]*$", r"_rels/\g<0>.rels", part, count=1), "Relationship")
+        return {
+            key: each.get("Target")[1:] for each in links for key in (each.get("Id"), basename(each.get("Type", "")))
+        }
 
     def corrections(self, sheet: str) -> Corrections:
         found: Corrections = {}
@@ -185,11 +195,33 @@ class _Xls(Details):
             }
 
 
-def details_of(file: Input, context: Context) -> Details:
-    with file.path.open("rb") as stream:
+@contextmanager
+def plain_copy(file: Input, context: Context) -> Iterator[Input]:
+    """The workbook under the suffix of its true format, and zipped as Excel does it, since calamine reads no other."""
+    with TemporaryDirectory() as folder, file.path.open("rb") as stream:
+        path = Path(folder, "book")
         if stream.read(2) != b"PK":
-            return _Xls(file, context)
-    with zipfile.ZipFile(file.path) as archive:
-        Unpacker(file, context).check_size(sum(entry.file_size for entry in archive.infolist()))
-        names = archive.namelist()
-    return (_Xlsx if "xl/workbook.xml" in names else _Ods if "content.xml" in names else Details)(file, context)
+            path.symlink_to(file.path.resolve())
+            # An xlsx file with a password is a stream of this name, in the container of an xls file.
+            suffix = ".xlsx" if "EncryptedPackage".encode("utf-16-le") in stream.read() else ".xls"
+        else:
+            with zipfile.ZipFile(stream) as source, zipfile.ZipFile(path, "w") as target:
+                Unpacker(file, context).check_size(sum(entry.file_size for entry in source.infolist()))
+                parts = zip_parts(source)
+                for written, entry in parts.items():
+                    name = written if "content.xml" in parts else written.lower()  # Only ods tells cases apart.
+                    with source.open(entry) as reader, target.open(name, "w", force_zip64=True) as writer:
+                        copyfileobj(_absolute_links(name, reader) if name.endswith(".rels") else reader, writer)
+            suffix = ".ods" if "content.xml" in parts else ".xlsb" if "xl/workbook.bin" in parts else ".xlsx"
+        yield replace(file, path=path.rename(path.with_suffix(suffix)))
+
+
+def _absolute_links(name: str, part: IO[bytes]) -> IO[bytes]:
+    links = etree.parse(part, etree.XMLParser(resolve_entities=False))
+    for link in links.iterfind("{*}Relationship"):
+        link.set("Target", normpath(join("/", name, "../..", link.get("Target", "").replace("\\", "/").lower())))
+    return io.BytesIO(etree.tostring(links))
+
+
+def details_of(file: Input, context: Context) -> Details:
+    return {".xlsx": _Xlsx, ".ods": _Ods, ".xls": _Xls}.get(file.path.suffix, Details)(file, context)

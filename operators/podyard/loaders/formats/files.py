@@ -13,6 +13,7 @@ from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.formats.records import Records
 from podyard.loaders.formats.spool import Spool
+from podyard.loaders.formats.text import text_start
 from podyard.loaders.items import File
 
 MODULES = {"csv": "delimited", "json": "json", "jsonl": "json", "xml": "xml", "excel": "excel", "parquet": "parquet"}
@@ -25,7 +26,8 @@ SIGNATURES = re.compile(
     re.DOTALL,
 )
 PACKED_SUFFIXES = {".zip", ".7z", ".tar", ".tgz", ".xlsx", ".xlsm", ".xlsb", ".ods"}
-HTML = re.compile(r"(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|table\b[^>]*>\s*<t[rhb])", re.IGNORECASE)
+PAGE = re.compile(r"(?:<\?.*?>\s*|<!--.*?-->\s*)*+<(?:!doctype html|html|table\b[^>]*>\s*<t[rhb])", re.I | re.S)
+MARKUP_TABLE = re.compile(r"<table\b.*<t[rhd]\b|^MIME-Version:", re.I | re.S)
 OPENINGS = re.compile(r'(?P<xml><[?!\w])|(?P<json>\{\s*["}]|\[\s*(?:[{\[\]"]|$)|null\s*$)')
 
 
@@ -45,13 +47,20 @@ def identify(file: Input, options: ReadOptions, stated: str | None = None) -> st
         return "empty"
     if options.format:
         return options.format
-    start = head.decode(file.encoding or "utf-8", "ignore").lstrip("\ufeff \t\r\n\0").replace("\0", "")
-    if HTML.match(start):
-        raise TerminalError(f"{file.name}: this is an HTML page, not a table")
+    start = text_start(file)[0].lstrip("\ufeff \t\r\n\0").replace("\0", "")
+    if _is_web_page(start, suffix):
+        raise TerminalError(f"{file.name}: this is an HTML page or other markup, not a table. Save it as xlsx or CSV")
     if suffix in PACKED_SUFFIXES or suffix == ".parquet":
         raise TerminalError(f"{file.name}: this is not a {suffix} file, or it is damaged (if misnamed, set `format`)")
     opening = OPENINGS.match(start)
     return SUFFIXES.get(suffix) or (opening and opening.lastgroup) or (stated if stated in MODULES else None) or "csv"
+
+
+def _is_web_page(start: str, suffix: str) -> bool:
+    """Exports named .xls are often a fragment of HTML. Other files that start with a tag may be records in XML."""
+    if suffix == ".xls":
+        return start.startswith("<") or bool(MARKUP_TABLE.search(start))
+    return bool(PAGE.match(start) or (suffix != ".xml" and start.startswith("<") and MARKUP_TABLE.search(start)))
 
 
 def _input(file: File, index: int, options: ReadOptions) -> Input:
@@ -67,6 +76,14 @@ def is_one_csv(files: Sequence[File], options: ReadOptions) -> bool:
 
 
 def all_cells(files: Sequence[File], context: Context) -> Generator[Cells, None, None]:
+    with closing(_in_order(files, context)) as chunks:
+        for cells in chunks:
+            file = cells.origin(0)
+            context.observer.saw(file.source, file.name, [values.name for values in cells.values], len(cells.lines))
+            yield cells
+
+
+def _in_order(files: Sequence[File], context: Context) -> Generator[Cells, None, None]:
     """XML records wait for the last file, which may be the first to show that an element repeats."""
     with closing(Spool[Cells | Records]()) as waiting:
         for index, file in enumerate(files):
@@ -88,6 +105,8 @@ def _chunks(file: Input, stated: str | None, context: Context) -> Iterator[Cells
 
     seen: set[str] = set()
     for member, member_kind in Unpacker(file, context).members(kind, lambda each: identify(each, context.options)):
+        if not context.observer.admits(member.source, member.name, member.path):
+            continue
         for number, chunk in enumerate(_read(member, member_kind, context)):
             if not number and isinstance(chunk, Cells) and member_kind in ("csv", "excel"):
                 names = {fold(values.name) for values in chunk.values}

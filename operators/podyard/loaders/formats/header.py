@@ -1,9 +1,10 @@
-"""Where the table starts and ends in a CSV file or a sheet, among titles, empty rows and totals."""
+"""Where the table starts in a CSV file or a sheet, below its titles, and what its columns are named."""
 
 import re
 from collections.abc import Sequence
 from statistics import median_high
 
+from podyard.loaders.columns.values import CURRENCY
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Context, Input
 from podyard.loaders.formats.names import fold, tidy, unused
@@ -12,37 +13,36 @@ Row = tuple[int, Sequence[str]]
 """A line number and its cells. The functions here take only rows that are not empty."""
 
 SAMPLE_ROWS = 60
-FOOTER_ROWS = 5
 SHAPES = re.compile(
-    r"\s*(?:(?P<year>(?:19|20)\d\d)|(?P<date>\d{1,4}[./-]\d\d?[./-]\d{2,4}(?:[ T][\d:.+Z-]+)?)"
-    r"|(?P<number>[-+−]?\d[\d\s.,']*))\s*"
+    r"\s*(?:(?P<year>(?:19|20)\d\d)|(?P<date>\d{1,4}[./-](?:\d\d?|[A-Za-z]{3})[./-]\d{2,4}(?:[ T][\d:.+ZAPM -]++)?"
+    r"|\d\d?:\d\d[\d:.]*+|(?:\d\d?\.? [^\W\d]+\.?|[^\W\d]+\.? \d\d?,) \d{4}\b.*)"
+    r"|(?P<address>[^\s@,;|]++@[\w.-]++|https?://[^\s,;|]++)"
+    rf"|(?P<number>[-+−(]?(?:(?:{CURRENCY})\s*[-(]?)?[.,]?\d[\d\s.,']*+(?:[eE][-+]\d+|%|{CURRENCY})?[-+)]?))\s*"
 )
-UNIT = re.compile(
-    r"[(\[].+[)\]]|(?:тыс\.? |млн\.? |k)?(?:[$€£₽%]|руб|шт|кг|kr|stk|kg|rub|nok|eur|usd|pcs)\.?", re.IGNORECASE
-)
-TOTAL = re.compile(
-    r"(?:(?:grand |sub)?totals?|totalt|totalsum|sum|i alt|total général|totaux|somme|(?:общий )?итог[ои]?|всего)"
-    r"(?:\s*:.*| (?:по|за|for|rows|records|строк|записей)\b.*)?",
-    re.IGNORECASE,
-)
+RULE = re.compile(r"[-=_*+|:\s]*")
 
 
 def filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
-def _shape(cell: str) -> str | None:
+def is_rule(cells: Sequence[str]) -> bool:
+    """Whether the row is only a drawn line, such as `--,----`."""
+    return bool(RULE.fullmatch("".join(cells))) and any(len(cell.strip()) > 2 for cell in cells)
+
+
+def shape_of(cell: str) -> str | None:
     match = SHAPES.fullmatch(cell)
     return match.lastgroup if match else None
 
 
 def _shapes(rows: Sequence[Row], column: int) -> set[str | None]:
-    return {_shape(cells[column]) for _, cells in rows if column < len(cells) and cells[column].strip()}
+    return {shape_of(cells[column]) for _, cells in rows if column < len(cells) and cells[column].strip()}
 
 
 def is_data(rows: Sequence[Row]) -> bool:
     """Whether the first row has a number or a date above others of its kind. Years are common as names."""
-    for column, shape in enumerate(map(_shape, rows[0][1])):
+    for column, shape in enumerate(map(shape_of, rows[0][1])):
         if shape and ((len(rows) == 1 and shape != "year") or _is_among(shape, _shapes(rows[1:], column))):
             return True
     return False
@@ -54,7 +54,7 @@ def _is_among(shape: str, below: set[str | None]) -> bool:
 
 def find_header(rows: Sequence[Row]) -> int:
     """The index of the row of names. Rows above it count as titles only if they cannot be a table's start."""
-    counts = [filled(cells) for _, cells in rows]
+    counts = [0 if is_rule(cells) else filled(cells) for _, cells in rows]
     if counts[0] == max(counts) and rows[-1][0] - rows[0][0] < len(rows):
         return 0
     for index in range(1, len(rows)):
@@ -67,7 +67,10 @@ def find_header(rows: Sequence[Row]) -> int:
 
 def _under_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> bool:
     top, (line, names), body = rows[:index], rows[index], rows[index + 1 :]
-    gap = line > top[-1][0] + 1
+    gap = line > top[-1][0] + 1 or not counts[index - 1]
+    body = [row for row, count in zip(body, counts[index + 1 :], strict=True) if count]
+    if not any(counts[:index]):
+        return counts[index] > 0
     widest_title, width = max(counts[:index]), counts[index]
     if (width == widest_title and not gap) or is_data(rows[index:]):
         return False
@@ -84,7 +87,8 @@ def _under_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> boo
     if widest_title == 1:
         padded = len(top[0][1]) > 1
         regular = len(body) >= index and all(len(cells) >= width for _, cells in body)
-        return gap or over_values or regular or padded
+        # A single word right above rows of text may be the name of a single column.
+        return gap or over_values or padded or (regular and " " in "".join(top[0][1]).strip())
     wider_body = bool(body) and median_high(len(cells) for _, cells in body) >= len(names)
     return wider_body and (gap or over_values) and max(counts[index + 1 :]) > widest_title
 
@@ -106,23 +110,21 @@ def split_header(rows: Sequence[Row], file: Input, context: Context) -> tuple[Ro
             )
     if index:
         context.note(f"{file.name}: left out the titles above {file.unit} {rows[index][0]}")
-    if options.subheader_rows is None and _is_subheader(rows[index + 1 :]):
+    if options.subheader_rows is None and any(is_rule(cells) for _, cells in rows[index + 1 : index + 2]):
+        context.note(f"{file.name}: left out the line that is drawn under the header")
+        return rows[index], index + 2
+    if options.subheader_rows is None and _numbers_the_columns(rows[index + 1 :]):
         raise TerminalError(
-            f"{file.at(rows[index + 1][0])}: the row looks like units or column numbers. Set subheader_rows=1 "
-            "to leave it out, or subheader_rows=0 if it is data"
+            f"{file.at(rows[index + 1][0])}: the row looks like column numbers. Set subheader_rows=1 to leave it out, "
+            "or subheader_rows=0 if it is data"
         )
     return rows[index], min(index + 1 + (options.subheader_rows or 0), len(rows))
 
 
-def _is_subheader(rows: Sequence[Row]) -> bool:
-    if len(rows) < 2:
-        return False
-    cells = {column: cell.strip() for column, cell in enumerate(rows[0][1]) if cell.strip()}
-    if len(cells) > 2 and list(cells.values()) == [str(number + 1) for number in range(len(cells))]:
-        return any((shapes := _shapes(rows[1:], column)) and shapes <= {None, "date"} for column in cells)
-    return all(
-        UNIT.fullmatch(cell) and _shapes(rows[1:], column) - {"year"} == {"number"} for column, cell in cells.items()
-    )
+def _numbers_the_columns(rows: Sequence[Row]) -> bool:
+    cells = {column: cell.strip() for _, row in rows[:1] for column, cell in enumerate(row) if cell.strip()}
+    counts = len(cells) > 2 and list(cells.values()) == [str(number + 1) for number in range(len(cells))]
+    return counts and any((shapes := _shapes(rows[1:], n)) and not shapes & {"number", "year"} for n in cells)
 
 
 def column_names(header: Sequence[str], used: set[int], file: Input, context: Context) -> dict[int, str]:
@@ -141,19 +143,3 @@ def column_names(header: Sequence[str], used: set[int], file: Input, context: Co
         taken.add(fold(name))
         names[position] = name
     return names
-
-
-def check_footer(rows: Sequence[Row], width: int, file: Input) -> None:
-    """Refuse last rows that look like a total or a signature: loading them doubles sums, and dropping is a guess."""
-    for index, (line, cells) in enumerate(rows):
-        texts = [cell.strip() for cell in cells if cell.strip()]
-        total = width > 1 and TOTAL.fullmatch(texts[0]) and all(map(_shape, texts[1:]))
-        apart = index > 0 and line > rows[index - 1][0] + 1 and filled(rows[index - 1][1]) > 1
-        remark = apart and not _shape(texts[0]) and all(filled(cells) == 1 for _, cells in rows[index:])
-        if (total and all(filled(later) < width or TOTAL.match(later[0]) for _, later in rows[index + 1 :])) or (
-            remark and " " in texts[0]
-        ):
-            raise TerminalError(
-                f"{file.at(line)}: {texts[0][:80]!r} looks like a footer. Set footer_rows={len(rows) - index} "
-                "to leave it out, or footer_rows=0 if it is data"
-            )

@@ -12,6 +12,7 @@ TYPE_NAME = re.compile(
     r"text|integer|float|boolean|date|time|timestamp|timestamptz|decimal(?:\((\d{1,2}), ?(\d{1,2})\))?"
 )
 MAX_DIGITS = 38
+NO_DELIMITER = "\x1f"
 
 
 def _type_name(name: str) -> str:
@@ -35,9 +36,9 @@ def _encoding(name: str) -> str:
 
 
 def _delimiter(text: str) -> str:
-    text = {"tab": "\t", "\\t": "\t"}.get(text, text)
+    text = {"tab": "\t", "\\t": "\t", "space": " ", "none": NO_DELIMITER}.get(text, text)
     if len(text) != 1 or not text.isascii() or text in '"\r\n\0':
-        raise ValueError("the delimiter must be one ASCII character, or `tab`")
+        raise ValueError("the delimiter must be one ASCII character, or `tab`, `space` or `none`")
     return text
 
 
@@ -92,11 +93,15 @@ class ReadOptions(BaseModel):
     format: Format | None = None
     """By default told from the file's first bytes and its name."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """Of CSV and JSON, and of XML that declares none. By default UTF-8."""
+    """Of CSV and JSON, and of XML that declares none. By default UTF-8. A byte order mark overrides it."""
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     """By default a comma, semicolon, tab or bar, whichever the file uses."""
-    quoting: bool = True
-    """False for a CSV in which `"` is a character like any other."""
+    quoting: bool | Literal["double", "single"] = True
+    """Which quotes a CSV file has, or false if `"` is a character like any other."""
+    backslash_escapes: bool = False
+    """A backslash in a CSV file escapes the next character, as in MySQL's exports."""
+    short_rows: bool = False
+    """A CSV row may leave out the empty fields at its end."""
     header_line: int | None = Field(default=None, ge=1)
     """The line, or the sheet's row, that holds the names. By default the first after any titles."""
     column_names: list[str] | None = Field(default=None, min_length=1)
@@ -105,6 +110,10 @@ class ReadOptions(BaseModel):
     """Rows to leave out under the header. By default a row of units or of column numbers there is an error."""
     footer_rows: int | None = Field(default=None, ge=0)
     """Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a total is an error."""
+    skip_rows: dict[str, str | list[str]] = {}
+    """Leaves out the rows of a CSV or sheet whose cell matches, by column name, such as `{"payee": "Subtotal*"}`."""
+    irregular_rows: Literal["fail", "keep"] = "fail"
+    """Whether a row that looks like a total, a heading or another table's header is an error or data."""
     columns: dict[str, Annotated[str, AfterValidator(_type_name)]] = {}
     """Declared types by column name, such as `{"amount": "decimal(18,2)"}`."""
     date_format: DateFormat | dict[str, DateFormat] | None = None

@@ -17,7 +17,7 @@ from podyard.loaders.formats.cells import Cells, Context
 from podyard.loaders.formats.files import all_cells, is_one_csv
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.formats.spool import Spool, gathered
-from podyard.loaders.items import File
+from podyard.loaders.items import File, ReadObserver
 
 
 class Reading:
@@ -62,11 +62,15 @@ class Reading:
 
 
 @contextmanager
-def read(files: Sequence[File], options: ReadOptions, existing: pa.Schema | None = None) -> Iterator[Reading]:
+def read(
+    files: Sequence[File], options: ReadOptions, existing: pa.Schema | None = None, observer: ReadObserver | None = None
+) -> Iterator[Reading]:
     """Bad input raises `TerminalError`, here or from `batches`. `existing` is the destination's schema."""
     if files and not any(file.path.stat().st_size for file in files):
         raise TerminalError(f"{files[0].name}: the file is empty, as a failed export leaves it")
-    context = Context(options, lists={tuple(path.split(".")) for path in options.lists})
+    context = Context(
+        options, lists={tuple(path.split(".")) for path in options.lists}, observer=observer or ReadObserver()
+    )
     chunks = all_cells(files, context)
     # Parsing is half of a CSV's cost, so it gets a thread; but not with rejects, whose order must not vary.
     # It runs three blocks ahead, as the writer takes that many at once.

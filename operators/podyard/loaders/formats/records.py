@@ -13,6 +13,7 @@ import pyarrow as pa
 from podyard.loaders.columns.values import Style, Values
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context, Input
+from podyard.loaders.formats.names import fold
 
 Path = tuple[str, ...]
 Record = dict[str, Any]
@@ -78,7 +79,15 @@ class Records:
             raise TerminalError(f"{self.file.name}: a record is nested too deeply") from None
         if not values and self.rows:
             values.append(Values("value", pa.nulls(len(self.rows), pa.string()), self.style))
-        return Cells(values, self.lines, [(self.file, len(self.lines))], nested=True)
+        spellings: dict[str, list[Path]] = {}
+        for name, path in paths.items():
+            spellings.setdefault(fold(name), []).append(path)
+        variants = frozenset(
+            name
+            for name, group in spellings.items()
+            if group[1:] and self.rows and all(sum(_has(row, path) for path in group) < 2 for row in self.rows)
+        )
+        return Cells(values, self.lines, [(self.file, len(self.lines))], nested=True, variants=variants)
 
     def _flatten(self, rows: Sequence[Record], parent: Path, context: Context) -> Iterator[tuple[Path, list[Any]]]:
         nothing: Record = {}
@@ -107,6 +116,10 @@ class Records:
                 where = self.file.at(self.lines[own.index(error.object)])
                 raise TerminalError(f"{where}, column {name!r}: the text has half of a surrogate pair") from None
             yield Values(name, array, Style.EXACT if kind in (bytes, bool) else self.style)
+
+
+def _has(value: Any, path: Path) -> bool:
+    return not path or (type(value) is dict and path[0] in value and _has(value[path[0]], path[1:]))
 
 
 def _as_lists(value: Any, path: Path, lists: set[Path]) -> Any:

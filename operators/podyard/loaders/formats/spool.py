@@ -1,15 +1,15 @@
-"""Rows wait here while the rest of the input has its say on their types."""
+"""Buffers rows on disk until all input is read, because column types depend on every row."""
 
 import pickle
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from podyard.loaders.columns.values import Values
 from podyard.loaders.formats.cells import BATCH_BYTES, BATCH_ROWS, Cells
 
 T = TypeVar("T")
@@ -56,15 +56,15 @@ def gathered(chunks: Iterable[Cells]) -> Iterator[Cells]:
 
 
 def _layout(cells: Cells) -> list[object]:
-    return [(values.name, values.style, values.array.type) for values in cells.values]
+    return [cells.variants, *((each.name, each.style, each.dialect, each.array.type) for each in cells.values)]
 
 
 def _joined(chunks: list[Cells]) -> Cells:
     if len(chunks) == 1:
         return chunks[0]
     values = [
-        Values(pieces[0].name, pa.concat_arrays([piece.array for piece in pieces]), pieces[0].style)
+        replace(pieces[0], array=pa.concat_arrays([piece.array for piece in pieces]))
         for pieces in zip(*(cells.values for cells in chunks), strict=True)
     ]
     lines = array("q", chain.from_iterable(cells.lines for cells in chunks))
-    return Cells(values, lines, [part for cells in chunks for part in cells.parts], chunks[0].nested)
+    return replace(chunks[0], values=values, lines=lines, parts=[part for cells in chunks for part in cells.parts])

@@ -1,0 +1,79 @@
+"""Finds a CSV file's delimiter and quotes from its first rows, and refuses a file that can be read in two ways."""
+
+import re
+from collections.abc import Iterator
+
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import Input
+from podyard.loaders.formats.dialect import Dialect, count_lines, dialect_of, rows_of
+from podyard.loaders.formats.header import filled, find_header, is_data, shape_of
+from podyard.loaders.formats.options import NO_DELIMITER, ReadOptions
+
+DELIMITERS = "\t;|,"
+"""By preference: where two fit equally well, the comma is a decimal mark or part of a name."""
+TITLES = 5
+OTHER_DELIMITER = re.compile(r"[^\w.@/'\"()+%&-]")
+
+
+def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -> Dialect:
+    """The dialect under which most lines belong to rows that are as wide as their header."""
+    single = options.quoting == "single" or (options.quoting is True and re.match(r"'[^'\n]+'[\t;|,\r\n]", text))
+    quote, head = "'" if single else '"' if options.quoting else "", text[: 2**16]
+    marks = [delimiter] if delimiter else [mark for mark in DELIMITERS if mark in head]
+    dialects = [dialect_of(mark, quote, options.backslash_escapes) for mark in marks]
+    if delimiter or (len(marks) == 1 and re.match(rf'[^"\r\n]*[{marks[0]}]', head)):
+        return dialects[0]
+    fits = {dialect: fit for dialect in dialects if (fit := _fit(dialect, text))}
+    best, *rivals = [dialect for dialect in fits if fits[dialect] == max(fits.values())] or [
+        dialect_of(NO_DELIMITER, quote, options.backslash_escapes)
+    ]
+    records = best.sample(text, 1)
+    rows = [cells for _, cells in rows_of(records)]
+    if fits:
+        rival = (each.delimiter for each in rivals if best.delimiter != "\t")
+        doubts = [mark for mark in rival if any(_separates(mark, cell) for row in rows[1:] for cell in row)]
+    else:
+        bare = [text[each.start : each.end] for each in records if not (quote and text.startswith(quote, each.start))]
+        doubts = [mark for mark in marks if 2 * sum(_separates(mark, line) for line in bare) > len(records)]
+        doubts += [mark for top in range(TITLES) for mark in _splitting_marks([row[0] for row in rows[top:]], top > 0)]
+    if doubts:
+        raise TerminalError(
+            f"{file.name}: it is not clear whether {doubts[0]!r} separates the columns. Set `delimiter` to the "
+            "character that does, or to none for one column. If a title comes first, set `header_line`"
+        )
+    return best
+
+
+def _fit(dialect: Dialect, text: str) -> float:
+    """The share of the first lines that the dialect explains, or 0 if it finds no table."""
+    records = dialect.sample(text, 1)
+    if not (rows := rows_of(records)):
+        return 0
+    first, header = rows[index := find_header(rows)]
+    if len(header) == 1:
+        # A lone name over `1,` and `2,` still has a delimiter.
+        return 0.5 * (len(rows) > 1 and all(len(cells) > 1 and not filled(cells[1:]) for _, cells in rows[1:]))
+    prose = all(cell[:1] == " " and cell[1:2].isalpha() for _, cells in rows[1:] for cell in cells[1:])
+    if prose and dialect.delimiter == "," and len(rows[0][1]) == 1 and not is_data(rows[2:] or rows):
+        return 0  # One column of `Smith, John`.
+    alike = {line for line, cells in rows[index:] if len(cells) >= filled(header) and not filled(cells[len(header) :])}
+    heights = {each.line: count_lines(text[each.start : each.end].rstrip()) + 1 for each in records}
+    return sum(heights[line] for line in alike | {first}) / sum(heights.values())
+
+
+def _separates(mark: str, cell: str) -> bool:
+    """Whether the mark stands between values, and is not a decimal mark or the punctuation of a sentence."""
+    return not shape_of(cell) and bool(re.search(rf"[{mark}]{'(?! )' * (mark in ',;')}.", cell))
+
+
+def _splitting_marks(cells: list[str], under_title: bool) -> Iterator[str]:
+    """The characters that cut a one-column table's name, and most of its values, into the same number of parts."""
+    for mark in dict.fromkeys(OTHER_DELIMITER.findall(cells[0].strip()) if len(cells) > 1 else ()):
+        names, *rows = [cell.split(None if mark == " " else mark) for cell in cells]
+        rows = [row for row in rows if len(row) == len(names)]
+        typed = any(all(map(shape_of, column)) for column in zip(*rows, strict=True))
+        if under_title and (not typed or any(map(shape_of, names)) or len(rows) < 2):
+            continue
+        words = (mark == " " or f"{mark} " in cells[0]) and not typed and not all("  " in cell for cell in cells[1:])
+        if 2 * len(rows) >= len(cells) and not words and not (len(names) == 2 and all(map(shape_of, cells[1:]))):
+            yield mark

@@ -1,0 +1,58 @@
+"""One row as text, with the kind of each cell, for comparing it with the rows around it."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from podyard.loaders.columns.values import CURRENCY
+from podyard.loaders.formats.header import shape_of
+
+WORDS = "total[tes]?|totalsum|totaux|sum|summ[ae]|somme|gesamt|i alt|итог[ои]?|всего"
+TOTAL = re.compile(
+    rf"(?i)(?:grand |sub-? ?|общий )?(?:{WORDS})(?: ?:.*| (?:по|за|for|général|rows|records|строк|записей)\b.*)?"
+)
+"""A cell that says only that its row is a total."""
+LABEL = re.compile(rf"(?i)(?:^|[ *(-])(?:sub|zwischen)?(?:{WORDS}|balance|saldo|остаток|average)(?:$|[ :*)])")
+"""A word that a total may have, but so may data, such as `Total Recall`. It is never enough by itself."""
+PLACEHOLDER = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|tbd|[-–—?.]{0,2}")
+KINDS: dict[str | None, str] = {"year": "number", "number": "number", "date": "date"}
+TYPED = ({"number"}, {"date"})
+
+ColumnKinds = list[set[str | None]]
+
+
+class Row:
+    def __init__(self, line: int, last_line: int, cells: Sequence[str], null_values: Sequence[str]):
+        self.line, self.last_line = line, last_line
+        self.cells = [cell.strip() for cell in cells]
+        self.kinds = [
+            None if cell in null_values or PLACEHOLDER.fullmatch(cell) else KINDS.get(shape_of(cell), "text")
+            for cell in self.cells
+        ]
+        self.filled = [cell for cell in self.cells if cell]
+        self.texts = [cell for cell, kind in zip(self.cells, self.kinds, strict=True) if kind == "text"]
+        self.is_labelled = len(self.texts) < 3 and any(len(text) < 60 and LABEL.search(text) for text in self.texts)
+
+    def missing(self, usual: ColumnKinds) -> set[int]:
+        """The columns that this row leaves empty, although the usual rows all fill them."""
+        return {column for column, kinds in enumerate(usual) if not self.cells[column] and None not in kinds}
+
+    def mistyped(self, usual: ColumnKinds) -> set[int]:
+        """The columns of numbers or dates in which this row has words. A code such as `12B` is no word."""
+        typed = (column for column, kinds in enumerate(usual) if kinds - {None} in TYPED)
+        return {
+            column
+            for column in typed
+            if self.kinds[column] == "text" and not re.match(r"\d|\S*\d\S*$", self.cells[column])
+        }
+
+
+def column_kinds(rows: Iterable[Row]) -> ColumnKinds:
+    return [set(kinds) for kinds in zip(*(row.kinds for row in rows), strict=True)]
+
+
+def amounts(cells: Iterable[str], mark: str) -> list[float]:
+    """The numbers among the cells that are not zero, read with this decimal mark."""
+    text = re.sub("[(−]", "-", "\n".join(cells))
+    text = re.sub(rf"{CURRENCY}|[^-\w{mark}\n]", "", text).replace(mark, ".")
+    found = re.findall(r"(?m)^(-?)(\d*\.?\d+)(-?)$", text)
+    return [value for leading, digits, trailing in found if (value := float((leading or trailing) + digits))]

@@ -1,0 +1,104 @@
+"""Goes over a table's chunks, and stops the load at the first row that does not look like data.
+
+Loading such a row spoils sums and types, and dropping it would be a guess. The first and last rows are all compared
+with their neighbours. Of the others, Arrow picks the few that stand out, so that a large file costs little more.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from podyard.loaders.columns.values import matches
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.cells import Cells, Context
+from podyard.loaders.formats.header import SAMPLE_ROWS
+from podyard.loaders.formats.options import ReadOptions
+from podyard.loaders.rows.row import LABEL, TYPED, Row, column_kinds
+from podyard.loaders.rows.rules import SUMMED_ROWS, Comparison
+from podyard.loaders.rows.skipping import without_skipped
+
+ROWS_BEFORE, ROWS_AFTER, OUTLIERS_PER_CHUNK = 25, 6, 3
+
+
+def data_rows(chunks: Iterable[Cells], context: Context) -> Iterator[Cells]:
+    """The chunks of one table, less the rows that `skip_rows` names."""
+    window = None
+    for cells, following in pairwise(chain((without_skipped(each, context) for each in chunks), [None])):
+        if cells and cells.lines and context.options.irregular_rows == "fail":
+            window = _Window(cells, window, context.options)
+            window.check(ends=following is None)
+        if cells:
+            yield cells
+
+
+class _Window:
+    """A chunk, and the last rows before it, which have negative indexes."""
+
+    def __init__(self, cells: Cells, previous: "_Window | None", options: ReadOptions):
+        self.cells, self.options, self.size = cells, options, len(cells.lines)
+        self.table = pa.table(cells.texts())
+        self.start: int = 0
+        self.earlier_lines: list[int] = []
+        if previous:
+            self.start = previous.start + previous.size
+            self.earlier_lines = [*previous.earlier_lines, *previous.cells.lines[-SUMMED_ROWS:]][-SUMMED_ROWS:]
+            self.table = pa.concat_tables([previous.table[-len(self.earlier_lines) :], self.table])
+        self._rows: dict[int, Row] = {}
+
+    def check(self, ends: bool) -> None:
+        picks = set(range(len(self.rows(0, SAMPLE_ROWS - self.start))))
+        picks.update(range(max(self.size - ROWS_AFTER, 0), self.size) if ends else ())
+        picks.update(self._outliers() if len(picks) < self.size else ())
+        for index in sorted(picks):
+            if (comparison := self._compare(index, ends)) and (problem := comparison.problem(self.options)):
+                text = (comparison.row.texts or [" ".join(comparison.row.filled)])[0]
+                raise TerminalError(f"{self.cells.place(index)}: {text[:80]!r} {problem}")
+
+    def slice(self, start: int, stop: int) -> pa.Table:
+        return self.table[max(start + len(self.earlier_lines), 0) : stop + len(self.earlier_lines)]
+
+    def rows(self, start: int, stop: int) -> list[Row]:
+        indexes = range(max(start, -len(self.earlier_lines)), min(stop, self.size))
+        if unread := [index for index in indexes if index not in self._rows]:
+            columns = (column.to_pylist() for column in self.slice(unread[0], unread[-1] + 1).columns)
+            for index, values in enumerate(zip(*columns, strict=True), unread[0]):
+                line, cells = (self.earlier_lines if index < 0 else self.cells.lines)[index], [v or "" for v in values]
+                breaks = "".join(cells).count("\n") if self.cells.origin(0).unit == "line" else 0
+                self._rows[index] = Row(line, line + breaks, cells, self.options.null_values)
+        return [self._rows[index] for index in indexes]
+
+    def _outliers(self) -> Iterator[int]:
+        """The first rows with a hole in a full column, with words among numbers or dates, or with a total's label."""
+        usual = column_kinds(self.rows(-ROWS_AFTER, ROWS_AFTER)[:ROWS_AFTER])
+        columns = list(zip(self.slice(0, self.size).columns, usual, strict=True))
+        full = [each for n, (each, kinds) in enumerate(columns) if None not in kinds and not (n and "number" in kinds)]
+        typed = [each for each, kinds in columns if kinds - {None} in TYPED]
+        # A total has few words. If three columns of text have no holes, no row of the chunk is one.
+        texts = [each for each, kinds in columns if "text" in kinds and not each.null_count]
+        masks = [each.is_null() for each in full if each.null_count][:2]
+        masks += [pc.greater(each, ":") for each in typed[:1]]  # Letters sort after digits, signs and the colon.
+        masks += [matches(each, LABEL.pattern) for each in texts if len(texts) < 3]
+        for mask in masks:
+            yield from pc.indices_nonzero(mask)[:OUTLIERS_PER_CHUNK].to_pylist()
+
+    def _compare(self, index: int, ends: bool) -> Comparison | None:
+        """None where a glance shows that the row is like the one above it."""
+        before, (row, *after) = self.rows(index - ROWS_BEFORE, index), self.rows(index, index + ROWS_AFTER + 1)
+        near = [*before[-2:], row, *after[:2]]
+        gaps = {below: below.line - above.last_line for above, below in pairwise(near)}
+        gaps.setdefault(row, row.line - self.cells.header_line)
+        # Some files have an empty line after every row. And what was taken for the header may be a comment.
+        apart = gaps[row] > min(gaps.values()) or bool(not before and re.search("^#.|:$", self.table.column_names[0]))
+        alike = before and row.kinds == before[-1].kinds and row.texts != row.filled
+        if not (before or after) or (alike and after and not apart and not row.is_labelled):
+            return None
+
+        def summands(column: int) -> list[str]:
+            rows = self.slice(index - SUMMED_ROWS, index) if before else self.slice(1, SUMMED_ROWS + 1)
+            return list(rows.column(column).drop_null().to_pylist())
+
+        far = (self.start + index if before else self.size - 1) > SUMMED_ROWS
+        return Comparison(row, before, after, apart, ends and len(after) < ROWS_AFTER, far, summands)
