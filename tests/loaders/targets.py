@@ -3,9 +3,31 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.items import File, Item, Source
 from podyard.loaders.overrides import build_spec
 from podyard.loaders.sources.spec import Storage
 from tests.servers.postgres import query
+
+
+class Answers(Source):
+    """A source whose items are given as {key: CSV text}, and which remembers what was asked of it."""
+
+    def __init__(self, texts, stamp=None, **traits):
+        vars(self).update(traits, texts=texts, stamp=stamp, fetched=[], acknowledged=[])
+
+    def items(self):
+        return [Item(key, lambda path, key=key: self.fetch(key, path), self.stamp) for key in self.texts]
+
+    def fetch(self, key, path):
+        self.fetched.append(key)
+        path.write_text(self.texts[key])
+        return [File("answer.csv", path)]
+
+    def committed(self, items):
+        self.acknowledged = [item.key for item in items]
 
 
 @dataclass
@@ -26,6 +48,17 @@ class Target:
         from podyard.loaders.engine import run_load
 
         return run_load(self.spec(path, run, **options))
+
+    def refuses(self, message, path="*", run=None, **options):
+        """A dry run and a real one must both stop with this message, and change nothing."""
+        from podyard.loaders.engine import run_load
+        from podyard.loaders.preview import Preview
+
+        stored = self.contents()
+        for preview in (Preview(), None):
+            with pytest.raises(TerminalError, match=message):
+                run_load(self.spec(path, run, **options), preview)
+        assert self.contents() == stored
 
     def column(self, name):
         return sorted((row[name] for row in self.records()), key=lambda value: (value is None, value))
@@ -49,6 +82,12 @@ class ParquetTarget(Target):
         from podyard.loaders.sources.storage import filesystem
 
         return filesystem(self.url, Storage(**self.storage))
+
+    def empty(self):
+        files, path = self.location
+        for name in self.contents():
+            if name.startswith("part-"):
+                files.delete_file(f"{path}/{name}")
 
     def records(self):
         from pyarrow.dataset import dataset
@@ -75,6 +114,9 @@ class PostgresTarget(Target):
 
     def sql(self, text, parameters=None):
         return query(self.url, text, parameters)
+
+    def empty(self):
+        self.sql(f"TRUNCATE {self.table}")
 
     def records(self, table=None):
         import psycopg

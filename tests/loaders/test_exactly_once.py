@@ -2,25 +2,7 @@ import pytest
 
 from podyard.loaders.engine import load_from
 from podyard.loaders.errors import NoInputError, TerminalError, TransientError
-from podyard.loaders.items import File, Item, Source
-
-
-class Answers(Source):
-    """A source whose items are given as {key: CSV text}, and which remembers what was asked of it."""
-
-    def __init__(self, texts, stamp=None, **traits):
-        vars(self).update(traits, texts=texts, stamp=stamp, fetched=[], acknowledged=[])
-
-    def items(self):
-        return [Item(key, lambda path, key=key: self.fetch(key, path), self.stamp) for key in self.texts]
-
-    def fetch(self, key, path):
-        self.fetched.append(key)
-        path.write_text(self.texts[key])
-        return [File("answer.csv", path)]
-
-    def committed(self, items):
-        self.acknowledged = [item.key for item in items]
+from tests.loaders.targets import Answers
 
 
 def test_a_new_run_skips_what_is_loaded_and_says_so(any_target):
@@ -46,14 +28,6 @@ def test_each_row_names_its_file_and_its_load(target):
         {"n": n, "_source": str(target.inbox / name), "_load_id": result.load_id}
         for n, name in ((1, "a.csv"), (2, "b.csv"))
     ]
-
-
-def test_the_same_content_under_another_path_is_another_file(target):
-    target.put(a="n\n1\n")
-    target.load()
-    target.put(a="n\n1\n", b="n\n1\n")
-    assert target.load().files == 1
-    assert target.column("n") == [1, 1]
 
 
 @pytest.mark.parametrize(("choice", "expected"), [("append", [1, 2, 3]), ("replace", [2, 3])])

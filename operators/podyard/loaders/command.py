@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from podyard.loaders.destinations.spec import destination_fields
 from podyard.loaders.errors import CheckError, LoadError, TerminalError, TransientError
 from podyard.loaders.overrides import build_spec
-from podyard.loaders.report import defused, report_lines
+from podyard.loaders.report import defused, printable, report_lines
 from podyard.loaders.result import LoadFailure, LoadResult, TableResult, termination_message
 from podyard.loaders.secrets import scrub, secret_values
 from podyard.loaders.sources.spec import source_from_url
@@ -39,6 +39,7 @@ def run_command(
     *,
     report: bool = False,
     only_check: bool = False,
+    dry_run: bool = False,
 ) -> int:
     """Run one load, or only check its destination, and return the exit code."""
     secrets: set[str] = set()
@@ -47,13 +48,13 @@ def run_command(
         try:
             spec = _spec(source, destination, settings, spec_file, only_check=only_check)
             secrets |= secret_values(spec)
-            outcome = _run(spec, only_check=only_check)
+            outcome, text = _dry_run(spec, secrets) if dry_run else (_run(spec, only_check=only_check), None)
             profile, exit_code = outcome.profile, 0
             shown = {name: value for name, value in vars(outcome).items() if not (report and name == "profile")}
             # A reader stops at the report, and only lines on its own stream are sure to come before it.
             stream = sys.stderr if report else sys.stdout
             # JSON is UTF-8 in any locale. The rows are committed by now, so this must not fail.
-            stream.buffer.write(json.dumps(shown, ensure_ascii=False).encode(errors="replace") + b"\n")
+            stream.buffer.write((text or json.dumps(shown, ensure_ascii=False)).encode(errors="replace") + b"\n")
             stream.flush()
         except Exception as error:
             profile = error.profile if isinstance(error, CheckError) else None
@@ -82,6 +83,15 @@ def _run(spec: LoadSpec, *, only_check: bool) -> LoadResult | TableResult:
     from podyard.loaders.engine import run_load
 
     return run_load(spec)
+
+
+def _dry_run(spec: LoadSpec, secrets: set[str]) -> tuple[LoadResult, str]:
+    from podyard.loaders.engine import run_load
+    from podyard.loaders.preview import Preview
+
+    preview = Preview()
+    result = run_load(spec, preview)
+    return result, preview.text(result, partial(scrub, secrets=secrets))
 
 
 def _spec(
@@ -117,7 +127,7 @@ def _spec(
 def _logging(secrets: set[str]) -> Iterator[None]:
     class Scrubbing(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return defused(scrub(super().format(record), secrets))
+            return "\n".join(map(printable, defused(scrub(super().format(record), secrets)).split("\n")))
 
     handler = logging.StreamHandler()
     handler.setFormatter(Scrubbing())

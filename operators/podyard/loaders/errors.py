@@ -39,3 +39,8 @@ class NoInputError(LoadError):
 
     kind = "no_input"
     exit_code = 66  # EX_NOINPUT
+
+
+def first_of(names: list[str]) -> str:
+    """For a message: the first name, and how many follow it."""
+    return names[0] + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")

@@ -102,10 +102,10 @@ def _version(path: Path) -> tuple[int, ...]:
 
 
 def _digest_of(files: Sequence[File]) -> str:
-    digests = [_sha256(file.path) for file in files]
+    digests = [sha256_of(file.path) for file in files]
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

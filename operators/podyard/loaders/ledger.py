@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from podyard.loaders.errors import TerminalError
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1, which Podyard 0.1.0 wrote, lacks the fields that have a default here. It is still read."""
 
 
 class Entry(NamedTuple):
@@ -18,6 +19,15 @@ class Entry(NamedTuple):
     digest: str
     stamp: str | None
     rows: int
+    size: int | None = None
+    members: tuple[str, ...] = ()
+    """The digests of an archive's members that gave rows."""
+    copy_of: str | None = None
+    """The key of the item whose content this one repeats. The copy's own rows were not loaded."""
+    equivalent_options: str | None = None
+    """A hash of other read options that were found to give the same rows."""
+    missing: bool = False
+    """A load found that these rows had been deleted from the destination."""
 
 
 @dataclass(frozen=True)
@@ -29,56 +39,82 @@ class Load:
     options: str
     """A hash of how the input was read."""
     entries: list[Entry] = field(default_factory=list)
+    selection: dict[str, str] | None = None
+    """The read options that chose a part of each file, such as `sheet`. Format 1 did not record them."""
 
 
 Origin = tuple[str, str]
 """A load's id and an item's key, which together pick out rows."""
-Stamps = dict[tuple[str, str], str | None]
-"""By an item's key and digest."""
+
+
+class Recorded(NamedTuple):
+    """An entry with the load that it belongs to."""
+
+    load: Load
+    entry: Entry
+
+    @property
+    def origin(self) -> Origin:
+        return self.load.id, self.entry.key
+
+
+Amendments = dict[tuple[str, Entry], Entry]
+"""New versions of earlier entries, by the load's id and the entry as it was."""
 
 
 @dataclass(frozen=True)
 class Ledger:
     loads: list[Load] = field(default_factory=list)
+    untyped_columns: frozenset[str] | None = None
+    """The columns that are text only because they have never held a value. Format 1 did not record them."""
 
-    def __iter__(self) -> Iterator[tuple[Load, Entry]]:
-        return ((load, entry) for load in self.loads for entry in load.entries)
+    def __iter__(self) -> Iterator[Recorded]:
+        return (Recorded(load, entry) for load in self.loads for entry in load.entries)
 
-    def by_key(self) -> dict[str, list[tuple[Load, Entry]]]:
+    def by_key(self) -> dict[str, list[Recorded]]:
         known = defaultdict(list)
-        for load, entry in self:
-            known[entry.key].append((load, entry))
+        for recorded in self:
+            known[recorded.entry.key].append(recorded)
         return known
 
     def origins(self, keys: Collection[str] | None = None) -> set[Origin]:
         return {(load.id, entry.key) for load, entry in self if keys is None or entry.key in keys}
 
-    def after(self, load: Load, dropped: Collection[Origin], stamps: Stamps) -> Self:
+    def after(self, load: Load, dropped: Collection[Origin], amendments: Amendments, untyped: frozenset[str]) -> Self:
         loads = []
         for earlier in self.loads:
             if entries := [
-                entry._replace(stamp=stamps.get((entry.key, entry.digest), entry.stamp))
+                amendments.get((earlier.id, entry), entry)
                 for entry in earlier.entries
                 if (earlier.id, entry.key) not in dropped
             ]:
                 loads.append(replace(earlier, entries=entries))
-        return type(self)([*loads, load])
+        return type(self)([*loads, load], untyped)
 
     def to_json(self, **more: Any) -> str:
-        loads = [vars(load) | {"entries": [entry._asdict() for entry in load.entries]} for load in self.loads]
-        return json.dumps({"format": FORMAT, "loads": loads, **more}, separators=(",", ":"))
+        loads = [vars(load) | {"entries": [_stored(entry) for entry in load.entries]} for load in self.loads]
+        record = {"format": FORMAT, "loads": loads, "untyped_columns": sorted(self.untyped_columns or ()), **more}
+        return json.dumps(record, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> tuple[Self, dict[str, Any]]:
         """The ledger, and whatever more the destination stored with it."""
         try:
             record = json.loads(text)
-            if (version := record.pop("format")) != FORMAT:
+            if (version := record.pop("format")) not in (1, FORMAT):
                 raise TerminalError(f"the destination's load record has format {version}: it needs a newer Podyard")
-            loads = [
-                Load(**load | {"entries": [Entry(**entry) for entry in load["entries"]]})
-                for load in record.pop("loads")
-            ]
+            loads = [Load(**load | {"entries": list(map(_entry, load["entries"]))}) for load in record.pop("loads")]
+            untyped = frozenset(record.pop("untyped_columns")) if version == FORMAT else None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise TerminalError(f"the destination's load record is damaged: {error}") from None
-        return cls(loads), record
+        return cls(loads, untyped), record
+
+
+def _stored(entry: Entry) -> dict[str, Any]:
+    defaults = Entry._field_defaults
+    return {name: value for name, value in entry._asdict().items() if name not in defaults or value != defaults[name]}
+
+
+def _entry(stored: dict[str, Any]) -> Entry:
+    stored["members"] = tuple(stored.get("members", ()))
+    return Entry(**stored)

@@ -27,6 +27,11 @@ def defused(text: str) -> str:
     return text.replace(PREFIX, f"{PREFIX.rstrip()}_")
 
 
+def printable(text: str) -> str:
+    """Escape what a terminal would act on or hide, such as an escape sequence or a mark that reverses the text."""
+    return "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text)
+
+
 def read_report(lines: list[str]) -> dict[str, Any] | None:
     """None if a piece was lost."""
     try:

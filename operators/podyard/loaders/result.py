@@ -12,7 +12,7 @@ MESSAGE_LIMIT = 3900
 
 @dataclass
 class LoadResult:
-    status: Literal["loaded", "already_loaded"]
+    status: Literal["loaded", "already_loaded", "dry_run"]
     destination: str
     load_id: str | None = None
     rows: int = 0

@@ -3,9 +3,10 @@
 DAG files import this while they are parsed, so it imports nothing heavy.
 """
 
+import re
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from podyard.loaders.destinations.spec import DestinationSpec
 from podyard.loaders.formats.options import ReadOptions
@@ -48,13 +49,32 @@ class LoadSpec(SpecModel):
     key: list[str] = Field(default_factory=list)
     """The columns that identify a row, for `merge`."""
     on_change: Literal["fail", "append", "replace"] = "fail"
-    """What an append does with a known path that has new content."""
+    """What to do with a known path that has new content, or that gives other rows under new read options."""
+    on_duplicate: Literal["fail", "skip", "load"] = "fail"
+    """What to do with a file that has the same content as another one."""
+    on_missing: Literal["fail", "reload", "skip"] = "fail"
+    """What to do with a loaded file whose rows have been deleted from the destination."""
+    reread: bool = True
+    """False applies changed read options only to files that have not been loaded yet."""
+    allow_unrelated: bool = False
+    """True loads an input that shares no column with the destination, or with the other inputs."""
+    file_order: str | None = None
+    """Which file wins in a merge: the last by `name`, by a date such as `%d.%m.%Y` in its name, or by `load`."""
     rejects_file: str | None = None
     """A local path for a copy of the rejected rows, which are also kept at the destination."""
     checks: Checks | None = None
     profile: bool = True
     owner: Owner | None = None
     shard: Shard | None = None
+
+    @field_validator("file_order")
+    @classmethod
+    def _is_an_order(cls, order: str | None) -> str | None:
+        fields = re.findall(r"%(.?)", order or "")
+        is_date_format = fields and set(fields) <= set("YymdbBHMS") and len(set(fields)) == len(fields)
+        if order not in (None, "name", "load") and not is_date_format:
+            raise ValueError("must be `name`, `load`, or a date format made of %Y %y %m %b %B %d %H %M %S")
+        return order
 
     @model_validator(mode="after")
     def _options_fit_the_mode(self) -> Self:
@@ -64,6 +84,8 @@ class LoadSpec(SpecModel):
             raise ValueError("mode=merge needs `key`, the columns that identify a row")
         if self.mode != "merge" and self.key:
             raise ValueError("`key` is only for mode=merge")
+        if self.mode != "merge" and self.file_order:
+            raise ValueError("`file_order` is only for mode=merge")
         if self.mode != "append" and self.shard:
             raise ValueError("only mode=append can be split into shards")
         if self.shard and self.checks and self.checks.need_all_rows:

@@ -14,9 +14,9 @@ TABLE_BATCHES = 1000
 
 
 def labelled_tables(
-    batches: Iterable[tuple[Input, pa.RecordBatch]], load_id: str, rows: Counter[Input]
+    batches: Iterable[tuple[Input, pa.RecordBatch]], load_id: str, rows: Counter[Input], filled: set[str]
 ) -> Iterator[pa.Table]:
-    """Add the bookkeeping columns, and count each input's rows."""
+    """Add the bookkeeping columns, count each input's `rows`, and note the columns that are `filled` with a value."""
     gathered: list[tuple[str, pa.RecordBatch]] = []
     size = 0
     for origin, batch in batches:
@@ -26,14 +26,15 @@ def labelled_tables(
             # A row of nulls takes no room yet, but its bookkeeping will.
             size += batch.nbytes + 16 * batch.num_rows
         if size >= TABLE_BYTES or len(gathered) >= TABLE_BATCHES:
-            yield _labelled(gathered, load_id)
+            yield _labelled(gathered, load_id, filled)
             gathered, size = [], 0
     if gathered:
-        yield _labelled(gathered, load_id)
+        yield _labelled(gathered, load_id, filled)
 
 
-def _labelled(gathered: list[tuple[str, pa.RecordBatch]], load_id: str) -> pa.Table:
+def _labelled(gathered: list[tuple[str, pa.RecordBatch]], load_id: str, filled: set[str]) -> pa.Table:
     table = pa.Table.from_batches(batch for _, batch in gathered)
+    filled.update(name for name in table.column_names if table[name].null_count < len(table))
     table = table.append_column(SOURCE_COLUMN, _runs([(key, batch.num_rows) for key, batch in gathered]))
     return table.append_column(LOAD_COLUMN, _runs([(load_id, table.num_rows)]))
 

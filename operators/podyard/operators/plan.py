@@ -19,7 +19,7 @@ _SOURCES: dict[str, type[BaseModel]] = {
     "imap": ImapSource,
     "rest": RestSource,
 }
-_OF_THE_LOAD = ("mode", "key", "on_change", "shard", "checks", "profile")
+_OF_THE_LOAD = LoadSpec.model_fields.keys() - {"source", "destination", "read", "rejects_file", "owner"}
 _OF_A_TABLE = ("table", "lock_timeout")
 SHARED_OPTIONS = frozenset({*_OF_THE_LOAD, *_OF_A_TABLE, *ReadOptions.model_fields, "destination"})
 

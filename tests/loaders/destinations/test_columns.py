@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -65,6 +66,26 @@ def test_a_first_file_without_rows_makes_the_columns_but_settles_no_types(target
     target.put(b="ID,Amount\n1,2.50\n")
     target.load()
     assert [(record["id"], record["amount"]) for record in target.records()] == [(1, Decimal("2.50"))]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("2.50", Decimal("2.50")), ("2024-01-31", date(2024, 1, 31)), ("9:30", time(9, 30))]
+)
+def test_a_column_that_has_been_empty_takes_the_type_of_its_first_values(target, text, value):
+    for number, cell in enumerate(["", "", text, ""]):
+        target.put(**{f"f{number}": f"id,late\n{number},{cell}\n"})
+        assert target.load().widened_columns == (["late"] if cell else [])
+    assert target.rows() == [(0, None), (1, None), (2, value), (3, None)]
+    if target.destination["kind"] == "parquet":
+        assert len({pq.read_schema(part).field("late").type for part in Path(target.url).glob("*.parquet")}) == 1
+
+
+@pytest.mark.parametrize(("first", "declared"), [("x", {}), ("", {"code": "text"})])
+def test_a_column_that_held_text_or_was_declared_as_text_stays_text(target, first, declared):
+    target.put(a=f"id,code\n1,{first}\n", b="id,code\n2,\n", c="id,code\n3,5\n")
+    target.load("a.csv", columns=declared)
+    target.load("b.csv")
+    assert target.load("c.csv").schema["code"] == "text"
 
 
 def test_replacing_with_no_rows_empties_the_destination(target):

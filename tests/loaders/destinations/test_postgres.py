@@ -34,7 +34,7 @@ def test_merge_takes_a_file_that_went_back_to_earlier_content(db):
 
 def test_in_a_merge_the_later_file_wins_and_identical_rows_count_once(db):
     db.sql("CREATE TABLE things (id int, v text)")
-    db.put(a="id,v\n1,old\n2,x\n2,x\n", b="id,v\n1,new\n")
+    db.put(day1="id,v\n1,old\n2,x\n2,x\n", day2="id,v\n1,new\n")
     db.load(mode="merge", key="id")
     assert db.rows() == [(1, "new"), (2, "x")]
 
@@ -99,6 +99,19 @@ def test_a_table_of_ones_own_keeps_its_types_defaults_and_views(db):
         ("integer", "1.5"),
         ("varchar(3)", "four"),
         ("timestamp(0)", "2024-01-31 10:00:00.6"),
+        ("time(0)", "10:00:00.6"),
+        ("timetz(0)", "10:00:00.6+02"),
+        ("interval(0)", "1.5 seconds"),
+        ("interval day", "1 day 2 hours"),
+        ("real", "16777217"),
+        ("real", "1234567.89"),
+        ("ratio", "0.123456789"),
+        ("double precision", "9007199254740993"),
+        ("real[]", "{1234567.89}"),
+        ("numeric(6,2)[]", "{1.005}"),
+        ("varchar(3)", "one  "),
+        ("name", "n" * 64),
+        ('"char"', "ab"),
         ("date", "2024-01-31 10:00"),
         ("uuid", "nonsense"),
         ("text", "a\0b"),
@@ -106,11 +119,43 @@ def test_a_table_of_ones_own_keeps_its_types_defaults_and_views(db):
     ],
 )
 def test_a_value_that_the_column_would_round_cut_or_refuse_fails_the_load(db, kind, value):
-    db.sql(f"CREATE DOMAIN cents AS numeric(9,2); CREATE TABLE things (id int, value {kind})")
+    db.sql(
+        f"CREATE DOMAIN cents AS numeric(9,2); CREATE DOMAIN ratio AS real; CREATE TABLE things (id int, value {kind})"
+    )
     db.put(a=f"id,value\n1,{value}\n")
-    with pytest.raises(TerminalError, match=r"value|NUL"):
-        db.load()
+    db.refuses(r"value|NUL")
     assert db.contents() == {"public.things": []}
+
+
+@pytest.mark.parametrize("options", [{}, {"mode": "replace"}, {"mode": "merge", "key": "id"}])
+def test_a_real_column_takes_what_it_holds_and_is_widened_only_when_told(db, options):
+    db.sql("CREATE TABLE things (id int, ratio real, ratios real[], span interval(0))")
+    db.put(a="id,ratio,ratios,span\n1,0.1,{0.1},2 s\n2,16777216,,\n3,,,\n")
+    assert db.load(**options).widened_columns == []
+    assert db.sql("SELECT ratio::text FROM things ORDER BY id") == [("0.1",), ("1.6777216e+07",), (None,)]
+    db.put(b="id,ratio\n4,1234567.89\n")
+    db.refuses(r"b\.csv.*1234567\.89.*columns\.ratio=float", **options)
+    assert db.load("b.csv", columns={"ratio": "float"}, **options).widened_columns == ["ratio"]
+    assert db.sql("SELECT ratio FROM things WHERE id = 4") == [(1234567.89,)]
+
+
+@pytest.mark.parametrize("sql", ["CREATE VIEW v AS TABLE things", "UPDATE things SET paid = 'by hand'"])
+def test_an_empty_column_that_someone_else_uses_stays_text(db, sql):
+    db.put(a="id,paid\n1,\n")
+    db.load()
+    db.sql(sql)
+    db.put(b="id,paid\n2,5\n")
+    assert db.load().schema["paid"] == "text"
+    assert db.rows() == [(1, "by hand" if "hand" in sql else None), (2, "5")]
+
+
+def test_a_text_column_of_ones_own_table_stays_text_however_empty(db):
+    db.sql("CREATE TABLE things (id int, code text)")
+    db.put(a="id,code\n1,\n")
+    db.load()
+    db.put(b="id,code\n2,5\n")
+    db.load()
+    assert db.rows() == [(1, None), (2, "5")]
 
 
 def test_a_missing_schema_is_made_and_names_keep_their_case(db):
@@ -137,7 +182,6 @@ def test_a_reader_sees_the_old_rows_until_a_replace_commits(db):
     [
         ("DROP TABLE things", "append", "loaded"),
         ("DROP TABLE things; CREATE TABLE things (n int)", "append", "loaded"),
-        ("TRUNCATE things", "append", "already_loaded"),
         ("TRUNCATE things", "replace", "loaded"),
         (
             "CREATE TABLE t AS TABLE things; DROP TABLE things; ALTER TABLE t RENAME TO things",

@@ -6,7 +6,10 @@ from email.policy import SMTP
 
 import pytest
 
+from podyard.loaders.engine import run_load
 from podyard.loaders.errors import TerminalError, TransientError
+from podyard.loaders.overrides import build_spec
+from podyard.loaders.preview import Preview
 from tests.loaders.sources.fetching import contents, fetched, opened
 from tests.servers import dovecot
 from tests.servers.dovecot import mail
@@ -254,3 +257,44 @@ def test_no_mail_is_missed_on_a_server_that_limits_each_command(box, monkeypatch
     monkeypatch.setattr(imaplib.IMAP4, "capability", lambda _: ("OK", [b"IMAP4rev1 MESSAGELIMIT=2"]))
     with opened(**box.fields) as source:
         assert len(source.items()) == 5
+
+
+def load(box, target, preview=None, **options):
+    return run_load(build_spec({"source": box.fields, "destination": target.destination}, options), preview)
+
+
+@pytest.mark.parametrize("options", [{}, {"attachment": "*.csv"}])
+def test_a_table_without_a_file_name_is_loaded_and_the_mails_text_is_not(box, on_disk, options):
+    beside_text, alone = mail([]), mail([])
+    beside_text.add_alternative("<p>See the attachment.</p>", subtype="html")
+    beside_text.add_attachment("id\n1\n", subtype="csv", disposition="inline")
+    alone.set_content("id\n2\n", subtype="csv")
+    box.add(beside_text)
+    box.add(alone)
+    assert load(box, on_disk, **options).files == 2
+    assert on_disk.column("id") == [1, 2]
+
+
+def test_an_attachment_that_is_sent_again_stops_the_load_until_told(box, target):
+    box.add(mail([("report.csv", b"id\n1\n")]))
+    load(box, target)
+    box.add(mail([("again.csv", b"id\n1\n")]))
+    with pytest.raises(TerminalError, match="on_duplicate=skip"):
+        load(box, target, mark_seen=True)
+    assert not any(r"\Seen" in flags for flags in box.flags())
+    load(box, target, on_duplicate="skip", mark_seen=True)
+    assert all(r"\Seen" in flags for flags in box.flags())
+    assert target.column("id") == [1]
+
+
+def test_in_a_merge_the_mail_that_arrived_last_wins(box, in_postgres):
+    for day in (2, 3, 1):
+        box.add(mail([("rates.csv", f"id,day\n1,{day}\n".encode())]), arrived=datetime(2026, 3, day, tzinfo=UTC))
+    load(box, in_postgres, mode="merge", key="id")
+    assert in_postgres.rows() == [(1, 3)]
+
+
+def test_a_dry_run_neither_marks_nor_moves_mail(box, on_disk):
+    box.add(mail([("report.csv", b"id\n1\n")]))
+    assert load(box, on_disk, Preview(), mark_seen=True, move_to="Loaded").rows == 1
+    assert [r"\Seen" in flags for flags in box.flags()] == [False]

@@ -1,3 +1,4 @@
+import json
 import re
 import threading
 import time
@@ -140,6 +141,28 @@ def test_a_cursor_may_be_the_last_rows_id_or_a_header():
         "<r><row><id>1</id></row><row><id>2</id></row><nextPage>2</nextPage></r>",
         Reply("id\n1\n", headers={"Link": '</api?a=1;b>; rel="next last"'}),
         Reply(rows(0), headers={"X-Total-Count": "23"}),
+        Reply(rows(0), headers={"X-Pagination-Next-Cursor": "abc"}),
+        Reply(rows(0), headers={"X-Has-More": "true"}),
+        {"values": rows(0), "isLast": False},
+        {"content": rows(0), "last": False},
+        {"incidents": rows(0), "more": True},
+        {"records": rows(0), "done": False},
+        {"data": rows(0), "info": {"more_records": True}},
+        {"Contents": rows(0), "IsTruncated": True},
+        {"features": rows(0), "exceededTransferLimit": True},
+        {"records": rows(0), "offset": "itrAbc/recXyz"},
+        {"records": rows(0), "offset": 5},
+        {"records": rows(0), "offset": 0, "limit": 5},
+        {"Items": rows(0), "LastEvaluatedKey": {"id": 5}},
+        {"items": rows(0), "metadata": {"continue": "abc"}},
+        {"items": rows(0), "_scroll_id": "abc"},
+        {"items": rows(0), "NextContinuationToken": "abc"},
+        {"items": rows(0), "pagingInfo": {"pageToken": "abc"}},
+        {"hits": {"total": {"value": 23, "relation": "eq"}, "hits": rows(0)}},
+        {"hits": rows(0), "nbPages": 5},
+        "<r><IsTruncated>true</IsTruncated><row><id>1</id></row><row><id>2</id></row></r>",
+        "<r><row><id>1</id></row><row><id>2</id></row><resumptionToken>abc</resumptionToken></r>",
+        {"data": [{"text": "x" * 1000}] * 5000, "done": False},
     ],
     ids=lambda reply: "",
 )
@@ -157,6 +180,17 @@ def test_a_first_page_is_never_taken_for_the_whole(kind, reply):
         {"data": rows(0), "next": None, "total": 5, "has_more": False, "total_pages": 1},
         {"data": rows(0), "cursor": "abc", "has_more": False},
         [row | {"next": "/a", "total": 100} for row in rows(0)],
+        {"data": [row | {"done": False, "more": True, "offset": "x", "success": False} for row in rows(0)]},
+        {"values": rows(0), "isLast": True, "offset": "abc"},
+        {"records": rows(0), "done": True, "cursor": "abc"},
+        {"incidents": rows(0), "more": False, "offset": 0, "limit": 5},
+        {"Contents": rows(0), "IsTruncated": False},
+        {"records": rows(0), "offset": 0, "limit": 100},
+        {"records": rows(0), "offset": None},
+        {"records": rows(0), "offset": 5, "total": 5},
+        {"hours": rows(0), "offset": "+02:00"},
+        {"items": rows(0), "nextSyncToken": "abc", "next_update": "2026-01-01"},
+        {"items": rows(0), "success": True, "error": None, "status": "ok", "code": 200},
     ],
 )
 def test_a_whole_answer_needs_no_paging(reply):
@@ -274,6 +308,58 @@ def test_an_error_with_status_200_is_not_a_row_or_an_end():
 
     with pytest.raises(TerminalError, match=r"page 3 reports an error.*quota"):
         load(answer, PAGE)
+
+
+@pytest.mark.parametrize("fields", [{"kind": "rest"}, {"kind": "rest", "paging": {"kind": "single"}}, {"kind": "http"}])
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"success": False, "message": "quota"},
+        {"success": False, "data": [], "request_id": "a1", "timestamp": 1},
+        {"ok": False, "error": "quota"},
+        {"status": "error", "message": "quota"},
+        {"status": "REQUEST_DENIED", "results": []},
+        {"code": 429, "msg": "quota"},
+        {"errorCode": "E12", "errorMessage": "quota"},
+        {"Error Message": "quota"},
+        {"errors": [{"message": "quota"}]},
+        {"meta": {"code": 400}, "data": None},
+        {"jsonrpc": "2.0", "id": 1, "error": {"code": -32600}},
+        "<error><code>12</code><message>quota</message></error>",
+        "<response><status>failed</status><reason>quota</reason></response>",
+    ],
+    ids=str,
+)
+def test_an_error_body_with_status_200_is_refused(fields, body):
+    with answering(lambda _: body) as server, pytest.raises(TerminalError, match="reports an error"):
+        contents(url=server.url, **fields)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": 7, "success": False},
+        {"id": 7, "error": "timeout", "status": "failed"},
+        {"job": "backup", "host": "db1", "success": False, "error": "timeout"},
+        {"id": 7, "done": False, "more": True, "offset": "abc", "tags": ["a"]},
+    ],
+    ids=str,
+)
+def test_a_record_may_have_a_field_that_an_error_or_a_page_has(record):
+    with answering(lambda _: record) as server:
+        assert [json.loads(page) for page in contents(kind="rest", url=server.url)] == [record]
+
+
+def test_a_flag_that_may_be_about_something_else_never_ends_the_paging():
+    def answer(request):
+        start = int(request.query.get("cursor", 0))
+        return {"data": rows(start), "done": done, "next": start + 5 if start < end else None}
+
+    done, end = True, 20
+    assert load(answer, {"kind": "cursor", "path": "next"}) == ALL
+    done, end = False, 10
+    with pytest.raises(TerminalError, match="there are more pages"):
+        load(answer, {"kind": "cursor", "path": "next"})
 
 
 def test_pages_are_fetched_at_once_and_kept_in_order():

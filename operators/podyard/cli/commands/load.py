@@ -30,12 +30,16 @@ def load(
     settings: Settings = None,
     spec: Spec = None,
     result_file: ResultFile = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the columns, the first rows and what would change. Write nothing.")
+    ] = False,
     report: Report = False,
 ) -> None:
     """Load files, mail or an API into Parquet or PostgreSQL, exactly once."""
     from podyard.loaders.command import run_command
 
-    raise typer.Exit(run_command(source, dest, _options(table, settings), spec, result_file, report=report))
+    options = _options(table, settings)
+    raise typer.Exit(run_command(source, dest, options, spec, result_file, report=report, dry_run=dry_run))
 
 
 @app.command()

@@ -5,14 +5,18 @@ otherwise raises `Conflict`, upon which the engine plans again.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from podyard.loaders.destinations.evolution import Evolution, evolve
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.ledger import Ledger, Load, Origin, Stamps
+from podyard.loaders.ledger import Amendments, Entry, Ledger, Load, Origin, Recorded
+
+if TYPE_CHECKING:
+    from podyard.loaders.merge_order import MergeOrder
 
 SOURCE_COLUMN = "_source"
 LOAD_COLUMN = "_load_id"
@@ -28,9 +32,19 @@ class Snapshot:
     ledger: Ledger
     schema: pa.Schema
     """The data columns, without the bookkeeping ones."""
-    has_rows: bool = False
-    untyped: bool = False
-    """Only headers were ever loaded, so a text column is text for want of a value."""
+    untyped: frozenset[str] = frozenset()
+    """The columns that are text only because they have never held a value. They can still take another type."""
+    missing: frozenset[Origin] = frozenset()
+    """The entries whose rows are seen to have been deleted."""
+
+    @property
+    def typed_schema(self) -> pa.Schema:
+        """The types that the reader must give. It gives doubles for a `real` column, so that rounding can be seen."""
+        columns = (column for column in self.schema if column.name not in self.untyped)
+        return pa.schema(each.with_type(pa.float64()) if each.type == pa.float32() else each for each in columns)
+
+    def lacks(self, recorded: Recorded) -> bool:
+        return recorded.entry.missing or recorded.origin in self.missing
 
 
 @dataclass(frozen=True)
@@ -38,11 +52,18 @@ class Change:
     load_id: str
     base: Snapshot
     schema: pa.Schema
+    declared: set[str]
+    """The columns of `schema` whose type the spec declares."""
     keys: set[str]
     """Of the items being loaded."""
     dropped: set[Origin]
+    """The entries that leave the record."""
+    deleted: set[Origin]
+    """Those of them whose rows go too."""
+    amendments: Amendments
     replaces_all: bool
-    stamps: Stamps
+    refuses_duplicates: bool
+    merge_order: "MergeOrder | None"
 
     def applied_to(self, now: Snapshot) -> Evolution:
         """What this change does to the columns as they are now."""
@@ -50,17 +71,51 @@ class Change:
         if now.ledger.origins(touched) != self.base.ledger.origins(touched):
             raise Conflict
         try:
-            return evolve(now.schema, self.schema, keeps_rows=not (self.replaces_all or now.untyped))
+            return evolve(now.schema, self.schema, set(now.schema.names) if self.replaces_all else now.untyped)
         except TerminalError:
-            if now.schema != self.base.schema:
+            if (now.schema, now.untyped) != (self.base.schema, self.base.untyped):
                 raise Conflict from None
             raise
+
+    def ledger_after(self, now: Snapshot, evolution: Evolution, load: Load, filled: Container[str]) -> Ledger:
+        """The record to commit. `filled` holds the columns of `schema` in which the load had a value."""
+        if self.refuses_duplicates:
+            planned_with = {earlier.id for earlier in self.base.ledger.loads}
+            since = (entry for earlier, entry in now.ledger if earlier.id not in planned_with)
+            if (rivals := _digests(since)) and rivals & _digests(load.entries):
+                raise Conflict
+        typed = {
+            stored
+            for column, stored in zip(self.schema, evolution.names, strict=True)
+            if column.name in filled or column.name in self.declared or column.type != pa.string()
+        }
+        return now.ledger.after(load, self.dropped, self.amendments, now.untyped.union(evolution.added) - typed)
+
+
+def untyped_columns(ledger: Ledger, schema: pa.Schema, *, only_headers: bool) -> frozenset[str]:
+    """Format 1 of the record tells only whether any row was ever loaded, and not which columns held a value."""
+    texts = frozenset(column.name for column in schema if column.type == pa.string())
+    if ledger.untyped_columns is None:
+        return texts if only_headers else frozenset()
+    return texts & ledger.untyped_columns
+
+
+def _digests(entries: Iterable[Entry]) -> set[str]:
+    return {digest for entry in entries if entry.rows for digest in (entry.digest, *entry.members)}
 
 
 class Destination(ABC):
     @abstractmethod
     def snapshot(self) -> Snapshot:
         """What is committed now. Whatever was written since the last snapshot is abandoned."""
+
+    @abstractmethod
+    def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
+        """The rows of these entries of the last snapshot, with their bookkeeping columns."""
+
+    def has_row_count(self, rows: int) -> bool:
+        """False if single rows were added or deleted by others, where the destination allows for that."""
+        return True
 
     @abstractmethod
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
@@ -71,7 +126,7 @@ class Destination(ABC):
         """Take the rejected rows, each a JSON object, and say where they will be."""
 
     @abstractmethod
-    def commit(self, change: Change, load: Load) -> Evolution:
+    def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
         """Make the rows and their record last, both or neither."""
 
     @abstractmethod

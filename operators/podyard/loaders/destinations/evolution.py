@@ -1,5 +1,6 @@
 """How a destination's columns may change: by new ones, and by types that hold every value of the old."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -34,7 +35,8 @@ class Evolution:
         return pa.schema(self.schema.field(name) for name in self.names)
 
 
-def evolve(existing: pa.Schema, incoming: pa.Schema, *, keeps_rows: bool = True) -> Evolution:
+def evolve(existing: pa.Schema, incoming: pa.Schema, valueless: Container[str]) -> Evolution:
+    """The `valueless` columns keep no value, so they can take any type."""
     columns = {column.name: column for column in existing}
     spellings = {name.casefold(): name for name in existing.names if name not in incoming.names}
     evolution = Evolution(existing)
@@ -45,7 +47,7 @@ def evolve(existing: pa.Schema, incoming: pa.Schema, *, keeps_rows: bool = True)
             evolution.added.append(name)
         elif holds(old := columns[name].type, new.type):
             continue
-        elif holds(new.type, old) or not keeps_rows:
+        elif holds(new.type, old) or name in valueless:
             evolution.retyped.append(name)
         else:
             raise TerminalError(

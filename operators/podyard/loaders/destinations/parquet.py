@@ -2,20 +2,30 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, count
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from podyard.loaders.destinations.base import BOOKKEEPING, SOURCE_COLUMN, Change, Conflict, Destination, Snapshot
+from podyard.loaders.destinations.base import (
+    BOOKKEEPING,
+    SOURCE_COLUMN,
+    Change,
+    Conflict,
+    Destination,
+    Snapshot,
+    untyped_columns,
+)
 from podyard.loaders.destinations.evolution import Evolution, conform
 from podyard.loaders.destinations.manifest import ABANDONED_AFTER, REMEMBERED, Commits, Manifest, staged
 from podyard.loaders.destinations.spec import ParquetDestination
 from podyard.loaders.destinations.store import open_store
 from podyard.loaders.errors import TerminalError, TransientError
-from podyard.loaders.ledger import Load
+from podyard.loaders.ledger import Load, Origin
 from podyard.loaders.sources.storage import explained, filesystem
 
 log = logging.getLogger(__name__)
@@ -41,23 +51,37 @@ class Parquet(Destination):
     def snapshot(self) -> Snapshot:
         self.close()
         with explained(self._url):
-            visible = [name for name in self._store.entries("") if not name.startswith(("_", "."))]
-            self._base = self._commits.publish()
-        if visible and not self._base.number:
-            raise TerminalError(
-                f"{self._url} holds files that no load put there, such as {min(visible)}: use a folder of its own"
-            )
-        return _snapshot(self._base, has_rows=self._base.parts.keys() <= set(visible))
+            # The listing says which parts were deleted only if no load committed while it was made.
+            while True:
+                self._base, present = self._list()
+                if self._commits.head() is self._base:
+                    break
+            visible = [name for name in present if not name.startswith(("_", "."))]
+            if visible and not self._base.number:
+                raise TerminalError(
+                    f"{self._url} holds files that no load put there, such as {min(visible)}: use a folder of its own"
+                )
+            return replace(_snapshot(self._base), missing=self._missing(present))
+
+    def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
+        keys = defaultdict(list)
+        for load_id, key in origins:
+            keys[load_id].append(key)
+        with explained(self._url):
+            for name, load_id in self._base.parts.items():
+                if load_id in keys:
+                    yield from self._rows_from(name, keys[load_id])
 
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
         self._began, self._parts, self._superseded, self._rejects = time.time(), {}, set(), None
-        schema = change.applied_to(change.base).incoming
+        evolution = change.applied_to(change.base)
+        schema = evolution.incoming
         with explained(self._url):
             tables = (conform(table, schema) for table in tables)
             for number, first in enumerate(tables):
                 self._write_part(f"part-{change.load_id}-{number:04}.parquet", change.load_id, chain([first], tables))
             if not change.replaces_all:
-                self._drop_rows(change)
+                self._rewrite_parts(change, evolution)
 
     def write_rejects(self, change: Change, lines: list[str]) -> str:
         self._rejects = f"_rejects/{change.load_id}.jsonl"
@@ -66,13 +90,13 @@ class Parquet(Destination):
             self._store.write(staged(self._rejects), "".join(f"{line}\n" for line in lines).encode())
         return f"{self._url}/{self._rejects}"
 
-    def commit(self, change: Change, load: Load) -> Evolution:
+    def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
         with explained(self._url):
             head = self._base
             for _ in range(REMEMBERED):
                 if time.time() - self._began > ABANDONED_AFTER.total_seconds() / 2:
                     raise TransientError("the load took so long that its staged files may have been swept away")
-                manifest, evolution = self._next(head, change, load)
+                manifest, evolution = self._next(head, change, load, filled)
                 # If the outcome stays unknown, the staged files must stay too.
                 proposed, self._uncommitted = self._uncommitted, []
                 if self._commits.propose(manifest):
@@ -86,6 +110,21 @@ class Parquet(Destination):
         while self._uncommitted:
             with suppress(OSError):
                 self._store.delete(staged(self._uncommitted.pop()))
+
+    def _list(self) -> tuple[Manifest, Collection[str]]:
+        """The newest commit, and the names of the files that the data set has."""
+        return self._commits.publish(), self._store.entries("")
+
+    def _missing(self, present: Collection[str]) -> frozenset[Origin]:
+        """The entries that have lost rows with a deleted part. The load's other parts may hold the rest whole."""
+        damaged = {load_id for name, load_id in self._base.parts.items() if name not in present}
+        left = Counter[Origin]()
+        for name, load_id in self._base.parts.items():
+            for table in self._read_part(name, [SOURCE_COLUMN]) if load_id in damaged and name in present else ():
+                for group in table[SOURCE_COLUMN].value_counts().to_pylist():
+                    left[load_id, group["values"]] += group["counts"]
+        recorded = (each for each in self._base.ledger if each.load.id in damaged)
+        return frozenset(each.origin for each in recorded if left[each.origin] < each.entry.rows)
 
     def _write_part(self, name: str, load_id: str, tables: Iterator[pa.Table]) -> None:
         """Takes tables until the file is full."""
@@ -113,16 +152,22 @@ class Parquet(Destination):
             yield writer, stream
         self._store.sync(staged(name))
 
-    def _drop_rows(self, change: Change) -> None:
-        """Retire the files that hold dropped rows, and copy their other rows to new ones."""
-        numbers = count()
+    def _rewrite_parts(self, change: Change, evolution: Evolution) -> None:
+        """Retire the files that hold deleted rows, and copy their other rows to new ones.
+
+        When an empty text column takes a type, every file is copied, because readers would find text in the old ones.
+        """
+        numbers, parts = count(), defaultdict(list)
+        for name, load_id in self._base.parts.items():
+            parts[load_id].append(name)
+        typed = [evolution.schema.field(name) for name in _newly_typed(change.base, evolution)]
         for earlier in self._base.ledger.loads:
-            kept = [entry.key for entry in earlier.entries if (earlier.id, entry.key) not in change.dropped]
-            if len(kept) == len(earlier.entries):
+            kept = [entry.key for entry in earlier.entries if (earlier.id, entry.key) not in change.deleted]
+            if len(kept) == len(earlier.entries) and not typed:
                 continue
-            for name in [name for name, load_id in self._base.parts.items() if load_id == earlier.id]:
+            for name in parts[earlier.id]:
                 self._superseded.add(name)
-                rows = self._rows_from(name, kept)
+                rows = (_with_null_columns(table, typed) for table in self._rows_from(name, kept))
                 for first in rows if kept else ():
                     copy = f"part-{earlier.id}-{change.load_id}-{next(numbers):04}.parquet"
                     self._write_part(copy, earlier.id, chain([first], rows))
@@ -135,9 +180,12 @@ class Parquet(Destination):
             if len(rows := table.filter(pc.is_in(table[SOURCE_COLUMN], wanted))):
                 yield rows
 
+    def _location(self, part: str) -> str:
+        return part
+
     def _read_part(self, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
         try:
-            with self._store.open(name) as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
+            with self._store.open(self._location(name)) as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
                 for group in range(file.num_row_groups):
                     yield file.read_row_group(group, columns, use_threads=False)
         except OSError:
@@ -147,9 +195,12 @@ class Parquet(Destination):
                 raise
             log.warning("%s was deleted from the data set", name)
 
-    def _next(self, head: Manifest, change: Change, load: Load) -> tuple[Manifest, Evolution]:
-        evolution = change.applied_to(_snapshot(head))
+    def _next(self, head: Manifest, change: Change, load: Load, filled: Container[str]) -> tuple[Manifest, Evolution]:
+        now = _snapshot(head)
+        evolution = change.applied_to(now)
         if not self._superseded <= head.parts.keys():
+            raise Conflict
+        if _newly_typed(now, evolution) and not change.replaces_all and head.parts.keys() - self._superseded:
             raise Conflict
         written = change.applied_to(change.base).incoming
         if written.names != evolution.names:
@@ -161,14 +212,14 @@ class Parquet(Destination):
             schema = evolution.schema
         parts = kept | self._parts
         old_rows = [name for name, load_id in parts.items() if load_id != load.id]
-        self._check_widening([name for name in head.parts if old_rows], evolution)
+        self._check_widening([name for name in head.parts if old_rows], now, evolution)
         header = head.header if schema == head.schema and not change.replaces_all else None
         if not header and (not parts or written != schema or (old_rows and schema != head.schema)):
             header = self._write_header(head.number + 1, load.id, schema)
         retired = [name for name in (*head.parts, head.header) if name and name != header and name not in parts]
         manifest = Manifest(
             number=head.number + 1,
-            ledger=head.ledger.after(load, change.dropped, change.stamps),
+            ledger=change.ledger_after(now, evolution, load, filled),
             schema=schema,
             parts=parts,
             header=header,
@@ -178,10 +229,11 @@ class Parquet(Destination):
         )
         return manifest, evolution
 
-    def _check_widening(self, parts: list[str], evolution: Evolution) -> None:
+    def _check_widening(self, parts: list[str], now: Snapshot, evolution: Evolution) -> None:
         """More decimal places leave fewer for the whole part, and a reader must be able to cast the old files."""
-        for name in parts if evolution.retyped else ():
-            for table in self._read_part(name, evolution.retyped):
+        widened = [name for name in evolution.retyped if name not in now.untyped]
+        for name in parts if widened else ():
+            for table in self._read_part(name, widened):
                 conform(table, pa.schema(map(evolution.schema.field, table.column_names)))
 
     def _write_header(self, number: int, load_id: str, schema: pa.Schema) -> str:
@@ -191,6 +243,17 @@ class Parquet(Destination):
             return name
 
 
-def _snapshot(manifest: Manifest, *, has_rows: bool = True) -> Snapshot:
-    untyped = not manifest.parts and not any(entry.rows for _, entry in manifest.ledger)
-    return Snapshot(manifest.ledger, manifest.schema, has_rows, untyped)
+def _snapshot(manifest: Manifest) -> Snapshot:
+    untyped = untyped_columns(manifest.ledger, manifest.schema, only_headers=not manifest.parts)
+    return Snapshot(manifest.ledger, manifest.schema, untyped)
+
+
+def _newly_typed(snapshot: Snapshot, evolution: Evolution) -> list[str]:
+    return [name for name in evolution.retyped if name in snapshot.untyped]
+
+
+def _with_null_columns(table: pa.Table, columns: list[pa.Field]) -> pa.Table:
+    for column in columns:
+        if column.name in table.column_names:
+            table = table.set_column(table.column_names.index(column.name), column, pa.nulls(len(table), column.type))
+    return table

@@ -1,29 +1,42 @@
 """A PostgreSQL table. Columns, rows, rejects and the load record all change in one transaction."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 
-from podyard.loaders.destinations.base import BOOKKEEPING, Change, Destination, Snapshot
+from podyard.loaders.destinations.base import (
+    BOOKKEEPING,
+    LOAD_COLUMN,
+    Change,
+    Conflict,
+    Destination,
+    Snapshot,
+    untyped_columns,
+)
 from podyard.loaders.destinations.evolution import Evolution, conform, holds
 from podyard.loaders.destinations.postgres_columns import (
     Column,
+    check_lengths,
+    pinned_columns,
     read_columns,
+    selected,
     sql_type,
     stem,
     stored_name,
     takes_as_it_is,
 )
 from podyard.loaders.destinations.postgres_session import Session, identifier, literal
-from podyard.loaders.destinations.postgres_staging import StagedRows
+from podyard.loaders.destinations.postgres_staging import JSON_PAIRS, StagedRows
 from podyard.loaders.destinations.spec import POSTGRES_NAME_BYTES, PostgresDestination
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.ledger import Ledger, Load
+from podyard.loaders.ledger import Ledger, Load, Origin
+from podyard.loaders.merge_order import MergeOrder
 
 RECORDS = "_podyard_loads"
 REJECTS = "_podyard_rejects"
+OF_ORIGINS = f"(_load_id, _source) IN ({JSON_PAIRS})"
 
 
 class Postgres(Destination):
@@ -35,8 +48,10 @@ class Postgres(Destination):
         self._columns: dict[str, Column] = {}
         self._oid: int | None = None
         self._evolution = Evolution(pa.schema([]))
-        self._ledger = Ledger()
-        self._untyped = False
+        self._now = Snapshot(Ledger(), pa.schema([]))
+        self._is_unused = False
+        """A load creates or has created the table, and none has brought a row yet."""
+        self._filled_by_others: set[str] = set()
         self._holds_unrecorded_rows = False
 
     @property
@@ -50,25 +65,28 @@ class Postgres(Destination):
         self._session.rollback()
         return snapshot
 
+    def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
+        if not self._columns.keys() >= set(BOOKKEEPING):
+            return
+        columns = {name: selected(column) for name, column in self._columns.items()}
+        query = f"SELECT {', '.join(sql for sql, _ in columns.values())} FROM {self._table} WHERE {OF_ORIGINS}"
+        self._session.begin("READ COMMITTED READ ONLY")
+        schema = pa.schema((name, kind) for name, (_, kind) in columns.items())
+        yield from self._session.stream(query, schema, json.dumps(list(origins)))
+        self._session.rollback()
+
+    def has_row_count(self, rows: int) -> bool:
+        return self._session.rows(f"SELECT count(*) FROM {self._table}") == [(rows,)]
+
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
-        now = self._lock(change)
-        if self._holds_unrecorded_rows and not change.replaces_all and not self._merge_key:
-            raise TerminalError(
-                f"{self._table} holds loaded rows, but {RECORDS} has no record of them, so files could be loaded "
-                f"twice. If the table was renamed or copied, do the same to its row in {RECORDS}; or use mode=replace."
-            )
-        self._untyped = now.untyped or self._oid is None
+        self._lock(change)
         if self._oid and change.replaces_all:
             # Not TRUNCATE: that blocks readers, and shows an empty table to those with an older snapshot.
             self._session.execute(f"DELETE FROM {self._table}")
         self._alter()
-        if change.dropped and not change.replaces_all and not self._merge_key:
-            self._session.execute(
-                f"DELETE FROM {self._table} WHERE (_load_id, _source) IN "
-                "(SELECT origin ->> 0, origin ->> 1 FROM json_array_elements($1::json) origin)",
-                json.dumps(list(change.dropped)),
-            )
-        self._insert(tables)
+        if change.deleted and not change.replaces_all:
+            self._session.execute(f"DELETE FROM {self._table} WHERE {OF_ORIGINS}", json.dumps(list(change.deleted)))
+        self._insert(tables, change.merge_order)
 
     def write_rejects(self, change: Change, lines: list[str]) -> str:
         table = self._own_table(REJECTS, "table_name text, load_id text, reject json")
@@ -80,20 +98,19 @@ class Postgres(Destination):
         )
         return f"{self._schema}.{REJECTS}"
 
-    def commit(self, change: Change, load: Load) -> Evolution:
+    def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
         records = self._own_table(RECORDS, "table_name text PRIMARY KEY, record json NOT NULL")
-        ledger = self._ledger
         if self._shares_table:
             self._advisory_lock(f"record of {self._table}")
-            now = self._look()
-            change.applied_to(now)
-            ledger = now.ledger
-        untyped = self._untyped and not any(entry.rows for entry in load.entries)
+            self._now = self._look()
+            change.applied_to(self._now)
+        ledger = change.ledger_after(self._now, self._evolution, load, filled)
+        is_unused = self._is_unused and not any(entry.rows for entry in load.entries)
         self._session.execute(
             f"INSERT INTO {records} VALUES ($1, $2::json) "
             "ON CONFLICT (table_name) DO UPDATE SET record = excluded.record",
             self._name,
-            ledger.after(load, change.dropped, change.stamps).to_json(oid=self._oid, untyped=untyped),
+            ledger.to_json(oid=self._oid, untyped=is_unused),
         )
         self._session.commit()
         return self._evolution
@@ -123,37 +140,71 @@ class Postgres(Destination):
 
     def _look(self) -> Snapshot:
         self._oid = self._find(self._name)
-        self._columns, self._holds_unrecorded_rows = {}, False
+        self._columns, self._holds_unrecorded_rows, self._is_unused = {}, False, self._oid is None
         if self._oid is None:
             return Snapshot(Ledger(), pa.schema([]))
-        [(has_rows,)] = self._session.rows(f"SELECT EXISTS (SELECT FROM {self._table})")
         self._columns = read_columns(self._session, self._oid)
         schema = pa.schema(column.field for name, column in self._columns.items() if name not in BOOKKEEPING)
-        query = f"SELECT record::text FROM {identifier(self._schema, RECORDS)} WHERE table_name = $1"
-        if records := self._find(RECORDS) and self._session.rows(query, self._name):
-            ledger, more = Ledger.from_json(records[0][0])
-            # A restore changes the oid too, but brings the rows. Another and empty table has none of what was loaded.
-            if has_rows or more["oid"] == self._oid:
-                return Snapshot(ledger, schema, has_rows, more["untyped"] and not has_rows)
-        elif has_rows and "_load_id" in self._columns:
-            [(self._holds_unrecorded_rows,)] = self._session.rows(f"SELECT count(_load_id) > 0 FROM {self._table}")
-        return Snapshot(Ledger(), schema, has_rows)
+        record = f"SELECT record::text FROM {identifier(self._schema, RECORDS)} WHERE table_name = $1"
+        loaded = "_load_id IS NOT NULL" if LOAD_COLUMN in self._columns else "true"
+        # One statement sees the rows and their record as of the same moment.
+        [(text, has_rows, has_loaded_rows)] = self._session.rows(
+            f"SELECT ({record if self._find(RECORDS) else 'SELECT NULL WHERE $1 = $1::text'}), "
+            f"EXISTS (SELECT FROM {self._table}), EXISTS (SELECT FROM {self._table} WHERE {loaded})",
+            self._name,
+        )
+        if text is None:
+            self._holds_unrecorded_rows = has_loaded_rows and LOAD_COLUMN in self._columns
+            return Snapshot(Ledger(), schema)
+        ledger, more = Ledger.from_json(text)
+        # A restore changes the oid too, but brings the rows. Another and empty table has none of what was loaded.
+        if not has_rows and more["oid"] != self._oid:
+            return Snapshot(Ledger(), schema)
+        self._is_unused = more["untyped"] and not has_rows
+        if untyped := untyped_columns(ledger, schema, only_headers=self._is_unused) - self._filled_by_others:
+            pinned = pinned_columns(self._session, self._oid)
+            untyped = frozenset(name for name in untyped if self._columns[name].stored_name not in pinned)
+        missing = () if has_loaded_rows else (each.origin for each in ledger if each.entry.rows)
+        return Snapshot(ledger, schema, untyped, frozenset(missing))
 
-    def _lock(self, change: Change) -> Snapshot:
+    def _lock(self, change: Change) -> None:
         """Loads of a table take turns, but for the shards of an append that leaves its columns alone."""
         while True:
             self._session.begin("READ COMMITTED")
             self._advisory_lock(self._table, shared=self._shares_table)
-            now = self._look()
-            self._ledger, self._evolution = now.ledger, change.applied_to(now)
-            self._evolution.retyped = [
-                name
-                for name in self._evolution.retyped
-                if not takes_as_it_is(self._columns[name].field, self._evolution.schema.field(name).type)
-            ]
+            self._prepare(change)
             if not (self._shares_table and self._alterations()):
-                return now
+                return
             self._shares_table = False
+
+    def _prepare(self, change: Change) -> None:
+        """Work out what the change does to the table as it is now."""
+        self._now = self._look()
+        if self._holds_unrecorded_rows and not change.replaces_all and not self._merge_key:
+            raise TerminalError(
+                f"{self._table} holds loaded rows, but {RECORDS} has no record of them, so files could be loaded "
+                f"twice. If the table was renamed or copied, do the same to its row in {RECORDS}; or use mode=replace."
+            )
+        evolution = self._evolution = change.applied_to(self._now)
+        declared = {
+            name for own, name in zip(change.schema.names, evolution.names, strict=True) if own in change.declared
+        }
+        evolution.retyped = [
+            name
+            for name in evolution.retyped
+            if not takes_as_it_is(self._columns[name].field, evolution.schema.field(name).type, name in declared)
+        ]
+        if not change.replaces_all:
+            self._require_no_values([name for name in evolution.retyped if name in self._now.untyped])
+
+    def _require_no_values(self, names: list[str]) -> None:
+        """Someone else may have written to a column that the loads left empty. It then stays text."""
+        for name in names:
+            stored = identifier(self._columns[name].stored_name)
+            if self._session.rows(f"SELECT FROM {self._table} WHERE {stored} IS NOT NULL LIMIT 1"):
+                self._filled_by_others.add(name)
+        if self._filled_by_others.intersection(names):
+            raise Conflict
 
     def _advisory_lock(self, name: str, *, shared: bool = False) -> None:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
@@ -173,7 +224,7 @@ class Postgres(Destination):
             steps.append(f"ADD {identifier(stored_name(name))} {sql_type(schema.field(name).type)}")
         for name in self._evolution.retyped:
             column, kind = self._columns[name], schema.field(name).type
-            # A type that does not hold the old one gets this far only when no row is left.
+            # A type that does not hold the old one gets this far only when the column has no value.
             using = "" if holds(kind, column.field.type) else " USING NULL"
             steps.append(f"ALTER {identifier(column.stored_name)} TYPE {sql_type(kind)}{using}")
         return [*steps, *(f"ADD {name} text" for name in BOOKKEEPING if name not in self._columns)]
@@ -186,8 +237,8 @@ class Postgres(Destination):
             self._session.execute(f"CREATE TABLE {self._table} ()")
         self._session.execute(f"ALTER TABLE {self._table} {', '.join(steps)}")
         for name in self._evolution.added:
-            if (stored := stored_name(name)) != name:
-                self._record_full_name(name, stored)
+            if stored := self._check_shortened(name):
+                self._session.execute(f"COMMENT ON COLUMN {self._table}.{identifier(stored)} IS {literal(name)}")
         self._oid = self._find(self._name)
         self._columns = read_columns(self._session, self._oid or 0)
 
@@ -198,25 +249,38 @@ class Postgres(Destination):
             if not self._session.rows(query, self._schema):
                 self._session.execute(f"CREATE SCHEMA {identifier(self._schema)}")
 
-    def _record_full_name(self, name: str, stored: str) -> None:
+    def _check_shortened(self, name: str) -> str | None:
+        """The name under which a new column is stored, if PostgreSQL cannot take its own."""
+        if (stored := stored_name(name)) == name:
+            return None
         if (cut := stem(name, POSTGRES_NAME_BYTES)) in self._columns and cut not in self._evolution.names:
             raise TerminalError(
                 f"the table's column {cut!r} may be the input's {name!r}, cut short. If it is, make the full name "
                 "its comment (COMMENT ON COLUMN); if not, rename it."
             )
-        self._session.execute(f"COMMENT ON COLUMN {self._table}.{identifier(stored)} IS {literal(name)}")
         self._evolution.notes.append(f"PostgreSQL cannot name a column {name!r}: it is {stored!r}")
+        return stored
 
-    def _insert(self, tables: Iterator[pa.Table]) -> None:
+    def _incoming(
+        self, tables: Iterator[pa.Table], stored: dict[str, Column]
+    ) -> tuple[list[Column], Iterator[pa.Table]]:
+        """The stored columns with the types in which the rows are sent, and the rows in those types."""
         incoming = self._evolution.incoming
-        columns = [replace(self._columns[field.name], field=field) for field in incoming]
-        names = [*(column.stored_name for column in columns), *BOOKKEEPING]
-        tables = (conform(table, incoming) for table in tables)
-        if self._merge_key or any(column.cast or column.second_digits is not None for column in columns):
-            staged = StagedRows(self._session, self._table, columns)
-            if self._merge_key:
-                staged.merge(tables, self._merge_key, is_first=self._untyped)
-            else:
-                staged.append(tables)
-        else:
-            self._session.copy(self._table, ", ".join(map(identifier, names)), tables)
+        columns = [replace(stored[field.name], field=field) for field in incoming]
+        return columns, (check_lengths(conform(table, incoming), columns) for table in tables)
+
+    def _insert(self, tables: Iterator[pa.Table], order: MergeOrder | None) -> None:
+        columns, tables = self._incoming(tables, self._columns)
+        names = [identifier(name) for name in (*(column.stored_name for column in columns), *BOOKKEEPING)]
+        if not order and not any(column.cast or column.exact_if for column in columns):
+            self._session.copy(self._table, ", ".join(names), tables)
+            return
+        staged = StagedRows(self._session, self._table, columns)
+        if not staged.stage(tables):
+            return
+        if not order:
+            staged.insert_into(self._table)
+            return
+        staged.merge(keys := staged.settle_keys(self._merge_key, order, names))
+        if self._is_unused:
+            self._session.execute(f"ALTER TABLE {self._table} ADD UNIQUE ({', '.join(keys)})")

@@ -4,8 +4,10 @@ import hashlib
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from podyard.loaders.destinations.postgres_session import Session
+from podyard.loaders.destinations.base import SOURCE_COLUMN
+from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.destinations.spec import POSTGRES_NAME_BYTES
 from podyard.loaders.errors import TerminalError
 
@@ -28,6 +30,15 @@ _TEXT = ("text", "varchar", "bpchar")
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _STEM_BYTES = POSTGRES_NAME_BYTES - 9
 _FIXED = {b"fixed": b"1"}
+_ROUNDED_BY_MODIFIER = ("time", "timetz", "timestamp", "timestamptz", "interval", "numeric", "varchar")
+# A float is exact if it reads back as the same number, or if it came from a float of the same width.
+_EXACT_IF = {
+    "float4": "{0}::float8 IN ({0}::float4::text::float8, {0}::float4::float8)",
+    "_float4": "{0}::numeric[] = {0}::float4[]::text::numeric[]",
+    "_float8": "{0}::numeric[] = {0}::float8[]::text::numeric[]",
+    "name": "{0} = {0}::name::text",
+    "char": '{0} = {0}::"char"::text',
+}
 
 # A domain is followed down to its base type, whose modifier may round.
 _COLUMNS = """
@@ -38,7 +49,8 @@ WITH RECURSIVE resolved AS (
     SELECT attnum, attname, typbasetype, greatest(modifier, typtypmod)
     FROM resolved JOIN pg_type ON oid = type WHERE typtype = 'd'
 )
-SELECT attname::text, col_description($1::oid, attnum), typname::text, modifier, format_type(type, -1)
+SELECT attname::text, col_description($1::oid, attnum), typname::text, modifier, format_type(type, -1),
+    format_type(type, modifier)
 FROM resolved JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attnum
 """
 
@@ -50,13 +62,17 @@ class Column:
     stored_name: str
     cast: str | None = None
     """For a type such as uuid, jsonb or an enum, which the server makes from text."""
-    second_digits: int | None = None
-    """Where the server would round the fractions of a second."""
+    declared_as: str = ""
+    """The type as the table declares it, with its modifier."""
+    exact_if: str | None = None
+    """Where the server would round or cut in silence: the condition that it keeps the value `{0}` as it is."""
+    max_length: int | None = None
+    """Of a `varchar`, which the server refuses to cut, but for the spaces at its end."""
 
 
 def read_columns(session: Session, oid: int) -> dict[str, Column]:
     columns = {}
-    for stored, comment, kind, modifier, sql in session.rows(_COLUMNS, str(oid)):
+    for stored, comment, kind, modifier, sql, declared_as in session.rows(_COLUMNS, str(oid)):
         stands_for_comment = comment and stored_name(comment) != comment and stored.startswith(stem(comment))
         field = pa.field(comment if stands_for_comment else stored, _TYPES.get(kind, pa.string()))
         if kind == "numeric":
@@ -64,9 +80,49 @@ def read_columns(session: Session, oid: int) -> dict[str, Column]:
         elif kind == "money":
             field = pa.field(field.name, pa.decimal128(19, 2), metadata=_FIXED)
         cast = None if kind in (*_TYPES, *_TEXT, "numeric") else sql
-        rounds = kind in ("time", "timestamp", "timestamptz") and 0 <= modifier < 6
-        columns[field.name] = Column(field, stored, cast, modifier if rounds else None)
+        exact_if = _EXACT_IF.get(kind)
+        # A plain `numeric` or `varchar` is checked before it reaches the server, which spares the staging table.
+        if modifier >= 0 and kind.removeprefix("_") in _ROUNDED_BY_MODIFIER and kind not in ("numeric", "varchar"):
+            exact_if = f"{{0}}::{sql} = {{0}}::{declared_as}"
+        max_length = modifier - 4 if kind == "varchar" and modifier >= 0 else None
+        columns[field.name] = Column(field, stored, cast, declared_as, exact_if, max_length)
     return columns
+
+
+def pinned_columns(session: Session, oid: int) -> set[str]:
+    """The stored names of the columns that a view, index, default or constraint depends on."""
+    query = (
+        "SELECT attname::text FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid) "
+        "WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid"
+    )
+    return {name for (name,) in session.rows(query, str(oid))}
+
+
+def selected(column: Column) -> tuple[str, pa.DataType]:
+    """An expression for the column's values as a load would have read them, and its type."""
+    name, kind = identifier(column.stored_name), column.field.type
+    if pa.types.is_decimal(kind):
+        # No Arrow type holds every `numeric`. Trimmed, equal numbers are equal texts.
+        return f"trim_scale({name}::numeric)::text", pa.string()
+    return (f"{name}::text::float8", pa.float64()) if kind == pa.float32() else (f"{name}::{sql_type(kind)}", kind)
+
+
+def check_lengths(table: pa.Table, columns: list[Column]) -> pa.Table:
+    for values, column in zip(table.columns, columns, strict=False):
+        if column.max_length is not None and values.type == pa.string():
+            row = pc.index(pc.greater(pc.utf8_length(values), column.max_length), True).as_py()
+            if row >= 0:
+                raise inexact_value(table[SOURCE_COLUMN][row].as_py(), column, values[row].as_py())
+    return table
+
+
+def inexact_value(source: str, column: Column, value: str) -> TerminalError:
+    name = column.field.name
+    remedy = f"Set columns.{name}=float" if column.declared_as == "real" else "Use ALTER TABLE"
+    return TerminalError(
+        f"{source}: column {name!r} is {column.declared_as} in the table, and would round or cut the value "
+        f"{value[:80]!r}. {remedy} to widen the column."
+    )
 
 
 def sql_type(kind: pa.DataType) -> str:
@@ -75,8 +131,10 @@ def sql_type(kind: pa.DataType) -> str:
     return _SQL_NAMES[kind]
 
 
-def takes_as_it_is(column: pa.Field, kind: pa.DataType) -> bool:
-    """A plain `numeric` takes any number of places."""
+def takes_as_it_is(column: pa.Field, kind: pa.DataType, is_declared: bool) -> bool:
+    """A plain `numeric` takes any number of places. A `real` takes the doubles that it holds, unless told to widen."""
+    if (column.type, kind) == (pa.float32(), pa.float64()):
+        return not is_declared
     return pa.types.is_decimal(column.type) and not column.metadata and pa.types.is_decimal(kind)
 
 

@@ -56,10 +56,10 @@ class Session:
         self.rollback()
         self._in_transaction = True
         self.execute(f"BEGIN ISOLATION LEVEL {isolation}")
-        # The keepalives make the server notice a dead node, and free its locks.
+        # The keepalives make the server notice a dead node, and free its locks. A float's text must be exact.
         self.rows(
             "SELECT set_config('lock_timeout', $1, true), set_config('tcp_keepalives_idle', '60', true), "
-            "set_config('tcp_keepalives_interval', '10', true)",
+            "set_config('tcp_keepalives_interval', '10', true), set_config('extra_float_digits', '1', true)",
             str(self._lock_timeout),
         )
 
@@ -80,10 +80,10 @@ class Session:
         with _errors():
             return self._connection.execute(sql, parameters or None).fetchall()
 
-    def stream(self, sql: str, schema: pa.Schema) -> Iterator[pa.Table]:
+    def stream(self, sql: str, schema: pa.Schema, *parameters: str) -> Iterator[pa.Table]:
         """A large result, in pieces."""
         self.execute("SET LOCAL TimeZone = 'UTC'")
-        self.execute(f"DECLARE podyard NO SCROLL CURSOR FOR {sql}")
+        self.execute(f"DECLARE podyard NO SCROLL CURSOR FOR {sql}", *parameters)
         with _errors():
             while rows := self._connection.execute(f"FETCH {_ROWS_AT_ONCE} FROM podyard", binary=True).fetchall():
                 yield pa.table(list(zip(*rows, strict=True)), schema=schema)

@@ -1,15 +1,19 @@
 """Rows that pass through a temporary table: for a merge, or for columns that the server must convert."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 
 from podyard.loaders.destinations.base import BOOKKEEPING
-from podyard.loaders.destinations.postgres_columns import Column, sql_type
+from podyard.loaders.destinations.postgres_columns import Column, inexact_value, sql_type
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.errors import TerminalError
+from podyard.loaders.merge_order import MergeOrder
 
-_STAGED = "pg_temp._podyard_staged"
+STAGED = "pg_temp._podyard_staged"
+JSON_PAIRS = "SELECT pair ->> 0, pair ->> 1 FROM json_array_elements($1::json) pair"
 
 
 class StagedRows:
@@ -20,53 +24,48 @@ class StagedRows:
         self._names = [identifier(name) for name in (*(column.stored_name for column in columns), *BOOKKEEPING)]
         self._listed = ", ".join(self._names)
 
-    def append(self, tables: Iterator[pa.Table]) -> None:
-        if self._stage(tables):
-            self._session.execute(f"INSERT INTO {self._table} ({self._listed}) SELECT {self._listed} FROM {_STAGED}")
-
-    def merge(self, tables: Iterator[pa.Table], key: list[str], *, is_first: bool) -> None:
-        """An UPDATE and an INSERT, since ON CONFLICT would need a unique index that a user's table may lack."""
-        if not self._stage(tables):
-            return
-        keys = [self._key_column(name) for name in key]
-        self._refuse_null_keys(dict(zip(key, keys, strict=True)))
-        self._keep_one_row_per_key(", ".join(keys), ", ".join(key))
-        self._session.execute(f"ANALYZE {_STAGED} ({', '.join(keys)})")
-        same_key = " AND ".join(f"old.{name} = new.{name}" for name in keys)
-        assignments = ", ".join(f"{name} = new.{name}" for name in self._names if name not in keys)
-        self._session.execute(f"UPDATE {self._table} AS old SET {assignments} FROM {_STAGED} AS new WHERE {same_key}")
-        self._session.execute(
-            f"INSERT INTO {self._table} ({self._listed}) SELECT {self._listed} FROM {_STAGED} AS new "
-            f"WHERE NOT EXISTS (SELECT FROM {self._table} AS old WHERE {same_key})"
-        )
-        if is_first:
-            self._session.execute(f"ALTER TABLE {self._table} ADD UNIQUE ({', '.join(keys)})")
-
-    def _stage(self, tables: Iterator[pa.Table]) -> bool:
+    def stage(self, tables: Iterator[pa.Table]) -> bool:
+        """Copy the rows to the temporary table and convert them. False means that there are none."""
         kinds = [*(sql_type(column.field.type) for column in self._columns), "text", "text"]
         definitions = ", ".join(f"{name} {kind}" for name, kind in zip(self._names, kinds, strict=True))
-        self._session.execute(f"CREATE TABLE {_STAGED} ({definitions}, _podyard_row bigserial) ON COMMIT DROP")
-        self._session.copy(_STAGED, self._listed, tables)
+        self._session.execute(f"CREATE TABLE {STAGED} ({definitions}, _podyard_row bigserial) ON COMMIT DROP")
+        self._session.copy(STAGED, self._listed, tables)
         for name, column in zip(self._names, self._columns, strict=False):
-            if column.second_digits is not None:
-                self._refuse_rounding(name, column)
-            if column.cast:
-                self._convert(name, column)
-        return bool(self._session.rows(f"SELECT FROM {_STAGED} LIMIT 1"))
+            if column.exact_if:
+                self._refuse_rounding(name, column, column.exact_if)
+            if cast := "real" if column.declared_as == "real" else column.cast:
+                with _about(column):
+                    self._session.execute(f"ALTER TABLE {STAGED} ALTER {name} TYPE {cast} USING {name}::{cast}")
+        return bool(self._session.rows(f"SELECT FROM {STAGED} LIMIT 1"))
 
-    def _convert(self, name: str, column: Column) -> None:
-        try:
-            self._session.execute(f"ALTER TABLE {_STAGED} ALTER {name} TYPE {column.cast} USING {name}::{column.cast}")
-        except TerminalError as error:
-            raise TerminalError(f"column {column.field.name!r}: {error}") from None
+    def insert_into(self, table: str, where: str = "true") -> None:
+        self._session.execute(
+            f"INSERT INTO {table} ({self._listed}) SELECT {self._listed} FROM {STAGED} AS new WHERE {where}"
+        )
 
-    def _refuse_rounding(self, name: str, column: Column) -> None:
-        kind = f"{sql_type(column.field.type)}({column.second_digits})"
-        query = f"SELECT _source, {name}::text FROM {_STAGED} WHERE {name} <> {name}::{kind} LIMIT 1"
-        for source, value in self._session.rows(query):
-            raise TerminalError(
-                f"{source}: column {column.field.name!r} is {kind} in the table, and would round {value}"
-            )
+    def settle_keys(self, key: list[str], order: MergeOrder, stored: Collection[str]) -> list[str]:
+        """Leave the one row that wins for each key, and return the key's quoted names."""
+        keys = [self._key_column(name) for name in key]
+        self._refuse_null_keys(dict(zip(key, keys, strict=True)))
+        self._keep_one_row_per_key(", ".join(keys), ", ".join(key), order)
+        self._session.execute(f"ANALYZE {STAGED} ({', '.join(keys)})")
+        self._yield_to_later_files(keys, ", ".join(key), order, stored)
+        return keys
+
+    def merge(self, keys: list[str]) -> None:
+        """An UPDATE and an INSERT, since ON CONFLICT would need a unique index that a user's table may lack."""
+        assignments = ", ".join(f"{name} = new.{name}" for name in self._names if name not in keys)
+        self._session.execute(
+            f"UPDATE {self._table} AS old SET {assignments} FROM {STAGED} AS new WHERE {same_key(keys)}"
+        )
+        self.insert_into(self._table, f"NOT EXISTS (SELECT FROM {self._table} AS old WHERE {same_key(keys)})")
+
+    def _refuse_rounding(self, name: str, column: Column, exact_if: str) -> None:
+        query = f"SELECT _source, {name}::text FROM {STAGED} WHERE NOT ({exact_if.format(name)}) LIMIT 1"
+        with _about(column):
+            inexact = self._session.rows(query)
+        for source, value in inexact:
+            raise inexact_value(source, column, value)
 
     def _key_column(self, name: str) -> str:
         for column in sorted(self._columns, key=lambda column: column.field.name != name):
@@ -77,19 +76,71 @@ class StagedRows:
 
     def _refuse_null_keys(self, keys: dict[str, str]) -> None:
         for name, column in keys.items():
-            for (source,) in self._session.rows(f"SELECT _source FROM {_STAGED} WHERE {column} IS NULL LIMIT 1"):
+            for (source,) in self._session.rows(f"SELECT _source FROM {STAGED} WHERE {column} IS NULL LIMIT 1"):
                 raise TerminalError(f"{source}: a row has no value in the key column {name!r}")
 
-    def _keep_one_row_per_key(self, keys: str, label: str) -> None:
-        """A later file wins, as if each were loaded by itself. Within a file nothing says which row is right."""
-        if not self._session.rows(f"SELECT 1 FROM {_STAGED} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"):
+    def _keep_one_row_per_key(self, keys: str, label: str, order: MergeOrder) -> None:
+        """The files are staged in their order, and the last wins. Within a file nothing says which row is right."""
+        if not self._session.rows(f"SELECT 1 FROM {STAGED} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"):
             return
+        row = self._values("new")
         for source, value in self._session.rows(
-            f"SELECT _source, concat_ws(', ', {keys}) FROM {_STAGED} GROUP BY _source, {keys} "
-            f"HAVING count(DISTINCT ROW({self._listed})::text) > 1 LIMIT 1"
+            f"SELECT _source, concat_ws(', ', {keys}) FROM {STAGED} AS new GROUP BY _source, {keys} "
+            f"HAVING count(DISTINCT {row}) > 1 LIMIT 1"
         ):
-            raise TerminalError(f"{source}: duplicate key: different rows have {label} = {value}")
+            raise TerminalError(
+                f"{source}: duplicate key: different rows have {label} = {value}. Set `key` to columns that tell them "
+                "apart, or `members` to one file of an archive."
+            )
+        latest_first = f"PARTITION BY {keys} ORDER BY _podyard_row DESC"
+        for loser, winner, value in self._session.rows(
+            f"SELECT _source, winner, min(value) FROM (SELECT _source, first_value(_source) OVER same AS winner, "
+            f"concat_ws(', ', {keys}) AS value, {row} <> first_value({row}) OVER same AS differs FROM {STAGED} AS new "
+            f"WINDOW same AS ({latest_first})) AS compared WHERE differs GROUP BY 1, 2 ORDER BY 1, 2"
+        ):
+            order.require_order(loser, winner, f"{label} = {value}")
         self._session.execute(
-            f"DELETE FROM {_STAGED} WHERE _podyard_row IN (SELECT _podyard_row FROM (SELECT _podyard_row, row_number() "
-            f"OVER (PARTITION BY {keys} ORDER BY _podyard_row DESC) AS age FROM {_STAGED}) AS ranked WHERE age > 1)"
+            f"DELETE FROM {STAGED} WHERE _podyard_row IN (SELECT _podyard_row FROM (SELECT _podyard_row, row_number() "
+            f"OVER ({latest_first}) AS age FROM {STAGED}) AS ranked WHERE age > 1)"
         )
+
+    def _yield_to_later_files(self, keys: list[str], label: str, order: MergeOrder, stored: Collection[str]) -> None:
+        """Handle a file that comes after a later one has been merged. `stored` names the table's own columns."""
+        shared = [name for name in self._names[: len(self._columns)] if name in stored]
+        if not set(keys) <= set(shared) or '"_source"' not in stored or not order.may_be_late():
+            return
+        value = f"concat_ws(', ', {', '.join(f'new.{name}' for name in keys)})"
+        pairs = self._session.rows(
+            f"SELECT old._source, new._source, min({value}) FROM {STAGED} AS new JOIN {self._table} AS old "
+            f"ON {same_key(keys)} WHERE {self._differs(shared)} GROUP BY 1, 2 ORDER BY 1, 2"
+        )
+        if late := [(old, new) for old, new, value in pairs if order.keeps_stored_row(old, new, f"{label} = {value}")]:
+            self._session.execute(
+                f"DELETE FROM {STAGED} AS new USING {self._table} AS old WHERE {same_key(keys)} "
+                f"AND (old._source, new._source) IN ({JSON_PAIRS})",
+                json.dumps(late),
+            )
+
+    def _values(self, alias: str) -> str:
+        """A row's values as one text, since a type such as json has no equality."""
+        return f"ROW({', '.join(f'{alias}.{name}' for name in self._names[: len(self._columns)])})::text"
+
+    def _differs(self, names: list[str]) -> str:
+        """Numbers compare by value, since the table's may have another number of places than the input's."""
+        casts = {
+            name: "::numeric" if pa.types.is_decimal(column.field.type) else "::text"
+            for name, column in zip(self._names, self._columns, strict=False)
+        }
+        return " OR ".join(f"old.{name}{casts[name]} IS DISTINCT FROM new.{name}{casts[name]}" for name in names)
+
+
+def same_key(keys: list[str]) -> str:
+    return " AND ".join(f"old.{name} = new.{name}" for name in keys)
+
+
+@contextmanager
+def _about(column: Column) -> Iterator[None]:
+    try:
+        yield
+    except TerminalError as error:
+        raise TerminalError(f"column {column.field.name!r}: {error}") from None

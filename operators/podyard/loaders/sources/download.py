@@ -29,5 +29,6 @@ class Download(Source):
             page = Page(name, self._session.fetch(Call(self._url), name, target), self._options)
         except RefusedError as error:
             raise (NoInputError if error.status in (404, 410) else TerminalError)(str(error)) from None
+        page.require_no_failure(self._session.credentials.masked, beside_rows=False)
         page.require_whole("Set kind=rest and either `paging`")
         return [page.file]

@@ -14,20 +14,40 @@ from pathlib import Path
 from typing import Any
 
 from podyard.loaders.items import File
+from podyard.loaders.sources import addresses
 from podyard.loaders.sources.web import Reply
 
 MISSING: Any = object()
 
-_ABOUT_PAGES = re.compile(r"meta(data)?|pag(e|es|er|ing|ination|einfo)|links?|cursors?|responsemetadata|info")
+_ABOUT_PAGES = re.compile(
+    r"meta(data)?|pag(e|es|er|ing|ination)(info|context|meta|metadata)?|links?|cursors?|responsemetadata|(result)?info"
+)
 _NEXT = re.compile(
-    r"(odata)?next(page)?(ur[li]|link|href|cursor|token|offset|key|marker|number|recordsurl|cursormark)?"
+    r"(odata)?next(page|results?|records?|batch|start|starting|continuation|max|after)?"
+    r"(ur[li]|link|href|path|cursor|token|offset|key|marker|number|cursormark|id|index|position|after|at|set)?"
     r"|continuation(token)?|(end)?cursor|after"
 )
-_MORE = re.compile(r"has(more|next)(page|pages|results|items)?|more(results|available)|istruncated")
-_TOTAL = re.compile(r"total(count|elements|items|records|results|rows|entries|size)?|(odata)?count|numfound")
-_PAGES = re.compile(r"totalpages|pagecount|lastpage|pages")
-_PAGING_TAG = re.compile(r'[<:"](next|has_?more|continuation|cursor)', re.I)
+_TOKEN = re.compile(
+    r"(page|paging|pagination|continuation|continue|resumption|scroll|after|query)"
+    r"(token|id|key|marker|cursor|state|locator|ur[li])|continue|marker|bookmark|lastevaluatedkey|s(earch|tarting)after"
+)
+_MORE = re.compile(
+    r"(has|is)(more|next)[a-z]*|more(results?|records?|items|data|pages?|rows|entries|available)[a-z]*|istruncated"
+)
+_LAST = re.compile(r"islast(page|batch)?|lastpage|endof(stream|list|results|data)")
+# A record may have a field with one of these names too, so they count only beside a list of rows.
+_UNFINISHED = re.compile(r"more|truncated|(is)?(partial|incomplete)(results?)?|exceededtransferlimit")
+_FINISHED = re.compile(r"(is)?(done|last|complete|finished|final)|eof")
+_LIMIT = re.compile(r"limit|perpage|maxresults")
+_TOTAL = re.compile(
+    r"total(number(of)?)?(elements|items?|records?|results?|rows?|entries|hits|matches)?(count|size)?|(odata)?count"
+    r"|numfound|nbhits|(record|result)s?total"
+)
+_PAGES = re.compile(r"(total|nb|num|numberof)?pages|(total)?pagecount|lastpage")
+_PAGING_HEADER = re.compile(r"x-(?:ms-|pagination-)?(.+)", re.I)
+_PAGING_TAG = re.compile(r'[<:"](next|(has_?)?more|is_?(truncated|last)|done|continuation|resumption|cursor)', re.I)
 _JSON_LINES = re.compile(r"\}\r?\n\{")
+_UTC_OFFSET = re.compile(r"(UTC|GMT|Z)?[-+]?[\d:.]*")
 _END = 8192
 _NOTHING = ("", "0", "false", "null", "none")
 
@@ -38,28 +58,65 @@ class Envelope:
         self._reply = reply
         self._digest = hashlib.sha256()
         self.is_json = False
-        self._document = self._parse(file, encoding or file.encoding, outline)
-        self._fields = list(_fields(self._document, ""))
+        self.document = self._parse(file, encoding or file.encoding, outline)
+        self._fields = list(_fields(self.document, ""))
+        for header, value in reply.headers.items():
+            name = plain_name(match[1]) if (match := _PAGING_HEADER.fullmatch(header)) else ""
+            if _NEXT.fullmatch(name) or _MORE.fullmatch(name):
+                self._fields.append((f"header:{header}", name, value))
 
     def at(self, path: str) -> Any:
         """The value at a dotted path, in which a number counts in a list, or in the header `header:NAME`."""
         if path.startswith("header:"):
             return self._reply.headers.get(path.removeprefix("header:"), MISSING)
-        return _dig(self._document, path)
+        return _dig(self.document, path)
 
     def pointer(self) -> str | None:
         """Where the reply names a next page, if it does."""
         if self._reply.next_link:
             return "its Link header"
-        for header in ("X-Next-Page", "X-Next-Cursor"):
-            if is_set(self._reply.headers.get(header)):
-                return f"`header:{header}`"
         return next(
             (f"`{path}`" for path, name, value in self._fields if _NEXT.fullmatch(name) and is_set(value)), None
         )
 
+    def token(self, rows: int | None) -> str | None:
+        """Where the reply has a value from which to go on, under a name that does not say "next"."""
+        is_about_time = any("zone" in name for _, name, _ in self._fields)
+        for path, name, value in self._fields:
+            if not is_set(value) or self._echoes(value):
+                continue
+            if name == "offset" and str(value).isdecimal():
+                if not is_about_time and int(value) >= (rows or 1):
+                    return f"`{path}`"
+            elif _TOKEN.fullmatch(name) or (name == "offset" and not _UTC_OFFSET.fullmatch(str(value))):
+                return f"`{path}`"
+        return None
+
     def has_more(self) -> bool | None:
-        return next((is_set(value) for _, name, value in self._fields if _MORE.fullmatch(name)), None)
+        """By a flag whose name can only be about paging."""
+        for _, name, value in self._fields:
+            if _MORE.fullmatch(name):
+                return is_set(value)
+            if _LAST.fullmatch(name) and (flag := _flag(value)) is not None:
+                return not flag
+        return None
+
+    def is_unfinished(self) -> bool | None:
+        """By a flag such as `done`, which may be about something else. Paging therefore never ends on it."""
+        says = [
+            flag == bool(_UNFINISHED.fullmatch(name))
+            for _, name, value in self._fields
+            if _UNFINISHED.fullmatch(name) or _FINISHED.fullmatch(name)
+            if (flag := _flag(value, digits=name in ("more", "truncated"))) is not None
+        ]
+        return any(says) if says else None
+
+    def is_filled_to_its_limit(self, rows: int) -> bool:
+        """Whether the reply has as many rows as a limit that the server chose, and no place for a next page."""
+        if any(_NEXT.fullmatch(name) for _, name, _ in self._fields):
+            return False
+        limits = (value for _, name, value in self._fields if _LIMIT.fullmatch(name))
+        return any(str(limit) == str(rows) and not self._echoes(limit) for limit in limits)
 
     def total(self) -> int | None:
         """The largest that is stated, because `count` may be the page's own."""
@@ -67,20 +124,20 @@ class Envelope:
         headers.append(self._reply.headers.get("Content-Range", "").rpartition("/")[2])
         return _largest([*headers, *(value for _, name, value in self._fields if _TOTAL.fullmatch(name))])
 
+    def states_a_total(self) -> bool:
+        """A `count` does not, because it may be the page's own."""
+        return (
+            _largest([value for _, name, value in self._fields if name != "count" and _TOTAL.fullmatch(name)])
+            is not None
+        )
+
     def total_pages(self) -> int | None:
         headers = [self._reply.headers.get(name) for name in ("X-Total-Pages", "X-WP-TotalPages")]
         return _largest([*headers, *(value for _, name, value in self._fields if _PAGES.fullmatch(name))])
 
-    def error(self) -> str | None:
-        """Some APIs report a failure with status 200."""
-        for name in ("error", "errors") if isinstance(self._document, dict) else ():
-            if is_set(value := self._document.get(name)) and str(value).lower() not in ("ok", "success"):
-                return str(value)
-        return None
-
     def lists(self) -> dict[str, list[Any]]:
         """The outermost lists of records, by path."""
-        return dict(_lists(self._document, ""))
+        return dict(_lists(self.document, ""))
 
     def fingerprint(self) -> bytes:
         """Equal for two replies with the same rows, whatever time or page number stands beside them."""
@@ -89,6 +146,10 @@ class Envelope:
         # Several times as fast as repr. Later versions of the format depend on reference counts.
         digest.update(marshal.dumps(lists, 2) if lists else self._reply.path.read_bytes())
         return digest.digest()
+
+    def _echoes(self, value: Any) -> bool:
+        """Whether the value is one that the request's own query gave."""
+        return any(given == str(value) for _, given in addresses.query(self._reply.url))
 
     def _parse(self, file: File, encoding: str | None, outline: bool) -> Any:
         """MISSING for whatever is not one JSON or XML document. If it should be one, the reader says what is wrong."""
@@ -139,6 +200,16 @@ def is_set(value: Any) -> bool:
     return value is not MISSING and bool(value) and str(value).lower() not in _NOTHING
 
 
+def plain_name(key: str) -> str:
+    """The same for `has_more`, `hasMore` and `has-more`."""
+    return re.sub(r"[^a-z]", "", key.lower())
+
+
+def _flag(value: Any, *, digits: bool = False) -> bool | None:
+    spellings = {"true": True, "false": False, "yes": True, "no": False} | ({"1": True, "0": False} if digits else {})
+    return spellings.get(str(value).lower()) if isinstance(value, str | int) else None
+
+
 def _dig(node: Any, path: str) -> Any:
     """A name may itself hold a dot, as `@odata.nextLink` does."""
     if node is None or (not path and isinstance(node, list)):
@@ -167,11 +238,13 @@ def _fields(node: Any, prefix: str, about_pages: bool = True) -> Iterator[tuple[
         return
     about_pages |= any(isinstance(value, list) for value in node.values())
     for key, value in node.items():
-        name = re.sub(r"[^a-z]", "", key.lower())
+        name = plain_name(key)
         if about_pages:
             yield f"{prefix}{key}", name, value
         if name in ("link", "links") and isinstance(value, list):
             value = {str(_relation(link)): link for link in value}
+        elif name == "total" and about_pages and isinstance(value, dict) and "relation" in value:
+            yield f"{prefix}{key}.value", name, value.get("value")  # Elasticsearch
         elif name in ("link", "links") and _relation(value) == "next":
             yield f"{prefix}{key}", "next", value
         yield from _fields(value, f"{prefix}{key}.", _ABOUT_PAGES.fullmatch(name) is not None)

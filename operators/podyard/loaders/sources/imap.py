@@ -26,7 +26,7 @@ from podyard.loaders.items import File, Item, Source
 from podyard.loaders.sources import mime
 from podyard.loaders.sources.globbing import select
 from podyard.loaders.sources.imap_client import Folder, day, open_folder
-from podyard.loaders.sources.media import described
+from podyard.loaders.sources.media import data_suffix, described
 from podyard.loaders.sources.spec import ImapSource
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ class Mailbox(Source):
         self._spool = TemporaryDirectory(prefix="podyard-mail-")
         self._items: dict[str, Item] = {}
         self._keys_by_uid: dict[int, set[str]] = {}
+        self._arrivals: dict[int, float] = {}
         self._validity: bytes | None = None
         self.notes: list[str] = []
         self.consumes = spec.move_to is not None or (spec.mark_seen and spec.unseen)
@@ -90,6 +91,7 @@ class Mailbox(Source):
             ):
                 continue
             if self._passes(mime.parse_headers(headers)):
+                self._arrivals[uid] = arrived
                 yield uid, int(size[1])
 
     def _passes(self, headers: Message) -> bool:
@@ -106,7 +108,7 @@ class Mailbox(Source):
             for part in mime.attachments(mail):
                 try:
                     if self._wants(part):
-                        keys.add(self._keep(part))
+                        keys.add(self._keep(part, uid))
                 except mime.DamagedError as error:
                     problems.append(f"{part.name}: {error}")
         except mime.DamagedError as error:
@@ -124,9 +126,10 @@ class Mailbox(Source):
             raise mime.DamagedError("encrypted mail and Outlook's own formats cannot be opened")
         if self._spec.attachment is None:
             return not _DECORATION.fullmatch(part.headers.get_content_type())
-        return bool(select([part.name], self._spec.attachment, ignore_case=True))
+        name = part.name or f"attachment{data_suffix(part.headers.get_content_type()) or ''}"
+        return bool(select([name], self._spec.attachment, ignore_case=True))
 
-    def _keep(self, part: mime.Attachment) -> str:
+    def _keep(self, part: mime.Attachment, uid: int) -> str:
         path, digest = Path(self._spool.name, str(len(self._items))), hashlib.sha256()
         with path.open("wb") as copy:
             for piece in part.content():
@@ -135,7 +138,7 @@ class Mailbox(Source):
         name = re.sub(r"[\0-\x1f]", " ", f"mail:{part.message_id[:250]}/{part.name[-250:]}")
         key = f"{name}#{digest.hexdigest()[:32]}"
         file = described(name, path, part.headers["Content-Type"])
-        self._items.setdefault(key, Item(key, partial(_spooled, file), stamp=digest.hexdigest()))
+        self._items.setdefault(key, Item(key, partial(_spooled, file), digest.hexdigest(), (self._arrivals[uid], uid)))
         return key
 
 

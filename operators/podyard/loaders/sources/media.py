@@ -14,6 +14,26 @@ _FORMATS = {
     r"(application|text)/(\w+\+)?xml\b": "xml",
     r"text/(csv|tab-separated-values)": "csv",
 }
+_SUFFIXES = {
+    r"text/csv|text/comma-separated-values|application/(x-)?csv": ".csv",
+    r"text/tab-separated-values": ".tsv",
+    r"application/(x-)?(ndjson|jsonl|json-?lines)": ".jsonl",
+    r"(application|text)/json": ".json",
+    r"(application|text)/xml": ".xml",
+    r"application/vnd\.openxmlformats-officedocument\.spreadsheetml\.sheet": ".xlsx",
+    r"application/vnd\.ms-excel": ".xls",
+    r"application/vnd\.oasis\.opendocument\.spreadsheet": ".ods",
+    r"application/(vnd\.apache\.|x-)parquet": ".parquet",
+    r"application/(x-)?zip(-compressed)?": ".zip",
+    r"application/(x-)?gzip": ".gz",
+    r"application/x-7z-compressed": ".7z",
+    r"application/octet-stream": ".bin",
+}
+
+
+def data_suffix(media_type: str) -> str | None:
+    """The usual suffix of a file of this type, if it is a type that may hold rows."""
+    return next((suffix for pattern, suffix in _SUFFIXES.items() if re.fullmatch(pattern, media_type)), None)
 
 
 def described(name: str, path: Path, content_type: str | None) -> File:

@@ -17,6 +17,8 @@ from io import SEEK_END
 from tempfile import TemporaryFile
 from typing import IO
 
+from podyard.loaders.sources.media import data_suffix
+
 _PIECE = 2**16
 _MAX_HEADERS = 2**20
 _MAX_DEPTH = 30
@@ -94,7 +96,7 @@ def _walk(
         with TemporaryFile() as forwarded:
             forwarded.writelines(part.content())
             yield from _walk(forwarded, 0, forwarded.tell(), None, True, depth + 1)
-    elif name or headers.get_content_disposition() == "attachment":
+    elif name or headers.get_content_disposition() == "attachment" or data_suffix(headers.get_content_type()):
         yield part
 
 

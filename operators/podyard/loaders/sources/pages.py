@@ -1,6 +1,7 @@
 """A reply as a page of rows, and the checks that every reply gets."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.formats.pages import count_records
 from podyard.loaders.items import File
 from podyard.loaders.sources.envelope import MISSING, Envelope, ends
+from podyard.loaders.sources.failures import reported_failure
 from podyard.loaders.sources.media import described
 from podyard.loaders.sources.web import Reply
 
@@ -58,18 +60,50 @@ class Page:
     def is_large(self) -> bool:
         return self.reply.path.stat().st_size > _LARGE
 
+    def require_no_failure(self, masked: Callable[[str], str], *, beside_rows: bool) -> None:
+        """`records` may say that the document itself is the row, or that its errors are the rows."""
+        if self.is_large or self.options.records == "errors" or (self.options.records == "." and not self.rows_at):
+            return
+        if failure := reported_failure(self.envelope, beside_rows=beside_rows):
+            remedy = "paging.kind=single to load its rows" if self.envelope.lists() else "records=. to load it as a row"
+            raise TerminalError(f"{self.name} reports an error: {masked(failure)[:200]}. If it is none, set {remedy}.")
+
     def require_whole(self, remedy: str) -> None:
         """Refuse a reply that is plainly the first page of several."""
+        if sign := self._sign_of_more():
+            raise TerminalError(f"{self.name} {sign}. {remedy}, or paging.kind=single to load this reply alone.")
+
+    def _sign_of_more(self) -> str | None:
         envelope = (
             Envelope(self.reply, self.file, self.options.encoding, outline=True) if self.is_large else self.envelope
         )
-        more, pointer = envelope.has_more(), envelope.pointer()
-        if pointer and more is not False:
-            sign = f"names a next page in {pointer}"
-        elif more or (envelope.total_pages() or 0) > 1:
-            sign = "says that there are more pages"
-        elif not self.is_large and (total := envelope.total()) and total > self.rows:
-            sign = f"holds {self.rows} rows of {total}"
-        else:
-            return
-        raise TerminalError(f"{self.name} {sign}. {remedy}, or paging.kind=single to load this reply alone.")
+        more, pointer, total = envelope.has_more(), envelope.pointer(), envelope.total()
+        wraps_rows = self.options.records != "." and (self.is_large or self._wraps_rows())
+        unfinished = envelope.is_unfinished() if wraps_rows and more is None else None
+        # A feed of changes gives a cursor with its last page too, from which a later call can go on.
+        is_finished = more is False or (unfinished is False and "next" not in (pointer or "").lower())
+        if self.reply.next_link and more is not False:
+            is_finished = False
+        if pointer and not is_finished:
+            return f"names a next page in {pointer}"
+        if more or unfinished or (envelope.total_pages() or 0) > 1:
+            return "says that there are more pages"
+        rows = None if self.is_large or not (total or wraps_rows) else self.rows
+        if total and rows is not None and total > rows:
+            return f"holds {rows} rows of {total}"
+        if is_finished or not wraps_rows or envelope.states_a_total() or envelope.total_pages():
+            return None
+        if token := envelope.token(rows):
+            return f"names a next page in {token}"
+        return f"holds {rows} rows, which is its limit" if rows and envelope.is_filled_to_its_limit(rows) else None
+
+    def _wraps_rows(self) -> bool:
+        """Whether the document holds a list of rows, and is not itself one record."""
+        document = self.envelope.document
+        if not isinstance(document, dict):
+            return False
+        if self.envelope.lists() or self.options.records:
+            return True
+        # A page with one row has no list in XML, and a filtered page in JSON may have an empty one.
+        kind = list if self.envelope.is_json else dict
+        return "id" not in document and any(isinstance(value, kind) for value in document.values())

@@ -11,6 +11,7 @@ from podyard.loaders.errors import LoadError, NoInputError, TerminalError
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.items import File, Item, Source
 from podyard.loaders.sources import addresses
+from podyard.loaders.sources.failures import reported_failure
 from podyard.loaders.sources.pages import Page
 from podyard.loaders.sources.paging import STYLES, Chain, PageNumbers, Style
 from podyard.loaders.sources.spec import RestSource, SinglePage
@@ -44,7 +45,7 @@ class Api(Source):
         paging = self._spec.paging
         try:
             if paging is None or isinstance(paging, SinglePage):
-                page = self._page(self._name, self._start(self._call, self._name, folder), check=paging is None)
+                page = self._page(self._name, self._start(self._call, self._name, folder), beside_rows=paging is None)
                 if paging is None:
                     page.require_whole("Set `paging`")
                 files = [page.file] if page.is_large or page.rows else []
@@ -96,15 +97,19 @@ class Api(Source):
         try:
             reply = self._session.fetch(call, name, folder / "outside", retry=False)
             page = Page(name, reply, self._options, tally.rows_at)
-            return not (page.envelope.error() or not page.rows or page.is_stray or tally.has_seen(page))
+            return not (
+                reported_failure(page.envelope, beside_rows=True)
+                or not page.rows
+                or page.is_stray
+                or tally.has_seen(page)
+            )
         except LoadError:
             return False  # Which is how many servers take a page that they lack.
 
     def _start(self, call: Call, name: str, folder: Path) -> Future[Reply]:
         return self._pool.submit(self._session.fetch, call, name, folder / str(next(self._serials)))
 
-    def _page(self, name: str, reply: Future[Reply], rows_at: str | None = None, *, check: bool = True) -> Page:
+    def _page(self, name: str, reply: Future[Reply], rows_at: str | None = None, *, beside_rows: bool = True) -> Page:
         page = Page(name, reply.result(), self._options, rows_at)
-        if check and not page.is_large and self._options.records != "errors" and (error := page.envelope.error()):
-            raise TerminalError(f"{name} reports an error: {self._session.credentials.masked(error)[:200]}")
+        page.require_no_failure(self._session.credentials.masked, beside_rows=beside_rows)
         return page

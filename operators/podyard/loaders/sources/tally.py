@@ -21,7 +21,7 @@ class Tally:
         self._total: int | None = None
         self._total_pages: int | None = None
         self._has_more: bool | None = None
-        self._points_on = False
+        self._points_on = self._is_unfinished = False
         self.rows_at: str | None = None
 
     @property
@@ -55,6 +55,7 @@ class Tally:
         self._sizes.append(page.rows)
         self._rows += page.rows
         self._has_more, self._points_on = page.envelope.has_more(), page.envelope.pointer() is not None
+        self._is_unfinished = bool(page.rows and self._has_more is None and page.envelope.is_unfinished())
         if page.rows or number == 1:
             self._note_totals(page)
         foreseen = (self._total or 0) / page.rows if number > 1 and page.rows == self._sizes[0] > 0 else 0
@@ -75,7 +76,11 @@ class Tally:
                 "pages count from 0. If that number is not a count of rows, set paging.total_path to the right "
                 "field, or to nothing."
             )
-        if self._has_more or len(self._sizes) < (self._total_pages or 0):
+        if (
+            self._has_more
+            or (self._is_unfinished and not self.is_complete)
+            or len(self._sizes) < (self._total_pages or 0)
+        ):
             raise TerminalError(f"{name} says that there are more pages, but `paging` does not find them")
 
     def _looks_finished(self) -> bool:

@@ -1,0 +1,49 @@
+"""A Parquet data set in a dry run. It is only read, so an interrupted publish stays as it is."""
+
+from collections.abc import Collection, Container, Iterator
+
+import pyarrow as pa
+
+from podyard.loaders.destinations.base import Change
+from podyard.loaders.destinations.evolution import Evolution, conform
+from podyard.loaders.destinations.manifest import STAGED, Manifest, staged
+from podyard.loaders.destinations.parquet import Parquet
+from podyard.loaders.destinations.spec import ParquetDestination
+from podyard.loaders.ledger import Load
+from podyard.loaders.preview import Preview
+from podyard.loaders.sources.storage import explained
+
+
+class ParquetDryRun(Parquet):
+    def __init__(self, spec: ParquetDestination, preview: Preview) -> None:
+        super().__init__(spec)
+        self._preview = preview
+        self._unpublished: set[str] = set()
+
+    def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
+        evolution, before = change.applied_to(change.base), change.base
+        for _ in self._preview.sample(conform(table, evolution.incoming) for table in tables):
+            pass
+        kept = [each for each in before.ledger if each.origin not in change.deleted and each.entry.rows]
+        with explained(self._url):
+            self._check_widening(list(self._base.parts) if kept else [], before, evolution)
+        removed = [name for name in before.schema.names if change.replaces_all and name not in evolution.names]
+        self._preview.note_columns(before.schema, evolution, removed)
+        self._preview.creates_destination = not self._base.number
+        deleted = (each for each in before.ledger if each.origin in change.deleted and not before.lacks(each))
+        self._preview.deleted_rows = sum(entry.rows for _, entry in deleted)
+
+    def write_rejects(self, change: Change, lines: list[str]) -> str:
+        return ""
+
+    def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
+        return change.applied_to(change.base)
+
+    def _list(self) -> tuple[Manifest, Collection[str]]:
+        head = self._commits.head()
+        waiting = {f"{STAGED}/{name}" for name in self._store.entries(STAGED)}
+        self._unpublished = {name for name in head.parts if staged(name) in waiting}
+        return head, self._store.entries("").keys() | self._unpublished
+
+    def _location(self, part: str) -> str:
+        return staged(part) if part in self._unpublished else part

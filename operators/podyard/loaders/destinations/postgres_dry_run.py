@@ -1,0 +1,114 @@
+"""A PostgreSQL table in a dry run. The table is only read, and the rows go to a temporary table of the same shape.
+
+Writing to the table and rolling back would lock out its readers, fire its triggers and advance its sequences.
+"""
+
+import json
+from collections.abc import Container, Iterator
+
+import pyarrow as pa
+
+from podyard.loaders.destinations.base import BOOKKEEPING, Change
+from podyard.loaders.destinations.evolution import Evolution
+from podyard.loaders.destinations.postgres import OF_ORIGINS, Postgres
+from podyard.loaders.destinations.postgres_columns import Column, read_columns, stored_name
+from podyard.loaders.destinations.postgres_session import identifier
+from podyard.loaders.destinations.postgres_staging import STAGED, StagedRows, same_key
+from podyard.loaders.destinations.spec import PostgresDestination
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.ledger import Load
+from podyard.loaders.preview import Preview
+
+_COPY = "pg_temp._podyard_dry_run"
+_FILLED_BY_SERVER = """
+SELECT attname::text FROM pg_attribute
+WHERE attrelid = $1::oid AND attnum > 0 AND attnotnull AND (atthasdef OR attidentity <> '')
+"""
+_CONSTRAINTS_ON = """
+SELECT DISTINCT conname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+WHERE conrelid = $1::regclass AND contype IN ('p', 'c') AND attname IN (SELECT json_array_elements_text($2::json))
+"""
+_UNIQUE_KEYS = """
+SELECT indexrelid::regclass::text, array_agg(attname::text)
+FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])
+WHERE indrelid = $1::oid AND indisunique AND indpred IS NULL AND indexprs IS NULL GROUP BY 1
+"""
+
+
+class PostgresDryRun(Postgres):
+    def __init__(self, spec: PostgresDestination, preview: Preview, *, merge_key: list[str]) -> None:
+        super().__init__(spec, merge_key=merge_key, shares_table=False)
+        self._preview = preview
+
+    def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
+        self._session.begin("READ COMMITTED")
+        self._prepare(change)
+        self._preview.note_columns(self._now.schema, self._evolution, removed=[])
+        self._preview.creates_destination = self._oid is None
+        is_deleted, origins = self._deletion(change)
+        if self._oid:
+            [(self._preview.deleted_rows,)] = self._session.rows(
+                f"SELECT count(*) FROM {self._table} WHERE {is_deleted}", *origins
+            )
+        columns, tables = self._incoming(tables, self._create_copy())
+        staged = StagedRows(self._session, self._table, columns)
+        if not staged.stage(self._preview.sample(tables)):
+            return
+        comparable = self._comparable_columns()
+        # The stored rows that would remain, as `old`, which share a key with the staged row, as `new`.
+        remaining = f"SELECT FROM {self._table} AS old WHERE ({is_deleted}) IS NOT TRUE AND"
+        if change.merge_order:
+            keys = staged.settle_keys(self._merge_key, change.merge_order, comparable)
+            is_known = f"EXISTS ({remaining} {same_key(keys)})"
+            if set(keys) <= comparable:
+                [(self._preview.updated_rows,)] = self._session.rows(
+                    f"WITH known AS (DELETE FROM {STAGED} AS new WHERE {is_known} RETURNING 1) "
+                    "SELECT count(*) FROM known",
+                    *origins,
+                )
+            [(self._preview.added_rows,)] = self._session.rows(f"SELECT count(*) FROM {STAGED}")
+        staged.insert_into(_COPY)
+        incoming = comparable & {identifier(column.stored_name) for column in columns}
+        for index, names in self._session.rows(_UNIQUE_KEYS, str(self._oid or 0)):
+            keys = [identifier(name) for name in names]
+            query = f"SELECT _source FROM {STAGED} AS new WHERE EXISTS ({remaining} {same_key(keys)}) LIMIT 1"
+            for (source,) in self._session.rows(query, *origins) if set(keys) <= incoming else ():
+                raise TerminalError(f"{source}: a row has the same key as a stored row, which {index} does not allow")
+
+    def write_rejects(self, change: Change, lines: list[str]) -> str:
+        return ""
+
+    def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
+        self._session.rollback()
+        return self._evolution
+
+    def _deletion(self, change: Change) -> tuple[str, list[str]]:
+        """The condition for the rows that the load would delete, and its parameters."""
+        if change.replaces_all or not change.deleted or not self._columns.keys() >= set(BOOKKEEPING):
+            return str(change.replaces_all), []
+        return OF_ORIGINS, [json.dumps(list(change.deleted))]
+
+    def _comparable_columns(self) -> set[str]:
+        """The quoted names of the table's columns, without those that are empty text and would take another type."""
+        retyped = self._now.untyped.intersection(self._evolution.retyped)
+        return {identifier(column.stored_name) for name, column in self._columns.items() if name not in retyped}
+
+    def _create_copy(self) -> dict[str, Column]:
+        """The copy has the table's constraints, and its columns as the load would leave them."""
+        like = f"LIKE {self._table} INCLUDING CONSTRAINTS INCLUDING INDEXES INCLUDING GENERATED" if self._oid else ""
+        self._session.execute(f"CREATE TABLE {_COPY} ({like}) ON COMMIT DROP")
+        names = {name: stored_name(name) for name in self._evolution.added}
+        for name in names:
+            self._check_shortened(name)
+        names |= {name: column.stored_name for name, column in self._columns.items()}
+        # The copy has no defaults, because one that takes a sequence's next value would be a write.
+        incoming = {names[name] for name in self._evolution.names}
+        defaulted = {name for (name,) in self._session.rows(_FILLED_BY_SERVER, str(self._oid or 0))} - incoming
+        for (constraint,) in self._session.rows(_CONSTRAINTS_ON, _COPY, json.dumps(list(defaulted))):
+            self._session.execute(f"ALTER TABLE {_COPY} DROP CONSTRAINT IF EXISTS {identifier(constraint)}")
+        steps = [*(f"ALTER {identifier(name)} DROP NOT NULL" for name in defaulted), *self._alterations()]
+        if steps:
+            self._session.execute(f"ALTER TABLE {_COPY} {', '.join(steps)}")
+        [(oid,)] = self._session.rows("SELECT $1::regclass::oid::int8", _COPY)
+        stored = read_columns(self._session, oid)
+        return {name: stored[names[name]] for name in self._evolution.names}

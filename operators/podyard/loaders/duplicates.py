@@ -1,0 +1,132 @@
+"""Finds files and archive members whose content was already loaded, or comes twice in a load, under another name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from podyard.loaders.destinations.base import Snapshot
+from podyard.loaders.errors import TerminalError, first_of
+from podyard.loaders.inputs import Input, sha256_of
+from podyard.loaders.ledger import Entry
+from podyard.loaders.plan import Plan
+from podyard.loaders.spec import LoadSpec
+
+
+class Duplicate(NamedTuple):
+    input: Input
+    member: str | None
+    original: str
+
+    @property
+    def name(self) -> str:
+        return self.member or self.input.key
+
+
+class DuplicateFinder:
+    """Applies `on_duplicate`. Files without rows are exempt, so a refusal waits until the rows are counted."""
+
+    def __init__(self, spec: LoadSpec, plan: Plan, snapshot: Snapshot, *, by_interval: bool) -> None:
+        # Two intervals of an API are different inputs, whatever it answers.
+        self._action = "load" if by_interval else spec.on_duplicate
+        self._is_merge = spec.mode == "merge"
+        self._inputs = plan.load
+        self._loaded = [
+            recorded.entry
+            for recorded in snapshot.ledger
+            if recorded.entry.rows and recorded.origin not in plan.dropped and not snapshot.lacks(recorded)
+        ]
+        # Merging the latest content again changes nothing, but merging older content brings old values back.
+        latest = self._loaded[-1:] if self._is_merge and self._action == "fail" else []
+        self._harmless = {digest for entry in latest for digest in (entry.digest, *entry.members)}
+        self._members: dict[Input, dict[str, str]] = defaultdict(dict)
+        self._in_this_load: dict[str, str] = {}
+        self._found: list[Duplicate] = []
+        self.skipped: dict[Input, str] = {}
+        """The inputs that are left out, each with the key of its original."""
+        self._find_among_inputs()
+
+    @property
+    def guards_the_commit(self) -> bool:
+        """Whether the load must plan again if another one commits the same content first."""
+        return self._action != "load" and not self._is_merge
+
+    @property
+    def notes(self) -> list[str]:
+        if not self._found or self._action != "skip":
+            return []
+        return [f"left out {first_of([each.name for each in self._found])}, a copy of {self._found[0].original}"]
+
+    def admits(self, archive: Input, name: str, path: Path) -> bool:
+        digest = self._members[archive][name] = sha256_of(path)
+        if self._action == "load":
+            return True
+        original = self._loaded_original(archive, digest) or self._original_in_this_load(digest)
+        self._in_this_load.setdefault(digest, name)
+        if original:
+            self._found.append(Duplicate(archive, name, original))
+        return not (original and self._action == "skip")
+
+    def member_digests(self, archive: Input, has_rows: Callable[[Input, str | None], bool]) -> tuple[str, ...]:
+        return tuple(digest for name, digest in self._members.get(archive, {}).items() if has_rows(archive, name))
+
+    def check(self, has_rows: Callable[[Input, str | None], bool]) -> None:
+        if self._action == "fail" and (found := [each for each in self._found if has_rows(each.input, each.member)]):
+            raise _refusal(found)
+
+    def _find_among_inputs(self) -> None:
+        if self._action == "load":
+            return
+        # A large file is hashed while it is read. Its digest is awaited here only if its size allows for a copy.
+        sizes = Counter(each.size for each in self._inputs)
+        known_sizes = {None if entry.members else entry.size for entry in self._loaded}
+        loaded_before = []
+        # The shortest name counts as the original, as `a.csv` is of `a (1).csv`.
+        for each in sorted(self._inputs, key=lambda each: len(each.key)):
+            if sizes[each.size] == 1 and each.size not in known_sizes and None not in known_sizes:
+                continue
+            if original := self._loaded_original(each, each.digest):
+                loaded_before.append(Duplicate(each, None, original))
+            if original := original or self._original_among(self._in_this_load, each.digest):
+                self._found.append(Duplicate(each, None, original))
+            self._in_this_load.setdefault(each.digest, each.key)
+        if self._action == "skip":
+            self.skipped = {each.input: each.original for each in self._found}
+        elif loaded_before:
+            raise _refusal(loaded_before)
+
+    def _loaded_original(self, each: Input, digest: str) -> str | None:
+        """The planner has already judged a path's own earlier entries, but for the members of a changed archive."""
+        for entry in self._loaded_by_digest.get(digest, ()):
+            if entry.key != each.key or entry.digest != each.digest:
+                return entry.key
+        return None
+
+    def _original_in_this_load(self, digest: str) -> str | None:
+        return self._original_among(self._in_this_load, digest) or self._original_among(self._input_keys, digest)
+
+    def _original_among(self, names: dict[str, str], digest: str) -> str | None:
+        """Equal files of one merge agree on every key, so they double nothing."""
+        return None if self._is_merge and self._action == "fail" else names.get(digest)
+
+    @cached_property
+    def _input_keys(self) -> dict[str, str]:
+        """By digest. A lone archive cannot hold itself, so its digest is not awaited."""
+        return {each.digest: each.key for each in self._inputs} if self._inputs[1:] else {}
+
+    @cached_property
+    def _loaded_by_digest(self) -> dict[str, list[Entry]]:
+        entries = defaultdict(list)
+        for entry in self._loaded:
+            for digest in {entry.digest, *entry.members} - self._harmless:
+                entries[digest].append(entry)
+        return entries
+
+
+def _refusal(found: list[Duplicate]) -> TerminalError:
+    return TerminalError(
+        f"{first_of([each.name for each in found])} has the same content as {found[0].original}. Set "
+        "on_duplicate=skip if it is a copy or was renamed, or on_duplicate=load if it holds new rows that happen to "
+        "be equal."
+    )

@@ -1,0 +1,112 @@
+"""The tables that a load reads, and the refusal of one that does not belong, such as an exporter's error text."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from podyard.loaders.destinations.base import Snapshot
+from podyard.loaders.destinations.spec import POSTGRES_NAME_BYTES
+from podyard.loaders.duplicates import DuplicateFinder
+from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.names import fold
+from podyard.loaders.inputs import Input
+from podyard.loaders.items import ReadObserver
+from podyard.loaders.ledger import Origin
+
+_REMEDY = "If it is meant to be loaded, set allow_unrelated=true."
+
+
+@dataclass
+class _Table:
+    name: str
+    columns: dict[str, str] = field(default_factory=dict)
+    """The names as written, by their folded form."""
+    rows: int = 0
+
+    def described(self) -> str:
+        return f"{self.name} (its columns are {', '.join(map(repr, self.columns.values()))[:200]})"
+
+
+class InputTables(ReadObserver):
+    def __init__(self, inputs: list[Input], duplicates: DuplicateFinder) -> None:
+        self._inputs = [each for each in inputs for _ in each.files]
+        self._duplicates = duplicates
+        self._tables: dict[Input, dict[str, _Table]] = {each: {} for each in inputs}
+        self._with_skipped_members: set[Input] = set()
+
+    def admits(self, source: int, name: str, path: Path) -> bool:
+        if not (admitted := self._duplicates.admits(self._inputs[source], name, path)):
+            self._with_skipped_members.add(self._inputs[source])
+        return admitted
+
+    def saw(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
+        table = self._tables[self._inputs[source]].setdefault(name, _Table(name))
+        # Another thread may be checking the columns, so they are swapped and not changed in place.
+        table.columns = table.columns | {fold(column): column for column in columns}
+        table.rows += rows
+
+    def has_rows(self, each: Input, member: str | None) -> bool:
+        """A sheet's name begins with the name of its workbook."""
+        tables = self._tables[each]
+        if member in tables:
+            return tables[member].rows > 0
+        return any(table.rows for name, table in tables.items() if name.startswith(member or ""))
+
+    def check_related(self, snapshot: Snapshot, deleted: set[Origin], *, replaces_all: bool) -> None:
+        """Every table must share a column with the destination, or with another table that does."""
+        tables = [table for own in self._tables.values() for table in own.values() if table.columns]
+        existing = {fold(name) for name in snapshot.schema.names}
+        # A table that the user created may hold a long name as PostgreSQL cut it, which the destination explains.
+        cut = tuple(name for name in existing if len(name.encode()) >= POSTGRES_NAME_BYTES - 3)
+        existing |= {name for table in tables for name in table.columns if name.startswith(cut)}
+        # Columns that have never held a value may themselves have come from an error text.
+        if existing and not snapshot.typed_schema and any(table.rows for table in tables):
+            existing = set()
+        if tables:
+            largest = max(tables, key=lambda table: (table.rows, len(table.columns)))
+            for table in _unconnected(tables, existing or set(largest.columns)):
+                other = "the destination" if existing else largest.name
+                raise TerminalError(f"{table.described()} shares no column with {other}. {_REMEDY}")
+        if replaces_all:
+            self._refuse_a_message(tables, existing)
+        self._refuse_a_blank(snapshot, deleted)
+
+    def _refuse_a_message(self, tables: list[_Table], existing: set[str]) -> None:
+        """An error document is one record, and may share a name such as `status` with the real rows by chance."""
+        filled = {name for table in tables if table.rows > 1 for name in table.columns}
+        for table in tables:
+            shared = len(table.columns.keys() & (existing | filled))
+            if table.rows <= 1 and 2 * shared <= len(table.columns) and 2 * shared < len(existing):
+                raise TerminalError(
+                    f"{table.described()} looks like a message: it has at most one row, and lacks most of the "
+                    f"destination's columns. {_REMEDY}"
+                )
+
+    def _refuse_a_blank(self, snapshot: Snapshot, deleted: set[Origin]) -> None:
+        """An empty file is what a failed export leaves, so it does not take the place of its path's rows."""
+        losses = Counter[str]()
+        for recorded in snapshot.ledger if deleted else ():
+            losses[recorded.entry.key] += recorded.entry.rows * (recorded.origin in deleted)
+        for each, tables in self._tables.items():
+            is_blank = not any(table.columns for table in tables.values()) and each not in self._with_skipped_members
+            if is_blank and losses[each.key]:
+                raise TerminalError(
+                    f"{each.key} has no columns, and would take the place of {losses[each.key]} rows that were loaded "
+                    f"from it before. {_REMEDY}"
+                )
+
+
+def _unconnected(tables: list[_Table], columns: set[str]) -> list[_Table]:
+    """The tables that no chain of shared names links to these columns."""
+    by_column = defaultdict(list)
+    for number, table in enumerate(tables):
+        for name in table.columns:
+            by_column[name].append(number)
+    waiting, reached = list(columns), set()
+    while waiting:
+        for number in by_column.pop(waiting.pop(), ()):
+            if number not in reached:
+                reached.add(number)
+                waiting += tables[number].columns
+    return [table for number, table in enumerate(tables) if number not in reached]
