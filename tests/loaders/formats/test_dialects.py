@@ -8,6 +8,7 @@ CLEAN = [{"id": 1, "city": "Bodø"}, {"id": 2, "city": "Nîmes"}]
 @pytest.mark.parametrize(
     "text",
     [
+        "id,city\n--,--\n1,Bodø\n2,Nîmes\n",
         "id,city\n---,-----\n1,Bodø\n2,Nîmes\n",
         " id | city \n----+------\n  1 | Bodø\n  2 | Nîmes\n",
         "| id | city |\n|----|------|\n| 1 | Bodø |\n| 2 | Nîmes |\n",
@@ -33,6 +34,9 @@ def test_a_byte_order_mark_overrides_the_declared_encoding(name, text, encoding)
     ("text", "option", "options"),
     [
         ("id city\n1 Bodø\n2 Nîmes\n", "`delimiter`", {"delimiter": "space"}),
+        ('"id" "city"\n1 "Bodø"\n2 "Nîmes"\n', "`delimiter`", {"delimiter": "space"}),
+        ("id¦city\n1¦Bodø\n2¦Nîmes\n", "`delimiter`", {"delimiter": "¦"}),
+        ("id,city\n1,Bodø\n2,Nîmes\n".encode("utf-32"), "`encoding`", {"encoding": "utf-32"}),
         ("id:city\n1:Bodø\n2:Nîmes\n", "`delimiter`", {"delimiter": ":"}),
         ("id\x01city\n1\x01Bodø\n2\x01Nîmes\n", "`delimiter`", {"delimiter": "\x01"}),
         ("Export\nid~city\n1~Bodø\n2~Nîmes\n", "`delimiter`", {"delimiter": "~"}),
@@ -52,6 +56,8 @@ def test_a_dialect_that_is_not_clear_names_the_option_that_reads_it(text, option
         "name   city\nAnn    Oslo\nBob    Rome\n",
         '"id;name"\n"1;a"\n"2;b"\n',
         "id,name\n1;a\n2;b\n",
+        "ID   FULL NAME   CITY\n1    Ann Lee     Oslo\n2    Bob         New York City\n",
+        "a,b,c;\n1,2,3;\n4,5,6;\n",
         "1 2.5 3\n4 5.5 6\n",
     ],
 )
@@ -68,6 +74,7 @@ def test_no_delimiter_is_chosen_in_silence(text):
         '"Last, first"\n"Lee, Ann"\n"Ray, Bob"\n',
         'tags\n"a,b"\n"c,d"\n',
         "url\nhttp://a.example/x\nhttp://b.example/y\n",
+        "Street address\nStorgata 1\nKirkeveien 22\n",
         "order_id\nA_1\nB_2\n",
         "Sum total\n1 234\n5 678\n",
     ],
@@ -109,7 +116,7 @@ def test_a_lost_separator_before_a_quoted_field_is_a_bad_row(row):
 
 
 def test_inch_marks_and_apostrophes_are_text():
-    rows = [['5" disk', '12"'], ['2"x4"', '1/2"'], ["'tis", "Jones'"]]
+    rows = [['5" disk', '12"'], ['2"x4"', '1/2"'], ['50"N', '8"'], ["'tis", "Jones'"]]
     assert load("a,b\n" + "".join(",".join(row) + "\n" for row in rows)).rows == rows
 
 

@@ -38,11 +38,21 @@ NOT_DATA = [
     ("Account,Main\n\nitem,amt\na,10\nb,5\n", "line 3", "header_line=3"),
     ("# made by us,today\nitem,amt\na,10\nb,5\n", "line 2", "header_line=2"),
     ("name,height,weight\n,cm,kg\nAnn,170,60\nBob,180,80\n", "line 2", "subheader_rows=1"),
+    (LEDGER + ",Net,15.26\n", "line 4", "footer_rows=1"),
+    (LEDGER + "2 rows,,\n", "line 4", "footer_rows=1"),
+    (LEDGER + "2024-04-02,Day total,15.25\n2024-04-03,c,1\n", "line 4", "skip_rows"),
+    (ITEMS + "All,15.65\nSource: us,\n", "line 4", "footer_rows=2"),
+    ("k,a,b\nv,1,2\nw,3,4\n\nx,2023,2024\ny,1,2\n", "line 5", "header_line=5"),
+    ("id\n101\n102\n103\n(3 rows)\n", "line 5", "footer_rows=1"),
+    ("a,b\n1,2\n\ufeffa,b\n3,4\n", "line 3", "header_line=3"),
+    ("Report,Sales\nname,amount\nAnn,1.5\nBob,2.5\nCy,7.1\n", "line 2", "header_line=2"),
+    ("a,b,c,n\n" + "A,EU,x,10\n" * 70 + "A,EU,Subtotal,700\n" + "B,EU,y,10\n" * 20, "line 72", "skip_rows"),
+    ("day,t,n\n" + "2024-01-05,In,30\n2024-01-06,Out,-20\n" * 600 + "2024-12-31,Total,6000\n", "line 1202", "footer"),
     ("name,city\nAnn,Oslo\nBob,Rome\n\ncode,price\nx,1\n", "line 5", "header_line=5"),
 ]
 
 
-@pytest.mark.parametrize(("text", "place", "option"), NOT_DATA)
+@pytest.mark.parametrize(("text", "place", "option"), NOT_DATA, ids=lambda value: ascii(value[-30:]))
 def test_a_row_that_is_not_data_stops_the_load_in_a_csv_file_and_a_sheet(text, place, option):
     for message, where in ((refusal(text), place), (refusal(as_sheet(text), "in.xlsx"), place.replace("line", "row"))):
         assert f"{where}:" in message and option in message
@@ -76,6 +86,12 @@ def test_a_row_that_is_not_data_stops_the_load_in_a_csv_file_and_a_sheet(text, p
         "name,city\nAnn,Oslo\n\nBob,Rome\nEve,Bern\n",
         'id,note,n\n1,"two\nlines",5\n2,b,\n',
         "n\n1\n2\n3\n",
+        "sample,pb,cd\nA,1.2,2.2\nB,3.1,4.1\nC,ND,BDL\n",
+        "product,shipped,qty\nAlien,2024-01-01,4\nNew Balance 574,,3\nUp,2024-01-05,8\n",
+        "name,start,end\nAnn,2020-01-01,2021-01-01\nBob,2020-02-02,2022-03-03\nCy,2023-01-01,present\n",
+        "brand,pairs\nNike,5\nNew Balance,5\nPuma,9\n",
+        "day,payee,n\n2024-01-01,Shell,50\n2024-01-02,Total,50\n2024-01-03,Esso,40\n",
+        pytest.param("name,n\n" + "Ann,1\n" * 1200 + "Zed,5000\n", id="an outlier in the last row"),
         "key,value\nhost,db\nport,5432\nuser,ann\nlimit,10\n",
         "#,name,score\n1,Ann,5\n2,Bob,6\n",
     ],
@@ -93,7 +109,7 @@ def test_a_row_that_is_not_data_is_found_far_into_a_file(row):
     assert f"line {line}:" in refusal("id,name,n\n" + LONG + row + LONG)
 
 
-@pytest.mark.parametrize("row", [",,-3\n", "Razem,all,1200000\n"])
+@pytest.mark.parametrize("row", [",,-3\n", ",Net,-3\n", "Razem,all,1200000\n"])
 def test_a_long_table_ends_in_a_total_with_no_known_label(row):
     assert "footer_rows=1" in refusal("id,name,n\n" + LONG + row)
 

@@ -24,7 +24,7 @@ class Moments:
         self.kinds: set[pa.DataType] = set()
         self.orders: dict[bool, tuple[str, str]] = {}
         """By whether the day came first: a value that could only be read so."""
-        self.clear: set[Origin] = set()
+        self.ordered_dialects: set[Origin] = set()
         """The dialects that have such a value. They settle nothing for files in other dialects."""
         self.ambiguous: dict[Origin, tuple[str, str]] = {}
         self.short_year: tuple[str, str] | None = None
@@ -70,7 +70,11 @@ class Moments:
             raise self._ambiguous(self.orders[False], f"has the month first, unlike {text!r} ({place})", "%d/%m/%Y")
         orders = set(self.orders)
         for origin, value in self.ambiguous.items():
-            witnesses = [self] if origin in self.clear else [other for other in others if origin in other.clear]
+            witnesses = (
+                [self]
+                if origin in self.ordered_dialects
+                else [other for other in others if origin in other.ordered_dialects]
+            )
             orders |= {order for witness in witnesses for order in witness.orders}
             if not witnesses and not others:
                 return False
@@ -121,7 +125,7 @@ class Moments:
     def _reordered(self, values: Values) -> pa.Array:
         text = values.array
         sign = first(text)[2:3]
-        shown = set(self.orders) if values.origin in self.clear else set()
+        shown = set(self.orders) if values.origin in self.ordered_dialects else set()
         orders = shown if self.chosen_order is None else {self.chosen_order}
         if sign == "." and self.chosen_order is not False:
             orders = {True}
@@ -149,8 +153,8 @@ class Moments:
         for day_first, pattern in ((True, r"^(?:1[3-9]|[23]\d)[/-]\d\d?"), (False, r"^\d\d?[/-](?:1[3-9]|[23]\d)")):
             if (clear := matches(text, pattern + r"[/-]\d{4}")).true_count:
                 self.orders.setdefault(day_first, example(text, clear, place))
-                self.clear.add(origin)
-        if origin not in self.clear and origin not in self.ambiguous:
+                self.ordered_dialects.add(origin)
+        if origin not in self.ordered_dialects and origin not in self.ambiguous:
             parts = pc.extract_regex(text, r"^0?(?P<first>\d\d?)[/-]0?(?P<second>\d\d?)[/-]\d{4}")
             if (doubtful := pc.not_equal(*parts.flatten())).true_count:
                 self.ambiguous[origin] = example(text, doubtful, place)

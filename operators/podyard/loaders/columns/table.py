@@ -103,7 +103,9 @@ class Table:
             if name not in self.spellings:
                 own = unused(tidy(name) or "column", taken)
                 if own != tidy(name):
-                    self.context.note(f"Column {name!r} has no name of its own, and is read as {own!r}")
+                    self.context.note(
+                        f"Column {name!r} has no name that tells it from the others, and is read as {own!r}"
+                    )
                 taken.add(key := fold(own))
                 if key not in self.columns:
                     field = self.existing.get(key)

@@ -40,7 +40,7 @@ def zip_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
 def kind_of_zip(file: Input) -> str:
     with unharmed(file), zipfile.ZipFile(file.path) as archive:
         names = set(map(str.lower, zip_parts(archive)))
-    book = any(re.search(r"(?:^|/)workbook\d*\.(?:xml|bin)$", name) for name in names)
+    book = any(re.search(r"^xl/|(?:^|/)workbook\d*\.xml$", name) for name in names)
     if (book and "_rels/.rels" in names) or {"mimetype", "content.xml"} <= names:
         return "excel"
     return "other" if "[content_types].xml" in names else "zip"

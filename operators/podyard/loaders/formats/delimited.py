@@ -92,7 +92,7 @@ class _Table:
         self.names = column_names(names, used, self.file, self.context)
         for position, name in self.names.items() if self.options.quoting is True and self.dialect.quote == '"' else ():
             values = [row[position].strip() for row in body if filled(row[position : position + 1])]
-            if values and all(len(value) > 1 and value[0] == value[-1] == "'" for value in values):
+            if 2 * sum(len(value) > 1 and value[0] == value[-1] == "'" for value in values) > len(values):
                 raise TerminalError(
                     f"{self.file.name}, column {name!r}: the values stand in single quotes. Set quoting=single to "
                     "remove those, or quoting=double if they are part of the values"
@@ -123,7 +123,8 @@ class _Table:
         """The rows up to `end`, or up to a quote that is open there; and where they stop."""
         quotes = bool(self.dialect.quote) and data.find(self.dialect.quote.encode(), 0, end) >= 0
         self.formulas = quotes and b"=" in data
-        sound = -1 if self.dialect.escapes and b"\\" in data else self._sound_end(data, end) if quotes else end
+        for_arrow = self.dialect.delimiter.isascii() and not (self.dialect.escapes and b"\\" in data)
+        sound = -1 if not for_arrow else self._sound_end(data, end) if quotes else end
         if sound >= (end if complete else end // 2) and (cells := self._with_arrow(data, sound, quotes)):
             return cells, sound
         text = self._decode(data[:end])
@@ -223,6 +224,8 @@ class _Table:
         mark = re.escape(self.dialect.delimiter)
         if not self.dialect.escapes and re.search(rf"\\(?:[{mark}{self.dialect.quote}\r\n])", written):
             return " (if a backslash escapes the next character, set backslash_escapes=true)"
+        if other := re.match(rf'"[^"]*"([^\w"{mark}\r\n])"', written):
+            return f" (if {other[1]!r} separates the columns, set `delimiter`)"
         single = self.dialect.quote != "'" and re.search(rf"(?m)(?:^|{mark})'[^']*{mark}[^']*'(?:\r?$|{mark})", written)
         return " (if single quotes enclose values, set quoting=single)" if single else f" ({otherwise})"
 

@@ -34,7 +34,8 @@ class Dialect:
         backslash, escaped = (r"\\", r"|\\[\s\S]") if escapes else ("", "")
         quoted = rf"{pad}{q}([^{q}{backslash}]*+(?:(?:{q}{q}{escaped})[^{q}{backslash}]*+)*+)"
         # The rest of a quoted value that starts inside a bare field, as in `6"Cap, blue"`, where a separator is lost.
-        lost = rf"[^{q}{stop} ][^{q}{stop}]*+{mark}[^{q}\r\n]++(?<!{mark}){q}(?![^{stop}])"
+        # A latitude such as `59°54'50"N` is not one.
+        lost = rf"(?![NSEW]{mark})[^{q}{stop} ][^{q}{stop}]*+{mark}[^{q}\r\n]++(?<!{mark}){q}(?![^{stop}])"
         lost = lost if quote == '"' else "(?!)"  # A single quote inside a field is an apostrophe.
         bare = rf"(?!{pad}{q}|[^{q}{stop}{backslash}]*+{q}{lost})(?:[^{stop}{backslash}]++{escaped})*+"
         # A bare field may hold an inch mark, or start with a quoted word, as in `"Нева" ООО`.

@@ -15,6 +15,7 @@ from posixpath import basename, join, normpath
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
 from typing import IO, Any
+from urllib.parse import unquote
 
 from lxml import etree
 
@@ -219,7 +220,9 @@ def plain_copy(file: Input, context: Context) -> Iterator[Input]:
 def _absolute_links(name: str, part: IO[bytes]) -> IO[bytes]:
     links = etree.parse(part, etree.XMLParser(resolve_entities=False))
     for link in links.iterfind("{*}Relationship"):
-        link.set("Target", normpath(join("/", name, "../..", link.get("Target", "").replace("\\", "/").lower())))
+        link.set(
+            "Target", normpath(join("/", name, "../..", unquote(link.get("Target", "")).replace("\\", "/").lower()))
+        )
     return io.BytesIO(etree.tostring(links))
 
 

@@ -29,7 +29,8 @@ def filled(cells: Sequence[str]) -> int:
 
 def is_rule(cells: Sequence[str]) -> bool:
     """Whether the row is only a drawn line, such as `--,----`."""
-    return bool(RULE.fullmatch("".join(cells))) and any(len(cell.strip()) > 2 for cell in cells)
+    lengths = [len(cell.strip()) for cell in cells] if RULE.fullmatch("".join(cells)) else [0]
+    return max(lengths) > 2 or (len(lengths) > 1 and min(lengths) > 1)
 
 
 def shape_of(cell: str) -> str | None:

@@ -37,8 +37,8 @@ def _encoding(name: str) -> str:
 
 def _delimiter(text: str) -> str:
     text = {"tab": "\t", "\\t": "\t", "space": " ", "none": NO_DELIMITER}.get(text, text)
-    if len(text) != 1 or not text.isascii() or text in '"\r\n\0':
-        raise ValueError("the delimiter must be one ASCII character, or `tab`, `space` or `none`")
+    if len(text) != 1 or text in '"\r\n\0':
+        raise ValueError("the delimiter must be one character, or `tab`, `space` or `none`")
     return text
 
 

@@ -12,6 +12,8 @@ from podyard.loaders.formats.options import NO_DELIMITER, ReadOptions
 DELIMITERS = "\t;|,"
 """By preference: where two fit equally well, the comma is a decimal mark or part of a name."""
 TITLES = 5
+PHRASE = re.compile(r"[A-Z][a-z]+ [a-z]+")
+"""One name, such as `Street address`. Two names would be written in the same case."""
 OTHER_DELIMITER = re.compile(r"[^\w.@/'\"()+%&-]")
 
 
@@ -31,14 +33,15 @@ def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -
     rows = [cells for _, cells in rows_of(records)]
     if fits:
         rival = (each.delimiter for each in rivals if best.delimiter != "\t")
-        doubts = [mark for mark in rival if any(_separates(mark, cell) for row in rows[1:] for cell in row)]
+        cells = [cell for row in rows[1:] for cell in row]
+        unclear = [mark for mark in rival if filled(rows[0]) == 1 or any(_separates(mark, cell) for cell in cells)]
     else:
         bare = [text[each.start : each.end] for each in records if not (quote and text.startswith(quote, each.start))]
-        doubts = [mark for mark in marks if 2 * sum(_separates(mark, line) for line in bare) > len(records)]
-        doubts += [mark for top in range(TITLES) for mark in _splitting_marks([row[0] for row in rows[top:]], top > 0)]
-    if doubts:
+        unclear = [mark for mark in marks if 2 * sum(_separates(mark, line) for line in bare) > len(records)]
+        unclear += [mark for top in range(TITLES) for mark in _splitting_marks([row[0] for row in rows[top:]], top > 0)]
+    if unclear:
         raise TerminalError(
-            f"{file.name}: it is not clear whether {doubts[0]!r} separates the columns. Set `delimiter` to the "
+            f"{file.name}: it is not clear whether {unclear[0]!r} separates the columns. Set `delimiter` to the "
             "character that does, or to none for one column. If a title comes first, set `header_line`"
         )
     return best
@@ -68,12 +71,14 @@ def _separates(mark: str, cell: str) -> bool:
 
 def _splitting_marks(cells: list[str], under_title: bool) -> Iterator[str]:
     """The characters that cut a one-column table's name, and most of its values, into the same number of parts."""
+    if len(cells) > 1 and all("  " in cell.strip() for cell in cells):
+        yield " "  # The columns are aligned with spaces.
     for mark in dict.fromkeys(OTHER_DELIMITER.findall(cells[0].strip()) if len(cells) > 1 else ()):
         names, *rows = [cell.split(None if mark == " " else mark) for cell in cells]
         rows = [row for row in rows if len(row) == len(names)]
         typed = any(all(map(shape_of, column)) for column in zip(*rows, strict=True))
         if under_title and (not typed or any(map(shape_of, names)) or len(rows) < 2):
             continue
-        words = (mark == " " or f"{mark} " in cells[0]) and not typed and not all("  " in cell for cell in cells[1:])
+        words = (mark == " " or f"{mark} " in cells[0]) and (not typed or PHRASE.fullmatch(cells[0]))
         if 2 * len(rows) >= len(cells) and not words and not (len(names) == 2 and all(map(shape_of, cells[1:]))):
             yield mark

@@ -16,6 +16,8 @@ def text_start(file: Input) -> tuple[str, str]:
     name = file.encoding or "utf-8"
     with file.path.open("rb", buffering=0) as stream:
         text, used = webencodings.decode(stream.read(1024), webencodings.Encoding(name, codecs.lookup(name)), "ignore")
+    if name.startswith("utf-32"):
+        return "", name  # Its byte order mark starts like that of UTF-16.
     return text, used.codec_info.name
 
 

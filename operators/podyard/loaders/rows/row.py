@@ -12,15 +12,16 @@ TOTAL = re.compile(
 )
 """A cell that says only that its row is a total."""
 LABEL = re.compile(rf"(?i)(?:^|[ *(-])(?:sub|zwischen)?(?:{WORDS}|balance|saldo|остаток|average)(?:$|[ :*)])")
-"""A word that a total may have, but so may data, such as `Total Recall`. It is never enough by itself."""
+"""A word that a total may have, but so may data, such as `Total Recall`. It counts only with another sign."""
 PLACEHOLDER = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|tbd|[-–—?.]{0,2}")
+CODE = re.compile(r"\d|[^\s\d]*+\d\S*+$")
 KINDS: dict[str | None, str] = {"year": "number", "number": "number", "date": "date"}
 TYPED = ({"number"}, {"date"})
 
 ColumnKinds = list[set[str | None]]
 
 
-class Row:
+class TextRow:
     def __init__(self, line: int, last_line: int, cells: Sequence[str], null_values: Sequence[str]):
         self.line, self.last_line = line, last_line
         self.cells = [cell.strip() for cell in cells]
@@ -30,7 +31,8 @@ class Row:
         ]
         self.filled = [cell for cell in self.cells if cell]
         self.texts = [cell for cell, kind in zip(self.cells, self.kinds, strict=True) if kind == "text"]
-        self.is_labelled = len(self.texts) < 3 and any(len(text) < 60 and LABEL.search(text) for text in self.texts)
+        labels = LABEL.search if len(self.texts) < 3 else TOTAL.fullmatch
+        self.is_labelled = any(len(text) < 60 and labels(text) for text in self.texts)
 
     def missing(self, usual: ColumnKinds) -> set[int]:
         """The columns that this row leaves empty, although the usual rows all fill them."""
@@ -39,14 +41,10 @@ class Row:
     def mistyped(self, usual: ColumnKinds) -> set[int]:
         """The columns of numbers or dates in which this row has words. A code such as `12B` is no word."""
         typed = (column for column, kinds in enumerate(usual) if kinds - {None} in TYPED)
-        return {
-            column
-            for column in typed
-            if self.kinds[column] == "text" and not re.match(r"\d|\S*\d\S*$", self.cells[column])
-        }
+        return {column for column in typed if self.kinds[column] == "text" and not CODE.match(self.cells[column])}
 
 
-def column_kinds(rows: Iterable[Row]) -> ColumnKinds:
+def column_kinds(rows: Iterable[TextRow]) -> ColumnKinds:
     return [set(kinds) for kinds in zip(*(row.kinds for row in rows), strict=True)]
 
 

@@ -5,55 +5,59 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from podyard.loaders.formats.header import is_rule, shape_of
+from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.rows.row import TOTAL, TYPED, Row, amounts, column_kinds
+from podyard.loaders.rows.row import TOTAL, TYPED, TextRow, amounts, column_kinds
 
 SUMMED_ROWS = 1000
-"""A sum of up to this many rows is checked exactly. A longer one need only exceed the sum of its last rows."""
+"""A sum of up to this many rows is checked exactly. A longer one is estimated from this many."""
+SUMMED_COLUMNS = 12
 
 
 @dataclass
 class Comparison:
     """A row beside the rows above it. A table's first row is compared with those below it."""
 
-    row: Row
-    before: list[Row]
-    after: list[Row]
+    row: TextRow
+    before: list[TextRow]
+    after: list[TextRow]
+    names: list[str]
+    """The folded names of the columns."""
     is_apart: bool
     """Empty lines set the row apart from the one above."""
     near_end: bool
     """The table ends with `after`."""
-    is_far: bool
-    """There are more rows for a total to add up than `SUMMED_ROWS`."""
+    count: int
+    """How many rows a total here would add up: those above it, or those below a first row."""
     summands: Callable[[int], list[str]]
-    """By column: the cells that a total in this row would add up."""
+    """By column: the cells of the nearest `SUMMED_ROWS` of those rows, less the empty ones."""
 
     def __post_init__(self) -> None:
         row, self.usual = self.row, column_kinds(self.before or self.after)
         self.missing, self.mistyped = row.missing(self.usual), row.mistyped(self.usual)
-        # A row's key is its first cell, if that is a number or a date. Else it is that cell and the row's dates.
-        self.has_typed_key = {row.kinds[0]} in TYPED and row.kinds[0] in self.usual[0]
-        dates = {column for column, kinds in enumerate(self.usual) if kinds == {"date"}}
-        self.key = set() if self.has_typed_key else {0} | dates
-        self.lacks_key = bool(self.key & (self.missing | self.mistyped))
-        self.is_last = self.near_end and not self.after
+        self.has_id = {row.kinds[0]} in TYPED and row.kinds[0] in self.usual[0]
+        """The row starts with a number or a date, as the others do."""
+        self.lacks_first = 0 in self.missing | self.mistyped
+        lacks_date = any(self.usual[column] == {"date"} for column in self.missing | self.mistyped)
+        self.lacks_key = self.lacks_first or (lacks_date and not self.has_id)
+        self.says_total = any(map(TOTAL.fullmatch, row.texts))
+        odd_rows = (each.is_labelled or each.missing(self.usual) or each.mistyped(self.usual) for each in self.after)
+        self.ends_table = bool(self.near_end and self.before and all(odd_rows))
+        """No row that looks like data follows."""
 
     def problem(self, options: ReadOptions) -> str | None:
         """What the row looks like and the options that settle it, or None if it looks like data."""
-        if (self.before or options.subheader_rows is None) and self._is_header():
-            rest = "irregular_rows=keep" if self.before else "subheader_rows=1 to leave it out, or subheader_rows=0"
-            return (
-                f"looks like another header. Set header_line={self.row.line} to read from it, or {rest} if it is data"
-            )
-        odd_rows = (each.is_labelled or each.missing(self.usual) or each.mistyped(self.usual) for each in self.after)
-        closes = self.near_end and self.before and all(odd_rows)
-        if closes and options.footer_rows == 0:
+        if (self.ends_table and options.footer_rows == 0) or not (self.before or options.subheader_rows is None):
             return None
-        if not (
-            self._is_heading() or (closes and options.footer_rows is None and self._is_footer()) or self._is_total()
-        ):
+        repeats = not options.header_line and len(self.names) > 1 and list(map(fold, self.row.cells)) == self.names
+        if repeats or self._is_header():
+            rest = "`footer_rows` to leave out the rest, or irregular_rows=keep"
+            rest = rest if self.before else "subheader_rows=1 to leave it out, or subheader_rows=0"
+            return f"looks like another header. Set header_line={self.row.line} to read from it, {rest} if it is data"
+        is_footer = self.ends_table and options.footer_rows is None and self._is_footer()
+        if not (is_footer or self._is_heading() or self._is_total()):
             return None
-        if closes:
+        if self.ends_table:
             count = len(self.after) + 1 + (options.footer_rows or 0)
             return f"looks like a footer. Set footer_rows={count} to leave it out, or footer_rows=0 if it is data"
         return (
@@ -61,66 +65,86 @@ class Comparison:
         )
 
     def _is_header(self) -> bool:
-        """Only words, in columns that hold numbers or dates above or below: two such columns, or one after a gap."""
-        row, least = self.row, 1 if self.is_apart else 2
+        """Distinct names, in columns that hold numbers or dates above or below them."""
+        row = self.row
+        years = [n for n, cell in enumerate(row.cells) if shape_of(cell) == "year"]
+        if self.is_apart and len(years) > 1 and len(row.texts) + len(years) == len(row.filled):
+            return not any(shape_of(each.cells[n]) == "year" for each in [*self.before, *self.after] for n in years)
         if row.texts != row.filled:
             return False
         if not self.before and self.mistyped and (0 in self.missing or all(text[0] in "([" for text in row.texts)):
             return True  # Units under the names.
         if len(set(row.texts)) < max(len(row.texts), 2):
             return False
-        sides = [rows for rows in (self.before, self.after) if len(rows) >= least]
-        typed = {column for rows in sides for column in row.mistyped(column_kinds(rows))}
-        narrower = self.missing.intersection(*(each.missing(self.usual) for each in self.after))
-        return len(typed) >= least or bool(self.is_apart and self.before and self.after and narrower)
+        below = row.mistyped(column_kinds(self.after)) if len(self.after) > 1 - self.is_apart else set()
+        if self.is_apart:
+            narrower = self.missing.intersection(*(each.missing(self.usual) for each in self.after))
+            return bool(self.mistyped or below or (self.before and self.after and narrower))
+        if not self.before:
+            # One word among numbers is taken for a name only if no other row has a word there.
+            return len(below) > 1 or (self.count > 2 and any(all(map(shape_of, self.summands(n))) for n in below))
+        # Data may have two words among its numbers, such as `ND` and `BDL`, if the types go on as before.
+        typed = below | (self.mistyped if len(self.before) > 1 else set())
+        return len(typed) > (1 if 0 in typed or len(below - self.mistyped) > 1 else 2)
 
     def _is_heading(self) -> bool:
-        """A drawn line, or a row with a label in place of its key."""
-        words_for_key = self.key & self.mistyped and self.missing
-        return bool(is_rule(self.row.cells) or words_for_key or (self.row.is_labelled and self.lacks_key))
+        """A drawn line, or a row with a label in place of its first cell or its date."""
+        labelled = (self.row.is_labelled and self.lacks_first) or (self.says_total and self.lacks_key)
+        return bool(is_rule(self.row.cells) or (0 in self.mistyped and self.missing) or labelled)
 
     def _is_footer(self) -> bool:
-        """Less is needed at a table's end, where rows that are not data are common."""
+        """Rows that are not data are common at a table's end, so weaker signs count there."""
         row = self.row
-        if self.has_typed_key or not row.filled:
+        if self.count > SUMMED_ROWS and self.says_total:
+            return not any(cell in self.summands(n) for n, cell in enumerate(row.cells) if TOTAL.fullmatch(cell))
+        if self.has_id or not row.filled:
             return False
         first, *others = row.filled
         longest = max(len(cell.split()) for each in self.before for cell in each.cells)
+        counts_rows = row.texts and re.search(rf"\b{self.count} \w|: ?{self.count}$", first)
         return bool(
             (len(row.cells) > 1 and TOTAL.fullmatch(first) and all(map(shape_of, others)))
             or (self.is_apart and (self.missing or self.mistyped or row.is_labelled))
-            or any("date" in self.usual[column] for column in self.key & self.mistyped)
-            or (self.missing and not others and len(first.split()) > longest + 1)
-            or (self.is_far and self.lacks_key and not row.texts)
+            or (0 in self.mistyped and "date" in self.usual[0])
+            or (counts_rows and not others and (self.missing or self.usual[0] in TYPED))
+            or (self.missing and not others and (len(first.split()) > longest + 1 or ": " in first))
+            or (self.count > SUMMED_ROWS and 0 in self.missing and len(self.summands(0)) == SUMMED_ROWS)
         )
 
     def _is_total(self) -> bool:
-        """A sum of the other rows. The less else sets the row apart, the less likely a coincidence must be."""
+        """A sum of the other rows. The more the row looks like data, the more terms and digits that sum must have."""
         row = self.row
-        named = row.is_labelled and (not self.has_typed_key or any(map(TOTAL.fullmatch, row.texts)))
+        labelled = self.says_total or (row.is_labelled and not self.has_id)
         if not self.before:
-            return named and self._adds_up(terms=2)
+            return labelled and self._adds_up(terms=2)
         has_hole = any(self.usual[column] != {"number"} for column in self.missing)
-        if named or (self.lacks_key and self.is_last and not row.texts):
+        same_group = row.cells[0] == self.before[-1].cells[0]
+        if (self.says_total and (same_group or not self.has_id)) or (
+            self.lacks_key and self.ends_table and not row.texts
+        ):
             return self._adds_up(terms=1)
-        if self.lacks_key or (has_hole and row.cells[0] == self.before[-1].cells[0]):
+        if labelled or self.lacks_key or (same_group and (has_hole or row.is_labelled)):
             return self._adds_up(terms=2)
-        may_close = self.is_last and row.texts and not self.has_typed_key and "date" not in row.kinds
-        return bool(row.is_labelled or has_hole or may_close) and self._adds_up(terms=2, terms_and_digits=6)
+        may_be_footer = self.ends_table and row.texts and not self.has_id and "date" not in row.kinds
+        return bool(row.is_labelled or has_hole or may_be_footer) and self._adds_up(terms=None)
 
-    def _adds_up(self, terms: int, terms_and_digits: int = 0) -> bool:
-        for column, cell in enumerate(self.row.cells):
-            # The number of a row, 3, is no sum of the 1 and the 2 above it.
-            if self.row.kinds[column] != "number" or (column == 0 and self.before and cell in ("2", "3")):
-                continue
-            cells, needed = (
-                self.summands(column),
-                max(terms, terms_and_digits - len(re.sub(r"\D", "", cell).strip("0"))),
-            )
+    def _adds_up(self, terms: int | None) -> bool:
+        """Whether a cell is the sum of at least this many. With None, terms and significant digits must make six."""
+        numbers = [(n, cell) for n, cell in enumerate(self.row.cells) if self.row.kinds[n] == "number"]
+        for column, cell in numbers[-SUMMED_COLUMNS:]:
+            if column == 0 and cell in ("2", "3"):
+                continue  # The number of a row, 3, is no sum of the 1 and the 2 above it.
+            cells, needed = self.summands(column), terms or max(2, 6 - len(re.sub(r"\D", "", cell).strip("0")))
             for mark in ".,":
                 total, values = sum(amounts([cell], mark)), amounts(cells, mark)
-                if self.is_far and 2 * len(values) > SUMMED_ROWS and abs(total) > sum(map(abs, values)):
-                    return True
-                if not self.is_far and len(values) >= needed and abs(total - sum(values)) < 1e-9 * abs(total):
+                if self.count > SUMMED_ROWS:
+                    estimate = sum(values) * self.count / SUMMED_ROWS
+                    is_large = 2 * len(values) > SUMMED_ROWS and abs(total) > sum(map(abs, values))
+                    if is_large and (terms or abs(total - estimate) < abs(estimate) / 2):
+                        return True
+                    continue
+                # A sum of rounded amounts may be a cent off, which counts only in a row that stands out otherwise.
+                slack = 0.015 if terms and abs(total) > 10 and total % 1 else 1e-9 * abs(total)
+                if len(values) >= needed and abs(total - sum(values)) < slack:
                     return True
         return False

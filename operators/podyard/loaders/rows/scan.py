@@ -16,11 +16,11 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context
 from podyard.loaders.formats.header import SAMPLE_ROWS
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.rows.row import LABEL, TYPED, Row, column_kinds
+from podyard.loaders.rows.row import LABEL, TYPED, TextRow, column_kinds
 from podyard.loaders.rows.rules import SUMMED_ROWS, Comparison
 from podyard.loaders.rows.skipping import without_skipped
 
-ROWS_BEFORE, ROWS_AFTER, OUTLIERS_PER_CHUNK = 25, 6, 3
+ROWS_BEFORE, ROWS_AFTER, OUTLIERS_PER_CHUNK, TEXT_COLUMNS = 25, 6, 3, 6
 
 
 def data_rows(chunks: Iterable[Cells], context: Context) -> Iterator[Cells]:
@@ -40,13 +40,14 @@ class _Window:
     def __init__(self, cells: Cells, previous: "_Window | None", options: ReadOptions):
         self.cells, self.options, self.size = cells, options, len(cells.lines)
         self.table = pa.table(cells.texts())
+        self.names = self.table.column_names
         self.start: int = 0
         self.earlier_lines: list[int] = []
         if previous:
             self.start = previous.start + previous.size
             self.earlier_lines = [*previous.earlier_lines, *previous.cells.lines[-SUMMED_ROWS:]][-SUMMED_ROWS:]
             self.table = pa.concat_tables([previous.table[-len(self.earlier_lines) :], self.table])
-        self._rows: dict[int, Row] = {}
+        self._rows: dict[int, TextRow] = {}
 
     def check(self, ends: bool) -> None:
         picks = set(range(len(self.rows(0, SAMPLE_ROWS - self.start))))
@@ -60,14 +61,14 @@ class _Window:
     def slice(self, start: int, stop: int) -> pa.Table:
         return self.table[max(start + len(self.earlier_lines), 0) : stop + len(self.earlier_lines)]
 
-    def rows(self, start: int, stop: int) -> list[Row]:
+    def rows(self, start: int, stop: int) -> list[TextRow]:
         indexes = range(max(start, -len(self.earlier_lines)), min(stop, self.size))
         if unread := [index for index in indexes if index not in self._rows]:
             columns = (column.to_pylist() for column in self.slice(unread[0], unread[-1] + 1).columns)
             for index, values in enumerate(zip(*columns, strict=True), unread[0]):
                 line, cells = (self.earlier_lines if index < 0 else self.cells.lines)[index], [v or "" for v in values]
                 breaks = "".join(cells).count("\n") if self.cells.origin(0).unit == "line" else 0
-                self._rows[index] = Row(line, line + breaks, cells, self.options.null_values)
+                self._rows[index] = TextRow(line, line + breaks, cells, self.options.null_values)
         return [self._rows[index] for index in indexes]
 
     def _outliers(self) -> Iterator[int]:
@@ -76,29 +77,35 @@ class _Window:
         columns = list(zip(self.slice(0, self.size).columns, usual, strict=True))
         full = [each for n, (each, kinds) in enumerate(columns) if None not in kinds and not (n and "number" in kinds)]
         typed = [each for each, kinds in columns if kinds - {None} in TYPED]
-        # A total has few words. If three columns of text have no holes, no row of the chunk is one.
         texts = [each for each, kinds in columns if "text" in kinds and not each.null_count]
+        if len(texts) > 2:
+            # Searching so much text is slow. Subtotals that fill every column are sought in the first rows only.
+            texts = [each[:SUMMED_ROWS] for each in texts[:TEXT_COLUMNS] if not self.start]
         masks = [each.is_null() for each in full if each.null_count][:2]
         masks += [pc.greater(each, ":") for each in typed[:1]]  # Letters sort after digits, signs and the colon.
-        masks += [matches(each, LABEL.pattern) for each in texts if len(texts) < 3]
+        masks += [matches(each, LABEL.pattern) for each in texts]
         for mask in masks:
             yield from pc.indices_nonzero(mask)[:OUTLIERS_PER_CHUNK].to_pylist()
 
     def _compare(self, index: int, ends: bool) -> Comparison | None:
-        """None where a glance shows that the row is like the one above it."""
+        """Gives None for a row that has the same kinds of cells as the one above, and no other sign against it."""
         before, (row, *after) = self.rows(index - ROWS_BEFORE, index), self.rows(index, index + ROWS_AFTER + 1)
         near = [*before[-2:], row, *after[:2]]
         gaps = {below: below.line - above.last_line for above, below in pairwise(near)}
         gaps.setdefault(row, row.line - self.cells.header_line)
         # Some files have an empty line after every row. And what was taken for the header may be a comment.
-        apart = gaps[row] > min(gaps.values()) or bool(not before and re.search("^#.|:$", self.table.column_names[0]))
+        apart = gaps[row] > min(gaps.values()) or bool(not before and re.search("^#.|:$", self.names[0]))
+        near_end = ends and len(after) < ROWS_AFTER
+        closing = near_end and all(each.kinds != row.kinds or each.is_labelled for each in after)
         alike = before and row.kinds == before[-1].kinds and row.texts != row.filled
-        if not (before or after) or (alike and after and not apart and not row.is_labelled):
+        if not (before or after) or (alike and not closing and not apart and not row.is_labelled):
             return None
 
         def summands(column: int) -> list[str]:
-            rows = self.slice(index - SUMMED_ROWS, index) if before else self.slice(1, SUMMED_ROWS + 1)
-            return list(rows.column(column).drop_null().to_pylist())
+            here = len(self.earlier_lines) + index
+            start, stop = (max(here - SUMMED_ROWS, 0), here) if before else (1, SUMMED_ROWS + 1)
+            cells = self.table.column(column)[start:stop]
+            return list(cells.drop_null().to_pylist())
 
-        far = (self.start + index if before else self.size - 1) > SUMMED_ROWS
-        return Comparison(row, before, after, apart, ends and len(after) < ROWS_AFTER, far, summands)
+        count = self.start + index if before else self.size - 1
+        return Comparison(row, before, after, self.names, apart, near_end, count, summands)
