@@ -156,14 +156,14 @@ def test_a_load_that_fails_late_in_its_input_leaves_the_destination_as_it_was(an
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_committed(target, monkeypatch):
-    from podyard.loaders import engine
+    from podyard.loaders import attempt
 
-    def read_after_a_change(*arguments, read=engine.read):
+    def read_after_a_change(*arguments, read=attempt.read):
         target.put(a="n\n1\n2\n")
         return read(*arguments)
 
     target.put(a="n\n1\n")
-    monkeypatch.setattr(engine, "read", read_after_a_change)
+    monkeypatch.setattr(attempt, "read", read_after_a_change)
     with pytest.raises(TransientError, match="changed"):
         target.load()
     assert target.contents() == {}

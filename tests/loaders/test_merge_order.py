@@ -79,6 +79,14 @@ def test_files_that_agree_need_no_order(db):
     assert db.rows() == [(1, "same"), (2, "north"), (3, "south")]
 
 
+def test_a_file_that_lacks_a_column_neither_empties_it_nor_disagrees(db):
+    db.put(first="id,price,stock\n1,10,100\n2,20,200\n3,30,300\n")
+    db.load(**MERGE)
+    db.put(prices="id,price\n1,11\n3,33\n", stocks="id,stock\n2,222\n3,333\n4,444\n")
+    db.load(**MERGE)
+    assert db.rows() == [(1, 11, 100), (2, 20, 222), (3, 33, 333), (4, None, 444)]
+
+
 @pytest.mark.parametrize(("order", "winner"), [("name", 10), ("load", 9)])
 def test_a_late_file_does_not_overwrite_a_later_one_unasked(db, order, winner):
     db.put(part10="id,v\n1,10\n")

@@ -4,6 +4,7 @@ from datetime import date
 from zipfile import ZipFile
 
 import pytest
+from openpyxl import Workbook
 
 AMERICAN, EUROPEAN = "%m/%d/%Y", "%d/%m/%Y"
 
@@ -76,6 +77,18 @@ def test_another_part_of_a_file_is_added_when_told_and_only_once(archive):
     for members in ("north.csv", "south.csv", "*.csv"):
         assert archive.load(members=members).status == "already_loaded"
     assert archive.column("id") == [1, 2]
+
+
+def test_another_sheet_is_another_input(target):
+    book = Workbook(write_only=True)
+    for number, name in enumerate(["January", "February"]):
+        (sheet := book.create_sheet(name)).append(["id", "month"])
+        sheet.append([number, name])
+    book.save(target.inbox / "a.xlsx")
+    target.load(sheet="January")
+    target.refuses("on_change=append", sheet="February")
+    target.load(sheet="February", on_change="append")
+    assert target.rows() == [(0, "January"), (1, "February")]
 
 
 def test_two_tasks_may_each_load_their_own_part_of_a_file(archive):

@@ -21,11 +21,12 @@ def test_an_error_text_among_the_files_of_a_merge_changes_nothing(in_postgres):
     in_postgres.refuses(r"b\.csv.*shares no column with .*a\.csv", mode="merge", key="id")
 
 
-def test_an_error_document_that_shares_a_name_by_chance_replaces_nothing(target):
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_an_error_document_that_shares_a_name_by_chance_changes_nothing(target, mode):
     target.put(a=GOOD)
     target.load()
     (target.inbox / "a.json").write_text('{"status": "error", "message": "timed out"}')
-    target.refuses("looks like a message.*allow_unrelated", "a.json", mode="replace")
+    target.refuses("looks like an error document.*allow_unrelated", "a.json", mode=mode)
 
 
 @pytest.mark.parametrize("options", [{"mode": "replace"}, {"on_change": "replace"}])
@@ -44,13 +45,13 @@ def test_other_columns_replace_the_destination_when_allowed(target):
     assert target.column("city") == ["Oslo"]
 
 
-@pytest.mark.parametrize("text", ["ID,city\n7,Oslo\n8,Bodø\n", "id\n7\n8\n"])
+@pytest.mark.parametrize("text", ["ID,city\n7,Oslo\n", "id\n7\n", "id,error,success\n7,timeout,false\n"])
 def test_one_shared_column_is_enough(target, text):
     target.put(a=GOOD)
     target.load()
     target.put(a=text)
     target.load(mode="replace")
-    assert target.column("id") == [7, 8]
+    assert target.column("id") == [7]
 
 
 def test_real_rows_may_follow_a_first_load_that_had_none(target):

@@ -86,7 +86,7 @@ def _as_bytes(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return texts.cast(pa.binary())
 
 
-def leading_versions(each: Input, entries: Iterable[Entry]) -> dict[str, bool]:
+def leading_versions(each: Input, entries: list[Entry]) -> dict[str, bool]:
     """The digests of the entries that the file begins with, each with whether that content ends at a line's end."""
     if len(each.files) != 1:
         return {}
@@ -95,7 +95,7 @@ def leading_versions(each: Input, entries: Iterable[Entry]) -> dict[str, bool]:
         wanted[entry.size].add(entry.digest)
     sizes = sorted(size for size in wanted if size is not None and 0 < size < each.size)
     found = {size: digest for size, digest in _digests_at(path, sizes) if digest in wanted[size]}
-    if None in wanted:  # Format 1 of the record has no sizes, so the end of every line is tried.
+    if entries[-1].size is None:  # Format 1 of the record has no sizes, so the end of every line is tried.
         found |= {size: digest for size, digest in _digests_at(path, _line_ends(path)) if digest in wanted[None]}
     return {digest: _is_line_end(path, size) for size, digest in found.items()}
 

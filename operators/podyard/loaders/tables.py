@@ -13,6 +13,7 @@ from podyard.loaders.formats.names import fold
 from podyard.loaders.inputs import Input
 from podyard.loaders.items import ReadObserver
 from podyard.loaders.ledger import Origin
+from podyard.loaders.sources.field_names import is_about_the_call, plain_name
 
 _REMEDY = "If it is meant to be loaded, set allow_unrelated=true."
 
@@ -53,35 +54,33 @@ class InputTables(ReadObserver):
             return tables[member].rows > 0
         return any(table.rows for name, table in tables.items() if name.startswith(member or ""))
 
-    def check_related(self, snapshot: Snapshot, deleted: set[Origin], *, replaces_all: bool) -> None:
+    def lacking_inputs(self, names: list[str]) -> dict[str, list[str]]:
+        """For each of these columns that only some inputs have, the keys of the inputs with rows that lack it."""
+        columns = {
+            each.key: {name for table in tables.values() for name in table.columns}
+            for each, tables in self._tables.items()
+            if self.has_rows(each, None)
+        }
+        lacking = {name: [key for key, own in columns.items() if fold(name) not in own] for name in names}
+        return {name: keys for name, keys in lacking.items() if 0 < len(keys) < len(columns)}
+
+    def check_related(self, snapshot: Snapshot, deleted: set[Origin]) -> None:
         """Every table must share a column with the destination, or with another table that does."""
         tables = [table for own in self._tables.values() for table in own.values() if table.columns]
         existing = {fold(name) for name in snapshot.schema.names}
         # A table that the user created may hold a long name as PostgreSQL cut it, which the destination explains.
         cut = tuple(name for name in existing if len(name.encode()) >= POSTGRES_NAME_BYTES - 3)
         existing |= {name for table in tables for name in table.columns if name.startswith(cut)}
-        # Columns that have never held a value may themselves have come from an error text.
-        if existing and not snapshot.typed_schema and any(table.rows for table in tables):
+        # A few columns that have never held a value may themselves have come from an error text.
+        if not snapshot.typed_schema and any(table.rows and len(table.columns) >= len(existing) for table in tables):
             existing = set()
         if tables:
             largest = max(tables, key=lambda table: (table.rows, len(table.columns)))
             for table in _unconnected(tables, existing or set(largest.columns)):
                 other = "the destination" if existing else largest.name
                 raise TerminalError(f"{table.described()} shares no column with {other}. {_REMEDY}")
-        if replaces_all:
-            self._refuse_a_message(tables, existing)
+        _refuse_an_error_document(tables, existing)
         self._refuse_a_blank(snapshot, deleted)
-
-    def _refuse_a_message(self, tables: list[_Table], existing: set[str]) -> None:
-        """An error document is one record, and may share a name such as `status` with the real rows by chance."""
-        filled = {name for table in tables if table.rows > 1 for name in table.columns}
-        for table in tables:
-            shared = len(table.columns.keys() & (existing | filled))
-            if table.rows <= 1 and 2 * shared <= len(table.columns) and 2 * shared < len(existing):
-                raise TerminalError(
-                    f"{table.described()} looks like a message: it has at most one row, and lacks most of the "
-                    f"destination's columns. {_REMEDY}"
-                )
 
     def _refuse_a_blank(self, snapshot: Snapshot, deleted: set[Origin]) -> None:
         """An empty file is what a failed export leaves, so it does not take the place of its path's rows."""
@@ -95,6 +94,19 @@ class InputTables(ReadObserver):
                     f"{each.key} has no columns, and would take the place of {losses[each.key]} rows that were loaded "
                     f"from it before. {_REMEDY}"
                 )
+
+
+def _refuse_an_error_document(tables: list[_Table], existing: set[str]) -> None:
+    """Such a document is one record, and may share a name such as `status` with the real rows by chance."""
+
+    def describes_a_call(names: Iterable[str]) -> bool:
+        return all(is_about_the_call(plain_name(name.partition(".")[0])) for name in names)
+
+    known = existing | {name for table in tables if table.rows > 1 for name in table.columns}
+    for table in tables:
+        is_foreign = table.rows == 1 and table.columns.keys() - known
+        if is_foreign and describes_a_call(table.columns) and not describes_a_call(known):
+            raise TerminalError(f"{table.described()} looks like an error document, and not like rows. {_REMEDY}")
 
 
 def _unconnected(tables: list[_Table], columns: set[str]) -> list[_Table]:

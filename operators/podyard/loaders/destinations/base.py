@@ -64,6 +64,8 @@ class Change:
     replaces_all: bool
     refuses_duplicates: bool
     merge_order: "MergeOrder | None"
+    lacking_inputs: dict[str, list[str]]
+    """In a merge, by column of `schema`, the keys of the items that lack the column while others have it."""
 
     def applied_to(self, now: Snapshot) -> Evolution:
         """What this change does to the columns as they are now."""

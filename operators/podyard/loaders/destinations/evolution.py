@@ -66,6 +66,10 @@ def type_name(kind: pa.DataType) -> str:
     return _NAMES.get(kind, str(kind))
 
 
+def type_names(schema: pa.Schema) -> dict[str, str]:
+    return {column.name: type_name(column.type) for column in schema}
+
+
 def holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
     """Whether values of one type can be cast to the other.
 

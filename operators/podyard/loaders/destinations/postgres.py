@@ -32,7 +32,6 @@ from podyard.loaders.destinations.postgres_staging import JSON_PAIRS, StagedRows
 from podyard.loaders.destinations.spec import POSTGRES_NAME_BYTES, PostgresDestination
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.ledger import Ledger, Load, Origin
-from podyard.loaders.merge_order import MergeOrder
 
 RECORDS = "_podyard_loads"
 REJECTS = "_podyard_rejects"
@@ -86,7 +85,7 @@ class Postgres(Destination):
         self._alter()
         if change.deleted and not change.replaces_all:
             self._session.execute(f"DELETE FROM {self._table} WHERE {OF_ORIGINS}", json.dumps(list(change.deleted)))
-        self._insert(tables, change.merge_order)
+        self._insert(change, tables)
 
     def write_rejects(self, change: Change, lines: list[str]) -> str:
         table = self._own_table(REJECTS, "table_name text, load_id text, reject json")
@@ -269,18 +268,18 @@ class Postgres(Destination):
         columns = [replace(stored[field.name], field=field) for field in incoming]
         return columns, (check_lengths(conform(table, incoming), columns) for table in tables)
 
-    def _insert(self, tables: Iterator[pa.Table], order: MergeOrder | None) -> None:
+    def _insert(self, change: Change, tables: Iterator[pa.Table]) -> None:
         columns, tables = self._incoming(tables, self._columns)
         names = [identifier(name) for name in (*(column.stored_name for column in columns), *BOOKKEEPING)]
-        if not order and not any(column.cast or column.exact_if for column in columns):
+        if not self._merge_key and not any(column.cast or column.exact_if for column in columns):
             self._session.copy(self._table, ", ".join(names), tables)
             return
         staged = StagedRows(self._session, self._table, columns)
         if not staged.stage(tables):
             return
-        if not order:
+        if not self._merge_key:
             staged.insert_into(self._table)
             return
-        staged.merge(keys := staged.settle_keys(self._merge_key, order, names))
+        staged.merge(keys := staged.settle_keys(self._merge_key, change, names))
         if self._is_unused:
             self._session.execute(f"ALTER TABLE {self._table} ADD UNIQUE ({', '.join(keys)})")

@@ -57,8 +57,8 @@ class PostgresDryRun(Postgres):
         comparable = self._comparable_columns()
         # The stored rows that would remain, as `old`, which share a key with the staged row, as `new`.
         remaining = f"SELECT FROM {self._table} AS old WHERE ({is_deleted}) IS NOT TRUE AND"
-        if change.merge_order:
-            keys = staged.settle_keys(self._merge_key, change.merge_order, comparable)
+        if self._merge_key:
+            keys = staged.settle_keys(self._merge_key, change, comparable)
             is_known = f"EXISTS ({remaining} {same_key(keys)})"
             if set(keys) <= comparable:
                 [(self._preview.updated_rows,)] = self._session.rows(

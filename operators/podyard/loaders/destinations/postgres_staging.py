@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from podyard.loaders.destinations.base import BOOKKEEPING
+from podyard.loaders.destinations.base import BOOKKEEPING, Change
 from podyard.loaders.destinations.postgres_columns import Column, inexact_value, sql_type
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.errors import TerminalError
@@ -43,12 +43,20 @@ class StagedRows:
             f"INSERT INTO {table} ({self._listed}) SELECT {self._listed} FROM {STAGED} AS new WHERE {where}"
         )
 
-    def settle_keys(self, key: list[str], order: MergeOrder, stored: Collection[str]) -> list[str]:
-        """Leave the one row that wins for each key, and return the key's quoted names."""
+    def settle_keys(self, key: list[str], change: Change, stored: Collection[str]) -> list[str]:
+        """Leave the one row that wins for each key, and return the key's quoted names.
+
+        `stored` holds the quoted names of the table's columns that the staged ones can be compared with.
+        """
+        order = change.merge_order
+        assert order
         keys = [self._key_column(name) for name in key]
         self._refuse_null_keys(dict(zip(key, keys, strict=True)))
-        self._keep_one_row_per_key(", ".join(keys), ", ".join(key), order)
         self._session.execute(f"ANALYZE {STAGED} ({', '.join(keys)})")
+        for own, name in zip(change.schema.names, self._names, strict=False):
+            if sources := change.lacking_inputs.get(own):
+                self._fill_in(name, sources, keys, is_stored={name, *keys} <= set(stored))
+        self._keep_one_row_per_key(", ".join(keys), ", ".join(key), order)
         self._yield_to_later_files(keys, ", ".join(key), order, stored)
         return keys
 
@@ -79,6 +87,20 @@ class StagedRows:
             for (source,) in self._session.rows(f"SELECT _source FROM {STAGED} WHERE {column} IS NULL LIMIT 1"):
                 raise TerminalError(f"{source}: a row has no value in the key column {name!r}")
 
+    def _fill_in(self, name: str, sources: list[str], keys: list[str], *, is_stored: bool) -> None:
+        """A file that lacks a column must not empty it, so its rows get the value that the key has without them."""
+        listed, lacking = ", ".join(keys), "IN (SELECT json_array_elements_text($1::json))"
+        latest = (
+            f"(SELECT DISTINCT ON ({listed}) {listed}, {name} FROM {STAGED} WHERE _source NOT {lacking} "
+            f"ORDER BY {listed}, _podyard_row DESC)"
+        )
+        for rows in [self._table, latest] if is_stored else [latest]:
+            self._session.execute(
+                f"UPDATE {STAGED} AS new SET {name} = old.{name} FROM {rows} AS old "
+                f"WHERE {same_key(keys)} AND new._source {lacking}",
+                json.dumps(sources),
+            )
+
     def _keep_one_row_per_key(self, keys: str, label: str, order: MergeOrder) -> None:
         """The files are staged in their order, and the last wins. Within a file nothing says which row is right."""
         if not self._session.rows(f"SELECT 1 FROM {STAGED} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"):
@@ -105,7 +127,7 @@ class StagedRows:
         )
 
     def _yield_to_later_files(self, keys: list[str], label: str, order: MergeOrder, stored: Collection[str]) -> None:
-        """Handle a file that comes after a later one has been merged. `stored` names the table's own columns."""
+        """Handle a file that comes after a later one has been merged."""
         shared = [name for name in self._names[: len(self._columns)] if name in stored]
         if not set(keys) <= set(shared) or '"_source"' not in stored or not order.may_be_late():
             return

@@ -15,6 +15,7 @@ from typing import Any
 
 from podyard.loaders.items import File
 from podyard.loaders.sources import addresses
+from podyard.loaders.sources.field_names import plain_name
 from podyard.loaders.sources.web import Reply
 
 MISSING: Any = object()
@@ -198,11 +199,6 @@ def _outline(head: str, tail: str) -> Any:
 
 def is_set(value: Any) -> bool:
     return value is not MISSING and bool(value) and str(value).lower() not in _NOTHING
-
-
-def plain_name(key: str) -> str:
-    """The same for `has_more`, `hasMore` and `has-more`."""
-    return re.sub(r"[^a-z]", "", key.lower())
 
 
 def _flag(value: Any, *, digits: bool = False) -> bool | None:
