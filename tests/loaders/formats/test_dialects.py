@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.loaders.formats.reading import load, refusal
@@ -97,6 +99,26 @@ def test_backslash_escapes_are_named_and_then_read(written, value):
     text = f"id,v\n1,{written}\n2,\\N\n"
     assert "backslash_escapes=true" in refusal(text)
     assert load(text, backslash_escapes=True).rows == [["1", value], ["2", None]]
+
+
+@pytest.mark.parametrize("title", ["Sales, May;;\n\n", "Sales, May\nAcme, Oslo\n", "Sales, May\n\n"])
+@pytest.mark.parametrize("name", ["sum", "sum, kr"])
+def test_commas_in_titles_and_amounts_do_not_make_the_comma_the_delimiter(title, name):
+    table = load(f"{title}id;shop;{name}\n1;a;1,50\n2;b;7,25\n").table
+    assert (table.column_names, len(table)) == (["id", "shop", name], 2)
+
+
+def test_a_mark_in_every_value_does_not_turn_the_header_into_a_title():
+    assert load("id,my tags\n1,a|b\n2,c|d\n").rows == [["1", "a|b"], ["2", "c|d"]]
+
+
+def test_the_reference_dags_file_is_read():
+    assert (
+        len(
+            load(Path(__file__).parents[3].joinpath("dags/data_engineering/sales_csv/data/sales.csv").read_bytes()).rows
+        )
+        == 10
+    )
 
 
 def test_a_backslash_is_text_by_default():

@@ -26,20 +26,18 @@ def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -
     if delimiter or (len(marks) == 1 and re.match(rf'[^"\r\n]*[{marks[0]}]', head)):
         return dialects[0]
     fits = {dialect: fit for dialect in dialects if (fit := _fit(dialect, text))}
-    best, *rivals = [dialect for dialect in fits if fits[dialect] == max(fits.values())] or [
-        dialect_of(NO_DELIMITER, quote, options.backslash_escapes)
-    ]
-    records = best.sample(text, 1)
-    rows = [cells for _, cells in rows_of(records)]
-    if fits:
-        rival = (each.delimiter for each in rivals if best.delimiter != "\t")
-        cells = [cell for row in rows[1:] for cell in row]
-        unclear = [mark for mark in rival if filled(rows[0]) == 1 or any(_separates(mark, cell) for cell in cells)]
+    tied = [dialect for dialect in fits if fits[dialect] == max(fits.values())]
+    if tied:
+        best = tied[0] if len(tied) == 1 else _best_of(tied, text)
+        unclear = [] if best else [tied[0].delimiter]
     else:
+        best = dialect_of(NO_DELIMITER, quote, options.backslash_escapes)
+        records = best.sample(text, 1)
         bare = [text[each.start : each.end] for each in records if not (quote and text.startswith(quote, each.start))]
         unclear = [mark for mark in marks if 2 * sum(_separates(mark, line) for line in bare) > len(records)]
-        unclear += [mark for top in range(TITLES) for mark in _splitting_marks([row[0] for row in rows[top:]], top > 0)]
-    if unclear:
+        cells = [row[0] for _, row in rows_of(records)]
+        unclear += [mark for top in range(TITLES) for mark in _splitting_marks(cells[top:], top > 0)]
+    if unclear or not best:
         raise TerminalError(
             f"{file.name}: it is not clear whether {unclear[0]!r} separates the columns. Set `delimiter` to the "
             "character that does, or to none for one column. If a title comes first, set `header_line`"
@@ -52,7 +50,7 @@ def _fit(dialect: Dialect, text: str) -> float:
     records = dialect.sample(text, 1)
     if not (rows := rows_of(records)):
         return 0
-    first, header = rows[index := find_header(rows)]
+    header = rows[index := find_header(rows)][1]
     if len(header) == 1:
         # A lone name over `1,` and `2,` still has a delimiter.
         return 0.5 * (len(rows) > 1 and all(len(cells) > 1 and not filled(cells[1:]) for _, cells in rows[1:]))
@@ -60,8 +58,25 @@ def _fit(dialect: Dialect, text: str) -> float:
     if prose and dialect.delimiter == "," and len(rows[0][1]) == 1 and not is_data(rows[2:] or rows):
         return 0  # One column of `Smith, John`.
     alike = {line for line, cells in rows[index:] if len(cells) >= filled(header) and not filled(cells[len(header) :])}
+    # A title with an open quote is rather a row whose quoted value goes on below.
+    alike |= {line for line, cells in rows[: index + 1] if not "".join(cells).count('"') % 2}
     heights = {each.line: count_lines(text[each.start : each.end].rstrip()) + 1 for each in records}
-    return sum(heights[line] for line in alike | {first}) / sum(heights.values())
+    return sum(heights[line] for line in alike) / sum(heights.values())
+
+
+def _best_of(tied: list[Dialect], text: str) -> Dialect | None:
+    """The one under which the other marks are only punctuation, or else the only one that needs no titles."""
+    untitled = []
+    for dialect in tied:
+        rows = rows_of(dialect.sample(text, 1))
+        index, marks = find_header(rows), [each.delimiter for each in tied if each is not dialect]
+        stray = any(_separates(mark, cell) for _, cells in rows[index + 1 :] for cell in cells for mark in marks)
+        if filled(rows[index][1]) == 1:
+            return None  # Rows such as `a,b,c;` have one mark between their fields and another at their end.
+        if dialect.delimiter == "\t" or not stray:
+            return dialect
+        untitled += [dialect] * (index == 0)
+    return untitled[0] if len(untitled) == 1 else None
 
 
 def _separates(mark: str, cell: str) -> bool:
