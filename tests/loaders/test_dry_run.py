@@ -5,8 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from podyard.cli import build_app
-from podyard.loaders.destinations.store import DiskStore
-from podyard.loaders.errors import TransientError
+from podyard.loaders.destinations.manifest import staged
 
 
 def dry_run(target, *settings):
@@ -61,19 +60,24 @@ def test_a_dry_run_reports_what_the_tables_constraints_would_refuse(in_postgres,
     in_postgres.refuses("_pkey|constraint")
 
 
+@pytest.mark.parametrize("text", ["id,low\n1,\n", "id,low\n1,9\n"])
+def test_a_dry_run_reports_an_update_that_a_constraint_would_refuse(in_postgres, text):
+    in_postgres.sql("CREATE TABLE things (id int, low int NOT NULL, high int CHECK (low < high))")
+    in_postgres.sql("INSERT INTO things VALUES (1, 1, 5)")
+    in_postgres.put(a=text)
+    in_postgres.refuses("constraint", mode="merge", key="id")
+
+
 def test_a_dry_run_reports_a_failed_check(target):
     target.put(a="id\n1\n1\n")
     target.refuses("failed 1 check", checks={"unique": "id"})
 
 
-def test_a_dry_run_leaves_an_interrupted_publish_as_it_is(on_disk, monkeypatch):
-    def fail(*_):
-        raise OSError("the disk went away")
-
+def test_a_dry_run_leaves_an_interrupted_publish_as_it_is(on_disk):
     on_disk.put(a="n\n1\n")
-    with monkeypatch.context() as patch, pytest.raises(TransientError):
-        patch.setattr(DiskStore, "move", fail)
-        on_disk.load()
+    on_disk.load()
+    [part] = Path(on_disk.url).glob("*.parquet")
+    part.rename(Path(on_disk.url, staged(part.name)))
     assert "already loaded" in dry_run(on_disk, "encoding=utf-8")
     assert list(Path(on_disk.url).glob("*.parquet")) == []
 

@@ -11,6 +11,7 @@ MERGE = {"mode": "merge", "key": "id"}
     [
         ("part9.csv", "part10.csv"),
         ("part-0099", "part-0100"),
+        ("part1065", "part1069"),
         ("v1.9", "v1.10"),
         ("2024-01-31.csv", "2024-02-01.csv"),
         ("x_20231231_2359", "x_20240101_0000"),
@@ -52,6 +53,11 @@ def test_numbers_and_iso_dates_are_in_plain_order(first, second):
 )
 def test_other_names_have_no_plain_order(names):
     assert not plainly_precedes(*names) and not plainly_precedes(*reversed(names))
+
+
+def test_other_files_may_show_that_a_number_is_no_date():
+    assert not plainly_precedes("part0112", "part0201", ["part0101"])
+    assert plainly_precedes("part0112", "part0201", ["part0101", "part0000"])
 
 
 @pytest.fixture

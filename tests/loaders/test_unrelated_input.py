@@ -22,10 +22,11 @@ def test_an_error_text_among_the_files_of_a_merge_changes_nothing(in_postgres):
 
 
 @pytest.mark.parametrize("mode", ["append", "replace"])
-def test_an_error_document_that_shares_a_name_by_chance_changes_nothing(target, mode):
+@pytest.mark.parametrize("text", ['{"status": "error", "message": "timed out"}', '{"id": 77, "error": {"code": 5}}'])
+def test_an_error_document_that_shares_a_name_by_chance_changes_nothing(target, mode, text):
     target.put(a=GOOD)
     target.load()
-    (target.inbox / "a.json").write_text('{"status": "error", "message": "timed out"}')
+    (target.inbox / "a.json").write_text(text)
     target.refuses("looks like an error document.*allow_unrelated", "a.json", mode=mode)
 
 
@@ -45,7 +46,7 @@ def test_other_columns_replace_the_destination_when_allowed(target):
     assert target.column("city") == ["Oslo"]
 
 
-@pytest.mark.parametrize("text", ["ID,city\n7,Oslo\n", "id\n7\n", "id,error,success\n7,timeout,false\n"])
+@pytest.mark.parametrize("text", ["ID,city\n7,Oslo\n", "id\n7\n", "id,code\n7,x\n", "id,amount,success\n7,1,false\n"])
 def test_one_shared_column_is_enough(target, text):
     target.put(a=GOOD)
     target.load()

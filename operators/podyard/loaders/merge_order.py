@@ -1,6 +1,7 @@
 """Which of two files is the later one, where they give a merge different rows for one key."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from itertools import zip_longest
@@ -90,11 +91,14 @@ class MergeOrder:
                 return bool(first_date and second_date and first_date < second_date)
         if self._arrival(first) != self._arrival(second):
             return self._arrival(first) < self._arrival(second)
-        return plainly_precedes(self._name(first), self._name(second))
+        return plainly_precedes(self._name(first), self._name(second), self._inputs)
 
 
-def plainly_precedes(first: str, second: str) -> bool:
-    """The names first differ in a date or a year, or they differ in one number and in nothing else."""
+def plainly_precedes(first: str, second: str, neighbors: Iterable[str] = ()) -> bool:
+    """The names first differ in a date or a year, or they differ in one number and in nothing else.
+
+    The `neighbors` may show that a number such as 0112 is a counter, by having one in its place that is no date.
+    """
     pairs = zip_longest(_tokens(first), _tokens(second), fillvalue=("text", 0, ""))
     differing = [(one, other) for one, other in pairs if one != other]
     if not differing:
@@ -104,15 +108,18 @@ def plainly_precedes(first: str, second: str) -> bool:
         return False
     if kind == "date" or all(re.fullmatch(_YEAR, each) for each in (text, other_text)):
         return True
-    if any(_is_later_as_a_date(text, other_text, pattern) for pattern in _OTHER_DATES.get(len(text), ())):
-        return False
+    for pattern in _OTHER_DATES.get(len(text), ()):
+        if _is_later_as_a_date(text, other_text, pattern):
+            in_place = re.compile(rf"{re.escape(first.rpartition(text)[0])}(\d+)")
+            if all(_date_in(match[1], pattern) for name in neighbors if (match := in_place.match(name))):
+                return False
     # A date that follows the number may confirm the order, as in `run9_2026-01-09` and `run10_2026-01-10`.
     return all(one[0] == other[0] == "date" and one < other for one, other in differing[1:])
 
 
 def _is_later_as_a_date(first: str, second: str, pattern: str) -> bool:
     one, other = _date_in(first, pattern), _date_in(second, pattern)
-    return bool(one and other and 1900 < other.year < 2100 and one > other)
+    return bool(one and other and one > other >= datetime(2000, 1, 1))
 
 
 def _tokens(name: str) -> list[Token]:

@@ -13,7 +13,7 @@ from podyard.loaders.formats.names import fold
 from podyard.loaders.inputs import Input
 from podyard.loaders.items import ReadObserver
 from podyard.loaders.ledger import Origin
-from podyard.loaders.sources.field_names import is_about_the_call, plain_name
+from podyard.loaders.sources.field_names import ERROR, SUCCESS, is_about_the_call, plain_name
 
 _REMEDY = "If it is meant to be loaded, set allow_unrelated=true."
 
@@ -104,8 +104,14 @@ def _refuse_an_error_document(tables: list[_Table], existing: set[str]) -> None:
 
     known = existing | {name for table in tables if table.rows > 1 for name in table.columns}
     for table in tables:
-        is_foreign = table.rows == 1 and table.columns.keys() - known
-        if is_foreign and describes_a_call(table.columns) and not describes_a_call(known):
+        new = table.columns.keys() - known if table.rows == 1 else set()
+        # Beside a new `error` or `success`, an `id` may be that of the request.
+        reports = any(words.fullmatch(plain_name(name.partition(".")[0])) for name in new for words in (ERROR, SUCCESS))
+        if (
+            new
+            and describes_a_call(table.columns.keys() - ({"id"} if reports else set()))
+            and not describes_a_call(known - {"id"})
+        ):
             raise TerminalError(f"{table.described()} looks like an error document, and not like rows. {_REMEDY}")
 
 

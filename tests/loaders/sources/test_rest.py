@@ -342,6 +342,7 @@ def test_an_error_body_with_status_200_is_refused(fields, body):
         {"id": 7, "error": "timeout", "status": "failed"},
         {"job": "backup", "host": "db1", "success": False, "error": "timeout"},
         {"id": 7, "done": False, "more": True, "offset": "abc", "tags": ["a"]},
+        {"id": 7, "next_id": 8, "total": 250},
     ],
     ids=str,
 )

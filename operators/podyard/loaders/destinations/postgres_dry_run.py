@@ -24,6 +24,10 @@ _FILLED_BY_SERVER = """
 SELECT attname::text FROM pg_attribute
 WHERE attrelid = $1::oid AND attnum > 0 AND attnotnull AND (atthasdef OR attidentity <> '')
 """
+_WRITABLE = """
+SELECT attname::text FROM pg_attribute
+WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+"""
 _CONSTRAINTS_ON = """
 SELECT DISTINCT conname::text FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
 WHERE conrelid = $1::regclass AND contype IN ('p', 'c') AND attname IN (SELECT json_array_elements_text($2::json))
@@ -61,6 +65,7 @@ class PostgresDryRun(Postgres):
             keys = staged.settle_keys(self._merge_key, change, comparable)
             is_known = f"EXISTS ({remaining} {same_key(keys)})"
             if set(keys) <= comparable:
+                self._copy_updated_rows(columns, f"({is_deleted}) IS NOT TRUE", keys, origins)
                 [(self._preview.updated_rows,)] = self._session.rows(
                     f"WITH known AS (DELETE FROM {STAGED} AS new WHERE {is_known} RETURNING 1) "
                     "SELECT count(*) FROM known",
@@ -81,6 +86,17 @@ class PostgresDryRun(Postgres):
     def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
         self._session.rollback()
         return self._evolution
+
+    def _copy_updated_rows(self, columns: list[Column], remains: str, keys: list[str], origins: list[str]) -> None:
+        """Each as the merge would leave it, so that the copy's constraints judge it."""
+        values = {name: "old" for (name,) in self._session.rows(_WRITABLE, str(self._oid))}
+        values |= {column.stored_name: "new" for column in columns}
+        self._session.execute(
+            f"INSERT INTO {_COPY} ({', '.join(map(identifier, values))}) "
+            f"SELECT {', '.join(f'{side}.{identifier(name)}' for name, side in values.items())} "
+            f"FROM {STAGED} AS new JOIN (SELECT * FROM {self._table} WHERE {remains}) AS old ON {same_key(keys)}",
+            *origins,
+        )
 
     def _deletion(self, change: Change) -> tuple[str, list[str]]:
         """The condition for the rows that the load would delete, and its parameters."""

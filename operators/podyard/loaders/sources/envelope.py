@@ -32,8 +32,9 @@ _TOKEN = re.compile(
     r"(page|paging|pagination|continuation|continue|resumption|scroll|after|query)"
     r"(token|id|key|marker|cursor|state|locator|ur[li])|continue|marker|bookmark|lastevaluatedkey|s(earch|tarting)after"
 )
+_ROWS = "results?|records?|items|data|pages?|rows|entries|elements"
 _MORE = re.compile(
-    r"(has|is)(more|next)[a-z]*|more(results?|records?|items|data|pages?|rows|entries|available)[a-z]*|istruncated"
+    rf"(has|is)(more|next)({_ROWS})?|more({_ROWS})(available|incollection|remain|remaining)?|moreavailable|istruncated"
 )
 _LAST = re.compile(r"islast(page|batch)?|lastpage|endof(stream|list|results|data)")
 # A record may have a field with one of these names too, so they count only beside a list of rows.
@@ -60,7 +61,9 @@ class Envelope:
         self._digest = hashlib.sha256()
         self.is_json = False
         self.document = self._parse(file, encoding or file.encoding, outline)
-        self._fields = list(_fields(self.document, ""))
+        self.is_one_record = self.is_json and _is_one_record(self.document)
+        """Then a field such as `next` or `total` is the record's own."""
+        self._fields = [] if self.is_one_record else list(_fields(self.document, ""))
         for header, value in reply.headers.items():
             name = plain_name(match[1]) if (match := _PAGING_HEADER.fullmatch(header)) else ""
             if _NEXT.fullmatch(name) or _MORE.fullmatch(name):
@@ -199,6 +202,16 @@ def _outline(head: str, tail: str) -> Any:
 
 def is_set(value: Any) -> bool:
     return value is not MISSING and bool(value) and str(value).lower() not in _NOTHING
+
+
+def _is_one_record(document: Any) -> bool:
+    return isinstance(document, dict) and "id" in document and not _may_hold_rows(document)
+
+
+def _may_hold_rows(node: Any) -> bool:
+    if isinstance(node, list):
+        return not node or isinstance(node[0], dict | list)
+    return isinstance(node, dict) and any(map(_may_hold_rows, node.values()))
 
 
 def _flag(value: Any, *, digits: bool = False) -> bool | None:

@@ -16,7 +16,7 @@ _WRAPPER = re.compile(r"meta(data)?|head(er)?|body|response(header|status)?|stat
 def reported_failure(envelope: Envelope, *, beside_rows: bool) -> str | None:
     """What the reply says went wrong. `beside_rows` also counts a failure in a reply that has rows."""
     fields = list(_status_fields(envelope.document))
-    has_rows = any(not ERROR.fullmatch(plain_name(path.rpartition(".")[2])) for path in envelope.lists())
+    has_rows = any(not any(ERROR.fullmatch(plain_name(key)) for key in path.split(".")) for path in envelope.lists())
     if (has_rows and not beside_rows) or (not has_rows and _is_a_record(envelope.document, fields)):
         return None
     top = list(_status_fields(envelope.document, nested=False))

@@ -65,7 +65,8 @@ class Page:
         if self.is_large or self.options.records == "errors" or (self.options.records == "." and not self.rows_at):
             return
         if failure := reported_failure(self.envelope, beside_rows=beside_rows):
-            remedy = "paging.kind=single to load its rows" if self.envelope.lists() else "records=. to load it as a row"
+            has_rows = not reported_failure(self.envelope, beside_rows=False)
+            remedy = "paging.kind=single to load its rows" if has_rows else "records=. to load it as a row"
             raise TerminalError(f"{self.name} reports an error: {masked(failure)[:200]}. If it is none, set {remedy}.")
 
     def require_whole(self, remedy: str) -> None:
@@ -100,10 +101,10 @@ class Page:
     def _wraps_rows(self) -> bool:
         """Whether the document holds a list of rows, and is not itself one record."""
         document = self.envelope.document
-        if not isinstance(document, dict):
+        if not isinstance(document, dict) or self.envelope.is_one_record:
             return False
         if self.envelope.lists() or self.options.records:
             return True
         # A page with one row has no list in XML, and a filtered page in JSON may have an empty one.
         kind = list if self.envelope.is_json else dict
-        return "id" not in document and any(isinstance(value, kind) for value in document.values())
+        return any(isinstance(value, kind) for value in document.values())
