@@ -69,9 +69,9 @@ def test_a_failed_check_leaves_the_destination_as_it_was(in_postgres, on_disk, m
 def test_unique_looks_at_the_loads_own_rows_across_its_files(target):
     target.put(a="id\n1\n")
     target.load(unique="id")
-    target.put(b="id\n1\n")
+    target.put(b="id,file\n1,b\n")
     assert target.load(unique="id").rows == 1
-    target.put(c="id\n2\n", d="id\n2\n")
+    target.put(c="id,file\n2,c\n", d="id,file\n2,d\n")
     with pytest.raises(CheckError, match="in 1 of 2"):
         target.load(unique="id")
 
