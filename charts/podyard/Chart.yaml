@@ -2,5 +2,5 @@ apiVersion: v2
 name: podyard
 description: Apache Airflow 3 on Kubernetes for several data teams
 type: application
-version: 0.1.0
-appVersion: 3.3.2
+version: 0.2.0
+appVersion: 3.4.1

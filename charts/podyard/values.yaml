@@ -7,7 +7,7 @@ images:
   # What you gave `make images` as REGISTRY. Every image of the install is `<registry>/podyard-<name>:<tag>`.
   registry: localhost
   # What you gave it as TAG.
-  tag: 0.1.0
+  tag: 0.2.0
   # A whole reference in place of one image's, such as a digest or your own build of `airflow`.
   overrides: {}
   pullPolicy: IfNotPresent

@@ -24,15 +24,18 @@ class Recipe:
     """Inputs too large to copy and hash each time; their sizes stand for them."""
 
 
-def from_repository(*paths: str) -> dict[str, Path]:
-    return {path: ROOT / path for path in paths}
+def product(
+    dags: Path | None = None, requirements: Path | None = None, netrc: Path | None = None, *, root: Path = ROOT
+) -> dict[str, Recipe]:
+    """The three images of the checkout in `root`."""
 
+    def from_repository(*paths: str) -> dict[str, Path]:
+        return {path: root / path for path in paths}
 
-def product(dags: Path | None = None, requirements: Path | None = None, netrc: Path | None = None) -> dict[str, Recipe]:
     def recipe(name: str, inputs: dict[str, Path], **secrets: Path) -> Recipe:
         return Recipe(name, f"images/{name}/Dockerfile", from_repository(f"images/{name}") | inputs, secrets)
 
-    airflow = from_repository(*PACKAGE) | {"dags": dags or ROOT / "dags"}
+    airflow = from_repository(*PACKAGE) | {"dags": dags or root / "dags"}
     if requirements:
         airflow["images/airflow/requirements.txt"] = requirements
     return {

@@ -8,7 +8,7 @@ from podyard.settings.base import Section
 class Images(Section):
     registry: str = "localhost"
     """What you gave `make images` as REGISTRY. Every image of the install is `<registry>/podyard-<name>:<tag>`."""
-    tag: str = "0.1.0"
+    tag: str = "0.2.0"
     """What you gave it as TAG."""
     overrides: dict[Literal["airflow", "loader", "postgres"], str] = Field(default_factory=dict)
     """A whole reference in place of one image's, such as a digest or your own build of `airflow`."""
