@@ -16,6 +16,10 @@ _SET_POOL = """
 INSERT INTO slot_pool (pool, slots, team_name, include_deferred) VALUES (%s, %s, %s, false)
 ON CONFLICT (pool) DO UPDATE SET slots = excluded.slots, team_name = excluded.team_name
 """
+_ADD_DEFAULT_POOL = """
+INSERT INTO slot_pool (pool, slots, team_name, include_deferred)
+SELECT %s, slots, %s, include_deferred FROM slot_pool WHERE pool = 'default_pool' ON CONFLICT DO NOTHING
+"""
 
 
 def migrate(database: Connection) -> None:
@@ -43,6 +47,7 @@ def _refuse_newer_schema(database: Connection) -> None:
 def add_teams(database: Connection, teams: list[Team]) -> None:
     for team in teams:
         database.execute("INSERT INTO team (name) VALUES (%s) ON CONFLICT DO NOTHING", [team.name])
+        database.execute(_ADD_DEFAULT_POOL, [f"default_pool_{team.name}", team.name])
         for pool, slots in team.pools.items():
             database.execute(_SET_POOL, [pool, slots, team.name])
 

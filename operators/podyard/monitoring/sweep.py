@@ -15,7 +15,6 @@ from typing import Any
 from airflow.models import DagModel, DagRun, Log, TaskInstance
 from airflow.models.callback import Callback
 from airflow.models.dagbag import DBDagBag
-from airflow.models.taskinstancehistory import TaskInstanceHistory
 from airflow.sdk.definitions.callback import SyncCallback
 from airflow.utils.session import create_session
 from airflow.utils.state import CallbackState
@@ -76,20 +75,18 @@ def _id_of(record: Record) -> uuid.UUID:
 
 
 def _ended(session: Session, since: datetime) -> Iterator[Record]:
-    table: Any
-    for table in (TaskInstanceHistory, TaskInstance):
-        facts = (*_KEY, "state", "operator", "custom_operator_name", "queued_dttm", "start_date", "end_date")
-        # Through the runs, because the far larger table of tries has no index on its dates.
-        rows = session.execute(
-            select(*(getattr(table, name) for name in facts))
-            .join(DagRun, (DagRun.dag_id == table.dag_id) & (DagRun.run_id == table.run_id))
-            .where(or_(DagRun.end_date.is_(None), DagRun.end_date >= since), table.end_date >= since)
-            .where(table.try_number > 0, table.state.in_(["success", "failed", "skipped", "up_for_retry"]))
-        )
-        for row in rows:
-            state = "up_for_retry" if table is TaskInstanceHistory and row.state == "failed" else row.state
-            if state != "up_for_retry" or row.end_date < datetime.now(UTC) - RETRY_GRACE:
-                yield _record(row, state)
+    facts = (*_KEY, "state", "operator", "custom_operator_name", "queued_dttm", "start_date", "end_date", "working_set")
+    rows = session.execute(
+        select(*(getattr(TaskInstance, name) for name in facts))
+        .join(TaskInstance.dag_run)
+        .where(or_(DagRun.end_date.is_(None), DagRun.end_date >= since), TaskInstance.end_date >= since)
+        .where(TaskInstance.try_number > 0, TaskInstance.state.in_(["success", "failed", "skipped"]))
+        .execution_options(include_all_attempts=True)
+    )
+    for row in rows:
+        state = "up_for_retry" if not row.working_set and row.state == "failed" else row.state
+        if state != "up_for_retry" or row.end_date < datetime.now(UTC) - RETRY_GRACE:
+            yield _record(row, state)
 
 
 def _record(row: Any, state: Any) -> Record:

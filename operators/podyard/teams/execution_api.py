@@ -169,6 +169,8 @@ _RULES: dict[str, Rule | None] = {
     "GET /task-reschedules/{id:uuid}/start_date": None,
     "GET,POST,PATCH /hitlDetails/{id:uuid}": None,
     "GET,PUT,DELETE /store/ti/{path:path}": None,
+    f"PATCH {_OWN_TASK}/dag-run-note": None,
+    "PATCH /callbacks/{id:uuid}/run": None,
     "GET,PATCH /connection-tests/{path:path}": None,
     "GET /health": None,
     "GET /health/ping": None,

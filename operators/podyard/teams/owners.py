@@ -13,10 +13,7 @@ TEAM_OF_DAG = "JOIN dag USING (dag_id) JOIN dag_bundle_team ON dag_bundle_name =
 
 # A retry gives the task instance a new id before the failed try's callbacks have run.
 _TASK = f"""
-SELECT team_name, ended FROM (
-    SELECT dag_id, false AS ended FROM task_instance WHERE id = :id
-    UNION ALL SELECT dag_id, true FROM task_instance_history WHERE task_instance_id = :id
-) AS try {TEAM_OF_DAG} ORDER BY ended
+SELECT team_name, working_set IS NULL AS ended FROM task_instance {TEAM_OF_DAG} WHERE id = :id
 """
 _DAG = """
 SELECT team_name, ARRAY(SELECT name::text FROM dag_tag WHERE dag_id = :dag_id) AS tags

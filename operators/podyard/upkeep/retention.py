@@ -33,8 +33,7 @@ _LEFTOVERS = {
         AND EXISTS (SELECT FROM dag_version v WHERE v.dag_id = old.dag_id AND v.version_number > old.version_number
             AND v.created_at < %(before)s)
         AND NOT EXISTS (SELECT FROM dag_run WHERE created_dag_version_id = old.id)
-        AND NOT EXISTS (SELECT FROM task_instance WHERE dag_version_id = old.id)
-        AND NOT EXISTS (SELECT FROM task_instance_history WHERE dag_version_id = old.id)""",
+        AND NOT EXISTS (SELECT FROM task_instance WHERE dag_version_id = old.id)""",
     "asset_event": """timestamp < %(before)s AND partition_key IS NULL
         AND EXISTS (SELECT FROM asset_event e WHERE e.asset_id = old.asset_id AND e.timestamp > old.timestamp)
         AND NOT EXISTS (SELECT FROM asset_dag_run_queue WHERE asset_id = old.asset_id)

@@ -17,12 +17,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from airflow.utils.file import find_dag_file_paths
+from airflow.sdk.importers import find_file_dag_definitions
 
 from podyard.authoring.check import inspection
 from podyard.authoring.check.facts import Finding, Parsed
 from podyard.authoring.check.source import top_level_imports
-from podyard.authoring.discovery import might_define_dag
 
 # Airflow's own time limit comes first, because it can tell the line.
 _GRACE_SECONDS = 2
@@ -41,10 +40,9 @@ def parse_all(
 ) -> list[Parsed]:
     """With `id_hint`, only the project that such a DAG id points to, if there is one."""
     files = [
-        (team, root, Path(path).relative_to(root))
+        (team, root, found.path.relative_to(root))
         for team, root in bundles.items()
-        for path in sorted(find_dag_file_paths(root, safe_mode=False))
-        if path.endswith(".py") or might_define_dag(path)
+        for found in sorted(find_file_dag_definitions(root, [".py", ".zip"]), key=repr)
     ]
     files = [each for each in files if id_hint.startswith("__".join([*each[2].parts[:2], ""]))] or files
     _import_once([root / file for _, root, file in files])
