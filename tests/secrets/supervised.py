@@ -157,6 +157,7 @@ def _api_server(outcome, dag_id, task_ids, database):
 
 def _supervise(dag_path, dag_id, *task_ids):
     """Each supervisor is a fork of one process that has started as a task's pod does."""
+    from podyard.compat.task_supervisor import supervise_task
     from podyard.execution import task_pod
 
     task_pod.prepare()
@@ -165,7 +166,7 @@ def _supervise(dag_path, dag_id, *task_ids):
             ids = {"id": uuid.UUID(int=number), "dag_version_id": uuid.UUID(int=0)}
             instance = ids | {"task_id": task_id, "dag_id": dag_id, "run_id": "run", "try_number": 1}
             place = {"bundle_info": {"name": TEAM}, "dag_rel_path": dag_path, "log_path": task_id}
-            sys.exit(task_pod.supervise(place | {"ti": instance, "token": "token", "sentry_integration": ""}))
+            sys.exit(supervise_task(place | {"ti": instance, "token": "token", "sentry_integration": ""}))
         assert os.wait()[1] == 0
 
 

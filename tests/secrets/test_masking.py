@@ -108,9 +108,9 @@ def test_an_operator_may_store_its_pods_namespace_whatever_it_spells():
     from podyard.secrets.xcom import SecretFreeXCom
 
     mask("prod")
-    assert SecretFreeXCom.serialize_value("prod-sales", key="pod_namespace") == "prod-sales"
+    assert SecretFreeXCom.store_value(None, "pod_namespace", "prod-sales") == "prod-sales"
     with pytest.raises(AirflowFailException):
-        SecretFreeXCom.serialize_value("prod-sales", key="return_value")
+        SecretFreeXCom.store_value(None, "return_value", "prod-sales")
 
 
 def test_an_exception_keeps_its_type_and_loses_its_secret():

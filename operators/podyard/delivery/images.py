@@ -5,6 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from podyard.compat.operator_arguments import set_argument
+
 IMAGE_FILE = "podyard-image"
 BUILD_FILE = "podyard-build.json"
 """Marks the top of a built tree, and so of every bundle."""
@@ -31,12 +33,10 @@ def use_project_image(task: Any) -> None:
         return
     from kubernetes.client import V1Container, V1Pod, V1PodSpec
 
-    from podyard.policies.task_options import set_option
-
     # Tasks often share one config, through `default_args`.
     config = copy.deepcopy(task.executor_config or {})
     pod = config.setdefault("pod_override", V1Pod())
     pod.spec = pod.spec or V1PodSpec(containers=[])
     pod.spec.containers = pod.spec.containers or [V1Container(name="base")]
     pod.spec.containers[0].image = pod.spec.containers[0].image or image
-    set_option(task, "executor_config", config)
+    set_argument(task, "executor_config", config)

@@ -2,16 +2,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from airflow.executors.base_executor import BaseExecutor
+from airflow.executors.workloads import WorkloadType
 
 
 class NoTeamExecutor(BaseExecutor):
     """The global executor that Airflow insists on. Work without a team has no namespace to run in, so it fails."""
 
-    supports_callbacks = True
-    supports_connection_test = True
+    supported_workload_types = frozenset(WorkloadType)
+    supports_task_instance_uuid = True
 
     def queue_workload(self, workload: Any, session: Any) -> None:
-        self.fail(workload.key, "Podyard runs only work that belongs to a team.")
+        self.fail(self.get_workload_key(workload), "Podyard runs only work that belongs to a team.")
 
     def _process_workloads(self, workload_items: Sequence[Any]) -> None:
         pass

@@ -2,13 +2,13 @@
 
 from importlib import import_module
 
+from podyard.compat.preloading import preload_for_parsing
+
 _FOR_PARSING = (
-    "airflow.dag_processing.dagbag",
     "airflow.providers.standard.decorators.python",
     "airflow.providers.standard.operators.bash",
     "airflow.providers.standard.operators.trigger_dagrun",
     "airflow.providers.standard.sensors.external_task",
-    "airflow.sdk.definitions.decorators",
     "podyard.authoring.pipeline",
     "podyard.authoring.variables",
     "podyard.operators.loaders",
@@ -19,13 +19,9 @@ _FOR_PARSING = (
 
 
 def for_parsing() -> None:
-    from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
-
     from podyard.loaders.spec import LoadSpec
 
+    preload_for_parsing()
     for module in _FOR_PARSING:
         import_module(module)
     LoadSpec.model_rebuild()
-    providers = ProvidersManagerTaskRuntime()
-    providers.initialize_providers_taskflow_decorator()
-    providers.initialize_providers_asset_uri_resources()

@@ -13,12 +13,12 @@ from typing import Any
 
 import httpx
 from airflow.executors.base_executor import BaseExecutor
+from airflow.executors.workloads import WorkloadType
 from airflow.models.taskinstance import TaskInstance
-from airflow.utils.session import create_session
 from airflow.utils.state import TaskInstanceState
-from sqlalchemy import select
 
 from podyard import settings
+from podyard.compat.task_tries import find_try
 from podyard.execution import memory
 from podyard.execution.notes import tell_author, tell_of_wait
 from podyard.kube import TokenFile
@@ -30,6 +30,7 @@ QUIET_WAIT_SECONDS = 30
 
 class RunnerExecutor(BaseExecutor):
     supports_multi_team = True
+    supports_task_instance_uuid = True
 
     def __init__(self, team_name: str) -> None:
         install = settings.current()
@@ -47,9 +48,9 @@ class RunnerExecutor(BaseExecutor):
 
     def _process_workloads(self, workload_items: Sequence[Any]) -> None:
         for workload in workload_items:
-            del self.queued_tasks[workload.key]
-            self.running.add(workload.key)
-            self._in_hand[workload.key] = workload
+            key = self.get_workload_key(workload)
+            self._in_hand[key] = self.executor_queues[WorkloadType.EXECUTE_TASK].pop(key)
+            self.running.add(key)
             Thread(target=self._attend, args=[workload], daemon=True).start()
 
     def _attend(self, workload: Any) -> None:
@@ -82,7 +83,7 @@ class RunnerExecutor(BaseExecutor):
 
     def _holds(self, workload: Any) -> bool:
         """Not once it is revoked, or a rescheduled sensor has come back under the same key."""
-        return self._in_hand.get(workload.key) is workload
+        return self._in_hand.get(self.get_workload_key(workload)) is workload
 
     def _lost(self) -> str:
         return (
@@ -95,18 +96,21 @@ class RunnerExecutor(BaseExecutor):
             workload, fault = self._ended.get()
             if not self._holds(workload):
                 continue
-            del self._in_hand[workload.key]
+            key = self.get_workload_key(workload)
+            del self._in_hand[key]
             if fault:
-                self.fail(workload.key, fault)
-            elif _awaits_the_executor(workload.key):
-                self.success(workload.key)
-            else:
-                self.running.discard(workload.key)
+                self.fail(key, fault)
+            # Airflow would fail a sensor that is already scheduled for its next poke if it heard that the last ended.
+            elif find_try(workload.ti.id).state in (TaskInstanceState.RUNNING, TaskInstanceState.RESTARTING):
+                self.success(key)
+        # This also drops adopted tasks. Their end is never reported here, so they would hold their slots for good.
+        self.running.intersection_update(self._in_hand)
 
     def revoke_task(self, *, ti: TaskInstance) -> None:
-        self._in_hand.pop(ti.key, None)
-        self.queued_tasks.pop(ti.key, None)
-        self.running.discard(ti.key)
+        key = self.get_task_key(ti)
+        self._in_hand.pop(key, None)
+        self.executor_queues[WorkloadType.EXECUTE_TASK].pop(key, None)
+        self.running.discard(key)
 
     def try_adopt_task_instances(self, tis: Sequence[TaskInstance]) -> Sequence[TaskInstance]:
         """A running task needs no scheduler. Should it die, Airflow misses its heartbeat."""
@@ -117,12 +121,3 @@ class RunnerExecutor(BaseExecutor):
 
     def terminate(self) -> None:
         pass
-
-
-def _awaits_the_executor(key: Any) -> bool:
-    """Airflow would fail a sensor that is already scheduled for its next poke, on hearing that the last one ended."""
-    # By key, since clearing a task gives it a new id.
-    same_try = {name: getattr(key, name) for name in ("dag_id", "run_id", "task_id", "map_index", "try_number")}
-    with create_session(scoped=False) as session:
-        state = session.scalar(select(TaskInstance.state).filter_by(**same_try))
-    return state in (TaskInstanceState.RUNNING, TaskInstanceState.RESTARTING)

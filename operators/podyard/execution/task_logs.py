@@ -13,6 +13,7 @@ from airflow.config_templates.airflow_local_settings import DEFAULT_LOGGING_CONF
 from airflow.configuration import conf
 
 from podyard import settings
+from podyard.compat.task_log_file import log_file_of
 from podyard.execution.memory import explain_kill
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class HubLogs:
     """Airflow's `RemoteLogIO`, for writing. `HubTaskHandler` reads."""
 
     def __init__(self) -> None:
-        self._shippers: dict[str, LogShipper] = {}
+        self._shippers: dict[Path, LogShipper] = {}
 
     @property
     def processors(self) -> tuple["Processor", ...]:
@@ -40,19 +41,17 @@ class HubLogs:
         return (explain_kill, redact_event, self._follow_file)
 
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
-        # Only the logger that writes the task's file has a path; the others write to a pipe or a socket.
-        file = getattr(getattr(logger, "_file", None), "name", None)
-        if isinstance(file, str) and file not in self._shippers and file.startswith("/"):
+        file = log_file_of(logger)
+        if file and file not in self._shippers and file.is_relative_to(_folder()):
             from podyard.hub.log_shipper import LogShipper
 
-            if Path(file).is_relative_to(_folder()):
-                # A trigger's lines belong to the log of the task that deferred.
-                log_path = re.sub(r"\.trigger\.\d+\.log$", "", str(Path(file).relative_to(_folder())))
-                self._shippers[file] = LogShipper(str(settings.own_team()), log_path, Path(file))
+            # A trigger's lines belong to the log of the task that deferred.
+            log_path = re.sub(r"\.trigger\.\d+\.log$", "", str(file.relative_to(_folder())))
+            self._shippers[file] = LogShipper(str(settings.own_team()), log_path, file)
         return event
 
     def upload(self, path: os.PathLike[str] | str, ti: object = None) -> None:
-        if shipper := self._shippers.pop(str(_folder() / path), None):
+        if shipper := self._shippers.pop(_folder() / path, None):
             shipper.finish()
 
 

@@ -8,20 +8,17 @@ from importlib import import_module
 import structlog
 from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.workloads import ExecuteTask
-from airflow.sdk.api.client import Client
 from airflow.sdk.configuration import conf
-from airflow.sdk.listener import get_listener_manager
 from airflow.sdk.log import configure_logging
-from airflow.settings import dispose_orm
 from kubernetes.client import CoreV1Api
 from pydantic import ValidationError
 
 from podyard import settings
-from podyard.execution import preload, prompt_exit
+from podyard.compat import supervisor_exit
+from podyard.compat.preloading import preload_for_tasks
+from podyard.execution import preload
 
 _FOR_RUNNING = (
-    "airflow.sdk.execution_time.supervisor",
-    "airflow.sdk.execution_time.task_runner",
     "jinja2.ext",
     "podyard.delivery.bundle",
     "podyard.hub.log_shipper",
@@ -39,15 +36,12 @@ _KUBERNETES_CALLS = (
 
 
 def prepare() -> None:
-    dispose_orm(do_log=False)
     configure_logging(output=sys.stdout.buffer, json_output=True)
     preload.for_parsing()
     for module in (*_FOR_RUNNING, *(["podyard.secrets.vault"] if settings.current().secrets.vault.url else [])):
         import_module(module)
-    get_listener_manager()
-    prompt_exit.install()
-    # The first client loads the certificate authorities, which would cost each task 50 ms.
-    Client(base_url="http://unused.invalid", token="").close()
+    preload_for_tasks()
+    supervisor_exit.install()
     _build_validators()
     # Otherwise each fork's collector would touch, and so copy, every page.
     gc.collect()

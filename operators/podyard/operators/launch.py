@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 # KubernetesPodOperator's mark on a pod whose outcome a try has already reported.
 CHECKED_LABEL = "already_checked"
-_TASK_LABELS = ("kubernetes_pod_operator", "dag_id", "task_id", "run_id", "map_index")
+# KubernetesPodOperator's own labels are the same in every iteration of a loop.
+ITERATION_LABEL = "podyard/iteration"
+_TASK_LABELS = ("kubernetes_pod_operator", "dag_id", "task_id", "run_id", "map_index", ITERATION_LABEL)
 _REMIND_EVERY = 60
 
 

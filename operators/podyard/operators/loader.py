@@ -267,7 +267,9 @@ def _check_destination(options: Fields, conn_id: str | None) -> None:
 def _owner(options: Fields, context: "Context") -> Fields:
     task = context["ti"]
     index = f"[{task.map_index}]" if task.map_index not in (None, -1) and "shard" not in options else ""
-    owner = {"task": f"{task.dag_id}.{task.task_id}{index}", "run": context["run_id"]}
+    # Each iteration of a loop is its own owner. Otherwise it would replace the rows of the one before, as a retry does.
+    iteration = f"#{loop.index}" if (loop := context.get("loop")) else ""
+    owner = {"task": f"{task.dag_id}.{task.task_id}{iteration}{index}", "run": context["run_id"]}
     # A run with a conf asks for something else than its interval's run did, and only an append could double rows.
     if context["dag_run"].conf and options.get("mode", "append") != "append":
         return owner

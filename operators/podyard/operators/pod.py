@@ -15,10 +15,11 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 from kubernetes import client as k8s
 from kubernetes.utils import parse_quantity
 
+from podyard.compat.pod_operator import log_pod_events, normalize_pod_name
 from podyard.operators import diagnosis
 from podyard.operators.attendance import Attendance, Orders
 from podyard.operators.handover import Handover, Reference
-from podyard.operators.launch import CHECKED_LABEL, Launcher, Patience, PodError, is_finished, name_of
+from podyard.operators.launch import CHECKED_LABEL, ITERATION_LABEL, Launcher, Patience, PodError, is_finished, name_of
 from podyard.operators.orphans import LEASE_LABEL
 from podyard.operators.relay import Relay
 from podyard.operators.streams import API_ERRORS
@@ -106,6 +107,8 @@ class PodOperator(KubernetesPodOperator):
             pod = super().build_pod_request_obj(context, dry_run=dry_run)
         finally:
             self.do_xcom_push = pushes
+        if context and (loop := context.get("loop")):
+            pod.metadata.labels[ITERATION_LABEL] = str(loop.index)
         container = self._base_container(pod)
         container.termination_message_path = self.result_path or container.termination_message_path
         return pod
@@ -114,7 +117,7 @@ class PodOperator(KubernetesPodOperator):
         if runs_locally() and not (self.kubernetes_conn_id or self.config_file or self.cluster_context):
             raise AirflowFailException("A pod needs a cluster: name one with `cluster_context` or `config_file`.")
         handover = self.collect_handover(context)
-        self.name = self._set_name(self.name)
+        self.name = normalize_pod_name(self.name)
         try:
             return self.conclude(self._run(handover, context), context)
         except PodError as error:
@@ -232,7 +235,7 @@ class PodOperator(KubernetesPodOperator):
         finally:
             self.remote_pod = attendance.pod
             if failed and self.log_events_on_failure:
-                self._read_pod_events(pod, reraise=False)
+                log_pod_events(self, pod)
         return attendance.pod
 
     def _let_go(self, *, keep: bool) -> None:

@@ -1,14 +1,14 @@
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
-from airflow import settings as airflow_settings
 from airflow.policies import hookimpl
+
+from podyard.compat import mutation_hook_flag
 
 if TYPE_CHECKING:
     from kubernetes.client import V1Pod
 
-# Airflow lowers this flag for an entry point's hook only if the site also has an airflow_local_settings.py.
-airflow_settings.task_instance_mutation_hook.is_noop = False  # type: ignore[attr-defined]
+mutation_hook_flag.install()
 
 
 # These run last, so that limits and hardening also hold for what a site's own policies have done.

@@ -11,6 +11,7 @@ from airflow.providers.cncf.kubernetes.utils.xcom_sidecar import PodDefaults
 from kubernetes import client as k8s
 
 from podyard import settings
+from podyard.compat.task_supervisor import STOCK_PROGRAM
 from podyard.policies import labels, sizing
 from podyard.policies.hardening import containers_of, fill, harden, make_root_read_only
 from podyard.secrets.guards import refuse_secret_in_pod
@@ -18,7 +19,6 @@ from podyard.settings import Settings
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 
 _CONTEXT_PREFIX = "AIRFLOW_CTX_"
-_STOCK_PROGRAM = "airflow.sdk.execution_time.execute_workload"
 
 
 def pod_mutation_hook(pod: k8s.V1Pod) -> None:
@@ -71,7 +71,7 @@ def _pass_on_private_ca(main: k8s.V1Container, install: Settings) -> None:
 
 def _start_lean(main: k8s.V1Container, install: Settings) -> None:
     """Only in this release's image: a project's own may have been built on an earlier one."""
-    if main.image in _own_images(install) and main.args and main.args[:3] == ["python", "-m", _STOCK_PROGRAM]:
+    if main.image in _own_images(install) and main.args and main.args[:3] == ["python", "-m", STOCK_PROGRAM]:
         main.args = ["python", "-m", "podyard.execution.task_pod", *main.args[3:]]
 
 

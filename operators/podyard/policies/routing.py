@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from podyard.policies.task_options import is_a, set_option, stated
+from podyard.compat.operator_arguments import get_argument, set_argument
+from podyard.policies.operator_classes import is_a
 from podyard.settings import Settings
 
 RUNNER_QUEUE = RUNNER_EXECUTOR = "runner"
@@ -17,20 +18,23 @@ def apply(task: Any, team: str | None, install: Settings) -> None:
             break
     # Anything in `executor_config` (an image, a size, a volume) describes a pod.
     if install.tasks.runner.enabled and not (task.executor or task.executor_config) and _belongs_on_runner(task):
-        set_option(task, "executor", RUNNER_EXECUTOR)
+        set_argument(task, "executor", RUNNER_EXECUTOR)
 
 
 def _belongs_on_runner(task: Any) -> bool:
     if task.queue == POD_QUEUE:
         return False
     only_waits = _reschedules(task) if is_a(task, "BaseSensorOperator") else False
-    return only_waits or task.queue == RUNNER_QUEUE or is_a(task, "KubernetesPodOperator", "TriggerDagRunOperator")
+    only_launches = is_a(task, "KubernetesPodOperator", "TriggerDagRunOperator")
+    # The gate of a loop with no `until` runs none of the author's code.
+    only_counts = is_a(task, "LoopGateOperator") and task.until is None
+    return only_waits or only_counts or only_launches or task.queue == RUNNER_QUEUE
 
 
 def _reschedules(sensor: Any) -> bool:
     """A sensor that stays in its slot between pokes could starve the runner, so that one gets a pod."""
-    if stated(sensor, "mode") is None:
+    if get_argument(sensor, "mode") is None:
         # A sensor that keeps state between pokes refuses.
         with suppress(ValueError):
-            set_option(sensor, "mode", "reschedule")
-    return bool((getattr(sensor, "mode", None) or stated(sensor, "mode")) == "reschedule")
+            set_argument(sensor, "mode", "reschedule")
+    return bool((getattr(sensor, "mode", None) or get_argument(sensor, "mode")) == "reschedule")

@@ -3,11 +3,12 @@ from typing import Any
 
 from podyard import settings
 from podyard.authoring.placement import team_of
+from podyard.compat.operator_arguments import get_argument, set_argument
 from podyard.delivery.images import use_project_image
 from podyard.monitoring.alerts import add_alert
 from podyard.policies import labels, routing
+from podyard.policies.operator_classes import is_a
 from podyard.policies.overrides import OverrideRefused, check_executor_config
-from podyard.policies.task_options import is_a, set_option, stated
 from podyard.policies.violation import violation
 from podyard.secrets.guards import guard_callbacks
 from podyard.settings import Settings
@@ -54,16 +55,16 @@ def _check_size(task: Any, install: Settings) -> None:
 
 def _adapt_launcher(task: Any) -> None:
     # A triggerer holds the database's URL, so it has no rights over pods.
-    if stated(task, "deferrable") or getattr(task, "deferrable", False):
-        set_option(task, "deferrable", False)
+    if get_argument(task, "deferrable") or getattr(task, "deferrable", False):
+        set_argument(task, "deferrable", False)
     if not is_a(task, "PodOperator"):
         from podyard.operators.stock import WatchInsteadOfSleeping
 
-        own = getattr(task, "callbacks", None) or stated(task, "callbacks") or []
+        own = getattr(task, "callbacks", None) or get_argument(task, "callbacks") or []
         own = own if isinstance(own, list) else [own]
-        set_option(task, "callbacks", list(dict.fromkeys([*own, WatchInsteadOfSleeping])))
+        set_argument(task, "callbacks", list(dict.fromkeys([*own, WatchInsteadOfSleeping])))
     # The size is meant for the pod that does the work, not for the task that watches it.
     config = dict(task.executor_config or {})
     if size := config.pop("size", None):
-        set_option(task, "executor_config", config)
-        set_option(task, "labels", (stated(task, "labels") or {}) | {labels.SIZE: size})
+        set_argument(task, "executor_config", config)
+        set_argument(task, "labels", (get_argument(task, "labels") or {}) | {labels.SIZE: size})

@@ -1,11 +1,10 @@
 """Airflow's `[workers] secrets_backend`: the stores, then the environment, then the database.
 
-It asks the last two itself, so that their secrets are masked alike and their failures stop the task too.
+Podyard asks the last two itself, so that their secrets are masked alike and their failures stop the task too.
 """
 
 import json
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +13,7 @@ from airflow.sdk import Connection, get_current_context
 from airflow.sdk.bases.secrets_backend import BaseSecretsBackend
 from airflow.sdk.exceptions import AirflowSecretsBackendAccessDenied
 
+from podyard.compat import secrets_search_path, supervisor_comms
 from podyard.secrets import database, origin
 from podyard.secrets.connections import parse_connection
 from podyard.secrets.errors import SecretAbsent, SecretError, SecretUnusable
@@ -29,6 +29,10 @@ class LookupFailed(AirflowSecretsBackendAccessDenied, SecretError):
 
 
 class PodyardBackend(BaseSecretsBackend):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        secrets_search_path.install(DatabaseVariables)
+
     def get_connection(self, conn_id: str, team_name: str | None = None) -> Connection | None:
         with _stopping_airflow():
             search = _search("connection", conn_id)
@@ -41,18 +45,32 @@ class PodyardBackend(BaseSecretsBackend):
             return connection
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
-        # `Variable.set` asks only so as to warn of a store that hides the database's value.
-        if sys._getframe(1).f_code.co_name == "_set_variable":
-            return own_lookup().find("variable", key).value
         with _stopping_airflow():
+            search = own_lookup().find("variable", key)
+            search.ask_environment()
+            return _masked_variable(search)
+
+
+class DatabaseVariables(secrets_search_path.ApiServerBackend):
+    """Airflow asks this back end for a Variable that PodyardBackend did not find. `Variable.set` does not ask it."""
+
+    def get_variable(self, key: str, team_name: str | None = None) -> str | None:
+        with _stopping_airflow():
+            # The stores' answers come from the cache. The report needs them to name every place that was tried.
             search = _search("variable", key)
             if search.value is None:
                 log.info("%s", search.report(SecretAbsent.verdict))
-            elif search.from_store and not (key == _own_dag_id() and search.value.lstrip().startswith("{")):
-                mask(*origin.value_secrets(search.value))
-            else:
-                mask(*origin.settings_secrets(key, search.value))
-            return search.value
+            return _masked_variable(search)
+
+
+def _masked_variable(search: Search) -> str | None:
+    if search.value is None:
+        return None
+    if search.from_store and not (search.name == _own_dag_id() and search.value.lstrip().startswith("{")):
+        mask(*origin.value_secrets(search.value))
+    else:
+        mask(*origin.settings_secrets(search.name, search.value))
+    return search.value
 
 
 def read_secret(reference: str) -> str:
@@ -85,7 +103,7 @@ def read_settings(name: str) -> dict[str, Any] | None:
 def _search(kind: Kind, name: str) -> Search:
     search = own_lookup().find(kind, name)
     search.ask_environment()
-    if database.is_reachable():
+    if supervisor_comms.has_supervisor():
         search.ask("Airflow's database", lambda: database.read(kind, name))
     return search
 

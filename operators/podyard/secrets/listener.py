@@ -42,8 +42,8 @@ def _mend_rendered_fields(task_instance: Any) -> None:
     if not knows_secrets():
         return
     from airflow.sdk.configuration import conf
-    from airflow.sdk.execution_time import task_runner
-    from airflow.sdk.execution_time.comms import SetRenderedFields
+
+    from podyard.compat.supervisor_comms import set_rendered_fields
 
     task = task_instance.task
     fields = {name: getattr(task, name, None) for name in task.template_fields}
@@ -51,7 +51,7 @@ def _mend_rendered_fields(task_instance: Any) -> None:
     if (mended := redact(as_stored)) != as_stored:
         limit = conf.getint("core", "max_templated_field_length")
         cut = {name: value if len(str(value)) <= limit else str(value)[:limit] for name, value in mended.items()}
-        task_runner.SUPERVISOR_COMMS.send(SetRenderedFields(rendered_fields=cut))
+        set_rendered_fields(cut)
 
 
 def _plain(value: Any) -> Any:

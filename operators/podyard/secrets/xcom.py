@@ -14,9 +14,9 @@ _NAMES = {"pod_name", "pod_namespace", "skipmixin_key", "trigger_run_id"}
 class SecretFreeXCom(BaseXCom):
     """Refuses a value that holds a secret. Masking it would hand the next task wrong data."""
 
-    @staticmethod
-    def serialize_value(value: Any, *, key: str | None = None, **identity: Any) -> Any:
-        stored = BaseXCom.serialize_value(value, key=key, **identity)
+    @classmethod
+    def store_value(cls, coordinate: Any, key: str, value: Any) -> Any:
+        stored = super().store_value(coordinate, key, value)
         if key not in _NAMES and holds_secret([key, stored]):
             # Another try would do the task's work again, and fail again.
             raise AirflowFailException(

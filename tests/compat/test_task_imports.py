@@ -6,7 +6,7 @@ import pytest
 
 START = """
 import sys
-from podyard.execution.lean_imports import import_airflow
+from podyard.compat.task_imports import import_airflow
 
 import_airflow()
 """
