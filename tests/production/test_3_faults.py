@@ -116,7 +116,7 @@ def test_tasks_go_on_while_the_hub_is_full_or_away_and_a_loss_shows_in_the_log(p
         return prod.run_dag("brief").log("nothing")
 
     # An earlier log that moves to the bucket just then makes room again.
-    wait_for("a log to be lost", lambda: "away or full" in log_on_a_full_disk(), 90)
+    wait_for("a log to be lost", lambda: "unavailable or full" in log_on_a_full_disk(), 90)
     prod.execute("hub", "rm", "/data/logs/filler")
 
     # The volume that the next hub gets is empty, so the writers must send all again.
