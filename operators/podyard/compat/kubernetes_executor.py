@@ -18,7 +18,7 @@ from cachetools import LRUCache
 from kubernetes.client import V1Pod
 from pydantic import TypeAdapter
 
-from podyard.compat.task_tries import find_try
+from podyard.compat.try_state import find_try
 
 CREATION_RETRY_DELAY = timedelta(seconds=2)
 

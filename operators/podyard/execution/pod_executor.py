@@ -11,7 +11,7 @@ from kubernetes import client as k8s
 
 from podyard import settings
 from podyard.compat.kubernetes_executor import HookedKubernetesExecutor, workload_of
-from podyard.compat.task_tries import find_try
+from podyard.compat.try_state import find_try
 from podyard.execution import memory
 from podyard.execution.notes import tell_author, tell_of_wait
 from podyard.execution.pending_pods import PendingPods

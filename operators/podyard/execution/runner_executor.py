@@ -18,7 +18,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.utils.state import TaskInstanceState
 
 from podyard import settings
-from podyard.compat.task_tries import find_try
+from podyard.compat.try_state import find_try
 from podyard.execution import memory
 from podyard.execution.notes import tell_author, tell_of_wait
 from podyard.kube import TokenFile
