@@ -1,5 +1,6 @@
 """The real `helm template`, as objects. Rendering is slow under emulation, so each set of values renders once."""
 
+import configparser
 import json
 import subprocess
 from functools import cache
@@ -18,7 +19,7 @@ class Refused(Exception):
 
 def render_text(values, helm="helm", release="yard", namespace="control"):
     command = [program(helm), "template", release, CHART, "--namespace", namespace, "--values", "-"]
-    done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=200)
+    done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=280)
     if done.returncode:
         raise Refused(done.stderr)
     return done.stdout
@@ -42,14 +43,22 @@ class Release:
             item["metadata"]["name"]: item["spec"].get("jobTemplate", item)["spec"]["template"]
             for item in self.all("Deployment", "StatefulSet", "Job", "CronJob")
         }
-        (tasks,) = [item["data"] for item in self.all("ConfigMap") if item["metadata"]["name"].endswith("-scheduler")]
-        return workloads | {name: yaml.safe_load(text) for name, text in tasks.items()}
+        return workloads | self.task_pods()
+
+    def task_pods(self):
+        maps = [item for item in self.all("ConfigMap") if "-task-pod-" in item["metadata"]["name"]]
+        return {name: yaml.load(text, yaml.CSafeLoader) for item in maps for name, text in item["data"].items()}
 
     def task_options(self):
-        """The variables that task pods and runners take from their team's ConfigMap."""
-        first, *others = [item["data"] for item in self.all("ConfigMap") if item["metadata"]["name"] == "podyard-task"]
-        assert all(other == first for other in others)
-        return first
+        """Airflow's options in the first team's task pod, as variables, whether from its file or its environment."""
+        pod = self.task_pods()[min(self.task_pods())]
+        file = configparser.ConfigParser()
+        file.read_string(pod["metadata"]["annotations"]["podyard/airflow.cfg"])
+        options = {
+            f"AIRFLOW__{section}__{key}".upper(): file[section][key] for section in file for key in file[section]
+        }
+        variables = environment(pod).items()
+        return options | {name: value.replace("$$", "$") for name, value in variables if name.startswith("AIRFLOW__")}
 
 
 @cache

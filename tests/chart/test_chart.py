@@ -122,7 +122,7 @@ def test_only_those_who_need_a_key_get_it():
 
 def test_the_code_reads_the_settings_that_the_chart_writes():
     release = render(**EVERYTHING)
-    written = json.loads(environment(release.pods()["analytics.yaml"])["PODYARD_SETTINGS"])
+    written = json.loads(environment(release.pods()["yard-upkeep"])["PODYARD_SETTINGS"])
     assert set(written) == {field.alias for field in SharedValues.model_fields.values()} | {"release", "namespace"}
     install = Settings.model_validate(written)
     accounts = [item for item in release.all("ServiceAccount") if item["metadata"]["name"] == "podyard-task"]
@@ -132,7 +132,7 @@ def test_the_code_reads_the_settings_that_the_chart_writes():
 
 
 def test_the_charts_defaults_are_the_codes_defaults():
-    written = json.loads(environment(render().pods()["yard-hub"])["PODYARD_SETTINGS"])
+    written = json.loads(environment(render().pods()["yard-upkeep"])["PODYARD_SETTINGS"])
     assert Settings.model_validate(written) == Settings(release="yard", namespace="control")
 
 

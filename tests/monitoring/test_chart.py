@@ -93,7 +93,7 @@ def test_a_failed_task_may_outwait_a_slow_secret_store_to_send_its_alert(release
     name = "AIRFLOW__CORE__TASK_SUCCESS_OVERTIME"
     own = render(airflow={"config": {"core": {"task_success_overtime": 5}}})
     assert [each.task_options()[name] for each in (release, own)] == ["180", "5"]
-    assert release.pods()["podyard-runner"]["metadata"] != own.pods()["podyard-runner"]["metadata"], "it must restart"
+    assert release.pods()["podyard-runner"] != own.pods()["podyard-runner"], "it must restart"
 
 
 def test_the_default_install_needs_no_prometheus():

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 import hvac
+from kubernetes import client
 
 from tests.servers.git import Author
 from tests.stack import diagnosis, pushes
@@ -49,7 +50,8 @@ class Stack:
     @cached_property
     def images(self) -> dict[str, str]:
         """The installed images by name: airflow, loader and postgres."""
-        variables = {each.name: each.value for each in self.pods("hub")[0].spec.containers[0].env}
+        upkeep = client.BatchV1Api(self.cluster.api).read_namespaced_cron_job(f"{self.release}-upkeep", self.namespace)
+        variables = {each.name: each.value for each in upkeep.spec.job_template.spec.template.spec.containers[0].env}
         return json.loads(variables["PODYARD_SETTINGS"])["images"]["overrides"]
 
     @cached_property

@@ -10,6 +10,9 @@ everywhere:
     hostname_callable: socket.gethostname
     # For a site's own plugins and airflow_local_settings.py, in an image built on ours or from a mount.
     plugins_folder: /opt/podyard/plugins
+  dag_processor:
+    # Airflow reads DAGs in YAML only if this importer is listed. A task parses its DAG too.
+    dag_importer_configs: '["airflow.sdk.importers.yaml_importer.YamlDagImporter"]'
   logging:
     logging_config_class: podyard.execution.task_logs.LOGGING
     colored_console_log: false

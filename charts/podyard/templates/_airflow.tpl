@@ -1,15 +1,53 @@
 {{/* The parts that Airflow's pods are made of. Each is a patch for `podyard.pod`. */}}
 
-{{/* What `podyard.settings` reads. `$$` keeps Kubernetes from expanding anything in a value. */}}
+{{/*
+The settings that a component reads, and no others, so that a changed value restarts only its readers:
+(list $ component teams). `$$` keeps Kubernetes from expanding anything in a value.
+*/}}
 {{- define "podyard.settings" -}}
-{{- $settings := include "podyard.sharedValues" . | fromYaml }}
-{{- $settings = merge $settings (dict "release" .Release.Name "namespace" .Release.Namespace) -}}
+{{- $root := first . }}
+{{- $component := index . 1 }}
+{{- $settings := pick $root.Values "environment" "images" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" "bucket" "upkeep" }}
+{{- $_ := set $settings "teams" (last .) }}
+{{- $scope := get ($root.Files.Get "files/scopes.yaml" | fromYaml) $component }}
+{{- if $scope }}
+  {{- $all := $settings }}
+  {{- $settings = dict }}
+  {{- include "podyard.select" (list $settings $all $scope) }}
+{{- end }}
+{{- $settings = merge $settings (dict "release" $root.Release.Name "namespace" $root.Release.Namespace) -}}
 spec:
   containers:
     - name: base
       env:
         - {name: PODYARD_SETTINGS, value: {{ toJson $settings | replace "$" "$$" | toJson }}}
-        {{- include "podyard.caEnv" . | nindent 8 }}
+        {{- if $scope }}
+        - {name: PODYARD_SETTINGS_SCOPE, value: {{ $component }}}
+        {{- end }}
+        {{- include "podyard.caEnv" $root | nindent 8 }}
+{{- end }}
+
+{{/* Copies the keys that a scope names into a map: (list target source scope). Prints nothing. */}}
+{{- define "podyard.select" -}}
+{{- $target := first . }}
+{{- $source := index . 1 }}
+{{- range $key, $scope := last . }}
+  {{- if hasKey $source $key }}
+    {{- $value := get $source $key }}
+    {{- if and (kindIs "map" $scope) (kindIs "slice" $value) }}
+      {{- $items := list }}
+      {{- range $value }}
+        {{- $items = append $items dict }}
+        {{- include "podyard.select" (list (last $items) . $scope) }}
+      {{- end }}
+      {{- $value = $items }}
+    {{- else if kindIs "map" $scope }}
+      {{- $value = dict }}
+      {{- include "podyard.select" (list $value (get $source $key) $scope) }}
+    {{- end }}
+    {{- $_ := set $target $key $value }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Read by the images' entry point, `with-ca`. */}}
@@ -17,14 +55,14 @@ spec:
 {{ with .Values.privateCa }}- {name: PODYARD_CA, value: {{ toJson . }}}{{ end }}
 {{- end }}
 
-{{- define "podyard.sharedValues" -}}
-{{ pick .Values "environment" "images" "teams" "tasks" "policies" "dags" "pipelines" "secrets" "login" "monitoring" "bucket" "upkeep" | toYaml }}
+{{- define "podyard.executionApi" -}}
+http://{{ .Release.Name }}-api.{{ .Release.Namespace }}.svc:8080{{ (include "podyard.url" . | urlParse).path }}/execution/
 {{- end }}
 
-{{/* Airflow's options from some sections of files/airflow.yaml, as a map of variables: (list $ section…). */}}
+{{/* The options that the chart sets for a component, as JSON, by section: (list $ component teams). */}}
 {{- define "podyard.config" -}}
 {{- $root := first . }}
-{{- $file := $root.Files.Get "files/airflow.yaml" | fromYaml }}
+{{- $component := index . 1 }}
 {{- $executors := list "podyard.execution.no_team.NoTeamExecutor" }}
 {{- $tasks := $root.Values.tasks }}
 {{- $teamExecutors := "KubernetesExecutor:podyard.execution.pod_executor.PodExecutor" }}
@@ -32,44 +70,76 @@ spec:
   {{- $teamExecutors = print $teamExecutors ",runner:podyard.execution.runner_executor.RunnerExecutor" }}
 {{- end }}
 {{- $bundles := list }}
-{{- range $root.Values.teams }}
+{{- range last . }}
   {{- $executors = append $executors (printf "%s=%s" .name $teamExecutors) }}
   {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.delivery.bundle.HubBundle" "kwargs" dict) }}
 {{- end }}
-{{- $subPath := (include "podyard.url" $root | urlParse).path }}
-{{- $api := printf "http://%s-api.%s.svc:8080%s/execution/" $root.Release.Name $root.Release.Namespace $subPath }}
-{{- $config := dict "core" (dict "executor" (join ";" $executors) "execution_api_server_url" $api) }}
-{{- /* Airflow's own limit is one for all teams, so it must not bind before theirs do. */}}
-{{- $_ := set $config.core "parallelism" (mul (len $root.Values.teams) (add $tasks.podsAtOnce (mul $tasks.runner.replicas $tasks.runner.slots))) }}
-{{- $_ := set $config.core "default_task_retries" $root.Values.policies.defaultRetries }}
-{{- $_ := set $config "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
-{{- if and (has "controlPlane" (rest .)) (hasPrefix "https:" (include "podyard.url" $root)) }}{{ $_ := set $config "fab" (dict "cookie_secure" true) }}{{ end }}
-{{- $sections := prepend (rest .) "everywhere" }}
-{{- if and (has "controlPlane" $sections) $root.Values.database.existingSecret }}{{ $sections = append $sections "ownDatabase" }}{{ end }}
-{{- range $sections }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}
-{{- include "podyard.patch" (list $config (deepCopy $root.Values.airflow.config)) -}}
-# With no file to read, Airflow would write one at each start.
-AIRFLOW_CONFIG: /dev/null
-{{- include "podyard.options" (list "" $config) }}
+{{- $core := dict "executor" (join ";" $executors) "execution_api_server_url" (include "podyard.executionApi" $root) }}
+{{- $config := dict "core" $core "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
+{{- if eq $component "scheduler" }}
+  {{- /* Airflow's own limit is one for all teams, so it must not bind before theirs do. */}}
+  {{- $_ := set $core "parallelism" (mul (len (last .)) (add $tasks.podsAtOnce (mul $tasks.runner.replicas $tasks.runner.slots))) }}
+{{- end }}
+{{- if has $component (list "dag-processor" "triggerer" "runner" "task") }}
+  {{- $_ := set $core "default_task_retries" $root.Values.policies.defaultRetries }}
+{{- end }}
+{{- $sections := list "team" "task" }}
+{{- if not (has $component (list "runner" "task")) }}
+  {{- $sections = compact (list "controlPlane" (ternary "team" "" (eq $component "triggerer")) (ternary "" "ownDatabase" (empty $root.Values.database.existingSecret))) }}
+  {{- if hasPrefix "https:" (include "podyard.url" $root) }}{{ $_ := set $config "fab" (dict "cookie_secure" true) }}{{ end }}
+{{- end }}
+{{- $file := $root.Files.Get "files/airflow.yaml" | fromYaml }}
+{{- range prepend $sections "everywhere" }}{{ include "podyard.patch" (list $config (get $file .)) }}{{ end }}
+{{- toJson $config }}
 {{- end }}
 
-{{/* Those options, and the token for the hub: (list $ section…). */}}
-{{- define "podyard.airflow" -}}
-{{- $config := include "podyard.config" . -}}
-{{- $isTask := has "task" (rest .) -}}
-{{- if $isTask }}
-metadata:
-  annotations: {podyard/config: {{ sha256sum $config | trunc 12 | quote }}}
-{{- end }}
+{{/* Airflow's options for a control-plane pod: (list $ component teams). */}}
+{{- define "podyard.controlPlaneConfig" -}}
+{{- $config := include "podyard.config" . | fromJson }}
+{{- include "podyard.patch" (list $config (deepCopy (first .).Values.airflow.config)) -}}
 spec:
   containers:
     - name: base
-      {{- if $isTask }}
-      # Kubernetes goes over each variable at each of a pod's changes, and there are many task pods.
-      envFrom: [{configMapRef: {name: podyard-task}}]
-      {{- else }}
-      env: {{- include "podyard.env" $config | indent 8 }}
+      env:
+        # With no file to read, Airflow would write one at each start.
+        - {name: AIRFLOW_CONFIG, value: /dev/null}
+        {{- include "podyard.options" (list "" $config) | include "podyard.env" | indent 8 }}
+{{- end }}
+
+{{/*
+Airflow's options for a task pod or a runner: (list $ component teams). They are part of the pod, so a pod that starts
+after an upgrade still has those of its own image. The chart's own are one annotation, mounted as a file, because many
+variables cost Kubernetes CPU at each change of a pod's status. `airflow.config` is variables, which win over the file.
+*/}}
+{{- define "podyard.taskConfig" -}}
+metadata:
+  annotations:
+    podyard/airflow.cfg: |
+      {{- range $section, $options := include "podyard.config" . | fromJson }}
+      [{{ $section }}]
+      {{- range $key, $value := $options }}
+      {{ $key }} = {{ ternary $value (toJson $value) (kindIs "string" $value) | replace "%" "%%" }}
       {{- end }}
+      {{- end }}
+spec:
+  containers:
+    - name: base
+      env:
+        - {name: AIRFLOW_CONFIG, value: /var/run/secrets/podyard/airflow.cfg}
+        {{- include "podyard.options" (list "" (first .).Values.airflow.config) | include "podyard.env" | indent 8 }}
+  volumes:
+    - name: identity
+      projected:
+        sources:
+          - downwardAPI:
+              items:
+                - {path: airflow.cfg, fieldRef: {fieldPath: "metadata.annotations['podyard/airflow.cfg']"}}
+{{- end }}
+
+{{- define "podyard.hubToken" -}}
+spec:
+  containers:
+    - name: base
       volumeMounts:
         - {name: identity, mountPath: /var/run/secrets/podyard, readOnly: true}
   volumes:
@@ -79,6 +149,7 @@ spec:
           - serviceAccountToken: {audience: podyard-hub, path: hub}
 {{- end }}
 
+{{/* Options by section, as a map of variables: (list prefix options). */}}
 {{- define "podyard.options" -}}
 {{- $prefix := first . }}
 {{- range $section, $options := last . }}
@@ -117,14 +188,14 @@ spec:
 {{- end }}
 {{- end }}
 
-{{/* The database, the Fernet key, and an init container that waits for the setup Job. */}}
+{{/* The database, the Fernet key, and an init container that waits for the setup Job: (list $ component teams). */}}
 {{- define "podyard.database" -}}
 {{- $root := first . -}}
 spec:
   initContainers:
     - name: wait-for-schema
-      {{- include "podyard.container" . | nindent 6 }}
-      args: [python, -m, podyard.install.wait{{ range $root.Values.teams }}, {{ quote .name }}{{ end }}]
+      {{- include "podyard.container" (initial .) | nindent 6 }}
+      args: [python, -m, podyard.install.wait{{ range last . }}, {{ quote .name }}{{ end }}]
       env:
         {{- include "podyard.databaseLogin" $root | nindent 8 }}
         {{- include "podyard.caEnv" $root | nindent 8 }}
@@ -138,7 +209,8 @@ spec:
 {{/* A whole control-plane pod that runs Airflow: (list $ component part…). */}}
 {{- define "podyard.airflowPod" -}}
 {{- $root := first . }}
-{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "controlPlane")) (include "podyard.database" (slice . 0 2)) }}
+{{- $reader := list $root (index . 1) $root.Values.teams }}
+{{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" .) (include "podyard.controlPlaneConfig" $reader) (include "podyard.database" $reader) }}
 {{- include "podyard.pod" (concat (slice . 0 2) $parts (slice . 2)) }}
 {{- end }}
 
@@ -191,6 +263,7 @@ spec:
 {{- define "podyard.taskPod" -}}
 {{- $root := first . }}
 {{- $account := "spec: {serviceAccountName: podyard-task, automountServiceAccountToken: true}" }}
-{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "team" "task")) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
+{{- $reader := list $root (index . 2) (list (index . 1)) }}
+{{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" .) (include "podyard.taskConfig" $reader) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
 {{- include "podyard.pod" (concat (list $root (index . 2)) $parts (slice . 3)) }}
 {{- end }}

@@ -19,7 +19,7 @@ spec:
     - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
     {{- end }}{{ end }}
 {{- end -}}
-{{ include "podyard.oneWriter" (list . "hub" (include "podyard.settings" .) (include "podyard.hub" .)) }}
+{{ include "podyard.oneWriter" (list . "hub" (include "podyard.settings" (list . "hub" .Values.teams)) (include "podyard.hub" .)) }}
 ---
 {{ include "podyard.claim" (list . "hub" .Values.hub.volume) }}
 ---

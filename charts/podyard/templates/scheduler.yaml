@@ -1,17 +1,16 @@
-{{- define "podyard.podTemplates" -}}
-{{- range .Values.teams }}
-{{ .name }}.yaml: |
-  apiVersion: v1
-  kind: Pod
-  {{- /* Argo CD may take that label for its own, and prune the pod. */}}
-  {{- include "podyard.taskPod" (list $ . "task" "{metadata: {labels: {app.kubernetes.io/instance: null}}, spec: {restartPolicy: Never}}") | nindent 2 }}
+{{/* The template of a team's task pods: (list $ team). */}}
+{{- define "podyard.podTemplate" -}}
+apiVersion: v1
+kind: Pod
+{{- /* Argo CD may take that label for its own, and prune the pod. */}}
+{{ include "podyard.taskPod" (list (first .) (last .) "task" "{metadata: {labels: {app.kubernetes.io/instance: null}}, spec: {restartPolicy: Never}}") }}
 {{- end }}
+
+{{- define "podyard.podTemplateName" -}}
+{{ (first .).Release.Name }}-task-pod-{{ replace "_" "-" (last .).name }}
 {{- end }}
 
 {{- define "podyard.scheduler" -}}
-metadata:
-  annotations:
-    podyard/pod-templates: {{ include "podyard.podTemplates" . | sha256sum | quote }}
 spec:
   serviceAccountName: {{ .Release.Name }}-scheduler
   automountServiceAccountToken: true
@@ -32,7 +31,12 @@ spec:
         - {name: pods, mountPath: /etc/podyard/pods, readOnly: true}
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
   volumes:
-    - {name: pods, configMap: {name: {{ .Release.Name }}-scheduler}}
+    - name: pods
+      projected:
+        sources:
+          {{- range .Values.teams }}
+          - configMap: {name: {{ include "podyard.podTemplateName" (list $ .) }}}
+          {{- end }}
     # One token for each team's runner, so that no team can show another the token that it was shown.
     - name: identity
       projected:
@@ -40,12 +44,25 @@ spec:
           {{- range .Values.teams }}
           - serviceAccountToken: {audience: "podyard-runner-{{ .name }}", path: "runner-{{ .name }}"}
           {{- end }}
-{{- end -}}
-{{ include "podyard.replicated" (list . "scheduler" (include "podyard.scheduler" .)) }}
+{{- end }}
+
+{{- /* One ConfigMap for each team, so that no number of teams reaches the limit of 1 MiB. */}}
+{{- $digest := "" }}
+{{- range .Values.teams }}
+{{- $template := include "podyard.podTemplate" (list $ .) }}
+{{- $digest = sha256sum (print $digest $template) }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "podyard.metadata" (list . "scheduler") | nindent 2 }}
-data: {{- include "podyard.podTemplates" . | indent 2 }}
+metadata:
+  name: {{ include "podyard.podTemplateName" (list $ .) }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "podyard.selector" (list $ "scheduler") | nindent 4 }}
+data:
+  {{ .name }}.yaml: | {{- $template | nindent 4 }}
+{{- end }}
+---
+{{- $restart := printf "metadata: {annotations: {podyard/pod-templates: %q}}" $digest }}
+{{ include "podyard.replicated" (list . "scheduler" (include "podyard.scheduler" .) $restart) }}
 ---
 {{ include "podyard.account" (list . "scheduler") }}

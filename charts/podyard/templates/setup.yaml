@@ -1,7 +1,8 @@
 {{/* A pod with the setup account's rights: (list $ component part…). */}}
 {{- define "podyard.setupPod" -}}
 {{- $root := first . }}
-{{- $parts := list (include "podyard.settings" $root) (include "podyard.airflow" (list $root "controlPlane")) (include "podyard.setup" $root) }}
+{{- $reader := list $root (index . 1) $root.Values.teams }}
+{{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" .) (include "podyard.controlPlaneConfig" $reader) (include "podyard.setup" $root) }}
 {{- include "podyard.pod" (concat (slice . 0 2) $parts (slice . 2)) }}
 {{- end }}
 

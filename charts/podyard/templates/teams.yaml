@@ -27,11 +27,6 @@ metadata:
 {{- end }}
 ---
 apiVersion: v1
-kind: ConfigMap
-metadata: {name: podyard-task, namespace: {{ $namespace | quote }}}
-data: {{- include "podyard.config" (list $ "team" "task") | nindent 2 }}
----
-apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: podyard-task

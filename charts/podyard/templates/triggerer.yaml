@@ -32,7 +32,8 @@ spec:
     matchLabels: {{- include "podyard.selector" (list $ "triggerer") | nindent 6 }}
       podyard/team: {{ quote $team.name }}
   {{- $identity := include "podyard.teamIdentity" (list $ $team) }}
-  {{- $parts := list (include "podyard.settings" $) (include "podyard.airflow" (list $ "controlPlane" "team")) (include "podyard.database" (list $ "triggerer")) }}
+  {{- $reader := list $ "triggerer" (list $team) }}
+  {{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" $) (include "podyard.controlPlaneConfig" $reader) (include "podyard.database" $reader) }}
   template: {{- include "podyard.pod" (concat (list $ "triggerer") $parts (list $identity (include "podyard.triggerer" (list $ $team $name)))) | nindent 4 }}
 {{- end }}
 {{- end }}

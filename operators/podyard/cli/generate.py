@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from podyard.cli import build_app
 from podyard.install.values import Values
+from podyard.settings import scopes
 from podyard.settings.base import Section
 
 _HEADER = "Made by `make generate` from operators/podyard/settings/ and install/values.py."
@@ -106,7 +107,9 @@ def generated() -> dict[str, str]:
     reference = ["# Chart values", "", f"<!-- {_HEADER} -->", "", "Helm refuses a key that is not listed here.", ""]
     reference += ["| Key | Default | Meaning |", "|---|---|---|", *_reference_rows(Values), ""]
     commands = ["# Commands\n", "<!-- Made by `make generate` from operators/podyard/cli/commands/. -->\n"]
+    by_component = {component: scopes.scope_of(component) for component in scopes.COMPONENTS}
     return {
+        "charts/podyard/files/scopes.yaml": f"# {_HEADER}\n{yaml.safe_dump(by_component)}",
         "docs/cli.md": "\n".join([*commands, *_command_pages(typer.main.get_command(build_app()), "podyard")]),
         "charts/podyard/values.yaml": "\n".join([f"# {_HEADER}", "", *_yaml_lines(Values)]),
         "charts/podyard/values.schema.json": json.dumps(schema, indent=1) + "\n",

@@ -1,7 +1,8 @@
 """The part of the chart's values that running code reads.
 
-The chart hands it to every Airflow and hub process as JSON in `PODYARD_SETTINGS`. It holds no secret.
-On a laptop it is the defaults, or comes from a values file.
+The chart gives each pod the part that its component reads (see `scopes`), as JSON in `PODYARD_SETTINGS`. A team's pod
+gets only its own entry of `teams`. The settings hold no secret. On a laptop they are the defaults, or come from a
+values file.
 """
 
 import os
@@ -13,6 +14,7 @@ from typing import Any, Self
 import yaml
 from pydantic import Field
 
+from podyard.settings import scopes
 from podyard.settings.base import Section
 from podyard.settings.dags import Dags
 from podyard.settings.images import Images
@@ -26,6 +28,7 @@ from podyard.settings.teams import Team
 from podyard.settings.upkeep import Bucket, Upkeep
 
 SETTINGS_VARIABLE = "PODYARD_SETTINGS"
+SCOPE_VARIABLE = "PODYARD_SETTINGS_SCOPE"
 TEAM_VARIABLE = "PODYARD_TEAM"
 
 
@@ -83,7 +86,10 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def current() -> Settings:
-    return Settings.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+    settings = Settings.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
+    if component := os.environ.get(SCOPE_VARIABLE):
+        scopes.restrict(settings, scopes.scope_of(component) | {"release": True, "namespace": True})
+    return settings
 
 
 def own_team() -> str | None:
