@@ -1,10 +1,14 @@
+import inspect
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from airflow.jobs import scheduler_job_runner
 from sqlalchemy import create_engine, text
 
-from podyard.execution.light_sleep import LightSleep
+from podyard.compat import scheduler_wakeup
+from podyard.compat.scheduler_wakeup import InterruptibleSleep
 from tests.servers.running import free_port
 
 FOR_LONG = 120
@@ -14,7 +18,7 @@ FOR_LONG = 120
 def sleep(metadata):
     metadata.add_task(state="running")
     metadata.add_task(state="deferred")
-    sleep = LightSleep(metadata.engine)
+    sleep = InterruptibleSleep(metadata.engine)
     sleep(FOR_LONG)  # To a new scheduler, all is news.
     return sleep
 
@@ -64,4 +68,12 @@ def test_a_heartbeat_does_not_wake_it(metadata, sleep):
 
 def test_without_its_database_it_sleeps_as_airflow_would():
     away = create_engine(f"postgresql+psycopg://nobody@127.0.0.1:{free_port()}/none")
-    assert seconds_of(LightSleep(away), 0.3) >= 0.3
+    assert seconds_of(InterruptibleSleep(away), 0.3) >= 0.3
+
+
+def test_the_scheduler_sleeps_in_one_place_and_that_call_is_replaced(monkeypatch):
+    sleeps = re.findall(r"[\w.]*\bsleep\(.*", inspect.getsource(scheduler_job_runner))
+    assert sleeps == ["time.sleep(min(self._scheduler_idle_sleep_time, next_event or 0))"]
+    monkeypatch.setattr(scheduler_job_runner, "time", time)
+    scheduler_wakeup.install()
+    assert isinstance(scheduler_job_runner.time.sleep, InterruptibleSleep)

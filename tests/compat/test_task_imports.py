@@ -1,8 +1,9 @@
-import os
-import subprocess
-import sys
+import json
 
 import pytest
+from airflow.models import Pool
+
+from podyard.compat.task_imports import POOL_NAMING
 
 START = """
 import sys
@@ -69,8 +70,28 @@ print(yaml.SafeLoader.__name__, os.environ.get("PYTHON_OPERATORS_VIRTUAL_ENV_MOD
 
 
 @pytest.mark.parametrize("use", USES)
-def test_a_task_pod_starts_without_the_large_modules_and_gets_the_real_ones_when_it_needs_them(tmp_path, use):
+def test_a_task_pod_starts_without_the_large_modules_and_gets_the_real_ones_when_it_needs_them(run_python, use):
     script, expected = USES[use]
-    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path), "AIRFLOW_CONN_BANK": "ftp://bank"}
-    said = subprocess.run([sys.executable, "-c", START + script], env=environment, capture_output=True, text=True)
-    assert said.stdout.splitlines()[-1:] == [expected], said.stderr
+    assert run_python(START + script, AIRFLOW_CONN_BANK="ftp://bank") == expected
+
+
+def test_a_teams_dag_is_parsed_and_given_its_pool_without_the_models(run_python, tmp_path):
+    (tmp_path / "sales/daily").mkdir(parents=True)
+    file = tmp_path / "sales/daily/dag.py"
+    file.write_text("from airflow.sdk import DAG, task\nwith DAG('daily'):\n    task(task_id='t')(lambda: None)()")
+    bundle = {"classpath": "airflow.dag_processing.bundles.local.LocalDagBundle", "kwargs": {"path": str(tmp_path)}}
+    script = f"""
+from pathlib import Path
+from airflow.dag_processing.dagbag import BundleDagBag
+bag = BundleDagBag(dag_folder="{file}", bundle_path=Path("{tmp_path}"), bundle_name="sales", load_op_links=False)
+print(bag.import_errors or bag.dags["daily"].tasks[0].pool, "sqlalchemy" in sys.modules)
+"""
+    variables = {
+        "PODYARD_TEAM": "sales",
+        "AIRFLOW__CORE__MULTI_TEAM": "true",
+        "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(
+            [bundle | {"name": "sales", "team_name": "sales"}]
+        ),
+    }
+    assert run_python(START + script, **variables) == f"{Pool.get_default_team_pool_name('sales')} False"
+    assert POOL_NAMING["DEFAULT_POOL_NAME"] == Pool.DEFAULT_POOL_NAME

@@ -1,9 +1,7 @@
-from types import SimpleNamespace
-
 import pytest
 from kubernetes.client import V1Pod
 
-from podyard.operators.stock import WatchingPodManager
+from podyard.operators.stock import PodWatcher
 
 ENDED, FAILED, RUNNING = {"terminated": {"exitCode": 0}}, {"terminated": {"exitCode": 1}}, {"running": {}}
 
@@ -36,5 +34,4 @@ def pod(*states, metadata=(), spec=(), status=()):
     ],
 )
 def test_a_pod_has_succeeded_ahead_of_its_phase_only_if_nothing_else_can_come_of_it(state, phase):
-    manager = WatchingPodManager(SimpleNamespace(read_namespaced_pod=lambda *_: state))
-    assert manager.read_pod(state).status.phase == phase
+    assert PodWatcher(client=None).read(state, lambda _: state).status.phase == phase

@@ -5,8 +5,8 @@ Airflow clears it only if an `airflow_local_settings.py` exists, and not for a h
 point.
 """
 
-from airflow import settings
-
 
 def install() -> None:
+    from airflow import settings
+
     settings.task_instance_mutation_hook.is_noop = False  # type: ignore[attr-defined]

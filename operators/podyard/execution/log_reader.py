@@ -14,9 +14,7 @@ from podyard.hub import client
 
 
 class HubTaskHandler(SingleSourceTaskHandler):
-    missing_log_message = (
-        "The hub holds no log for this try. If the task ran, the hub was unavailable or full then."
-    )
+    missing_log_message = "The hub holds no log for this try. If the task ran, the hub was unavailable or full then."
 
     def read_lines(self, ti: Any, log_path: str, *, ended: bool) -> Iterator[bytes]:
         try:

@@ -1,0 +1,24 @@
+SCRIPT = """
+import sys
+from pathlib import Path
+from podyard.compat import preloading
+
+preloading.preload_for_parsing()
+preloading.preload_for_tasks()
+from airflow import settings
+from airflow.sdk.api.client import Client
+from airflow.sdk.listener import get_listener_manager
+from airflow.sdk.providers_manager_runtime import ProvidersManagerTaskRuntime
+
+def cache_misses():
+    return get_listener_manager.cache_info().misses, Client._get_ssl_context_cached.cache_info().misses
+
+before = cache_misses()
+get_listener_manager(), Client(base_url="http://unused.invalid", token="")
+providers = ProvidersManagerTaskRuntime()
+print(cache_misses() == before, settings.engine, sorted(providers._initialized_cache))
+"""
+
+
+def test_a_fork_inherits_filled_caches_and_no_database_engine(run_python):
+    assert run_python(SCRIPT) == "True None ['asset_uris', 'list', 'taskflow_decorators']"

@@ -1,0 +1,43 @@
+import time
+import uuid
+
+import pytest
+from airflow.models import TaskInstance
+
+from podyard.execution import runner_executor
+from podyard.execution.runner_executor import RunnerExecutor
+
+
+@pytest.fixture
+def executor(monkeypatch):
+    monkeypatch.setattr(runner_executor, "tell_author", lambda *_: None)
+    return RunnerExecutor("data_engineering")
+
+
+def events_after(executor, *workloads, fault=None):
+    executor._run = lambda workload: fault
+    for workload in workloads:
+        executor.queue_workload(workload, session=None)
+    while executor.slots_occupied:
+        executor.heartbeat()
+        time.sleep(0.01)
+    return {key.id: state for key, (state, _) in executor.get_event_buffer().items()}
+
+
+@pytest.mark.parametrize(("state", "reported"), [("running", True), ("restarting", True), ("scheduled", False)])
+def test_an_end_is_reported_only_for_a_try_that_has_not_moved_on(executor, metadata, make_workload, state, reported):
+    task = metadata.add_task(state=state)
+    assert events_after(executor, make_workload(**task)) == ({task["id"]: "success"} if reported else {})
+
+
+def test_two_loops_iterations_with_the_same_coordinates_fail_separately(executor, make_workload):
+    workloads = [make_workload(region_id=uuid.uuid4(), region_index=1) for _ in range(2)]
+    assert events_after(executor, *workloads, fault="lost") == {each.ti.id: "failed" for each in workloads}
+
+
+def test_an_adopted_task_holds_no_slot(executor, metadata):
+    with metadata.sessions() as session:
+        running, queued = (session.get(TaskInstance, metadata.add_task(state=s)["id"]) for s in ("running", "queued"))
+        assert executor.try_adopt_task_instances([running, queued]) == [queued]
+    executor.heartbeat()
+    assert executor.slots_occupied == 0
