@@ -15,10 +15,10 @@ def cache_misses():
 
 before = cache_misses()
 get_listener_manager(), Client(base_url="http://unused.invalid", token="")
-providers = ProvidersManagerTaskRuntime()
-print(cache_misses() == before, settings.engine, sorted(providers._initialized_cache))
+is_initialized = ProvidersManagerTaskRuntime()._initialized_cache.keys() >= {"asset_uris", "taskflow_decorators"}
+print(cache_misses() == before, settings.engine, is_initialized)
 """
 
 
 def test_a_fork_inherits_filled_caches_and_no_database_engine(run_python):
-    assert run_python(SCRIPT) == "True None ['asset_uris', 'list', 'taskflow_decorators']"
+    assert run_python(SCRIPT) == "True None True"

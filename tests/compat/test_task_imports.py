@@ -5,6 +5,7 @@ from airflow.models import Pool
 
 from podyard.compat.task_imports import POOL_NAMING
 
+TEAM = "data_engineering"
 START = """
 import sys
 from podyard.compat.task_imports import import_airflow
@@ -76,22 +77,20 @@ def test_a_task_pod_starts_without_the_large_modules_and_gets_the_real_ones_when
 
 
 def test_a_teams_dag_is_parsed_and_given_its_pool_without_the_models(run_python, tmp_path):
-    (tmp_path / "sales/daily").mkdir(parents=True)
-    file = tmp_path / "sales/daily/dag.py"
+    (tmp_path / TEAM / "daily").mkdir(parents=True)
+    file = tmp_path / TEAM / "daily/dag.py"
     file.write_text("from airflow.sdk import DAG, task\nwith DAG('daily'):\n    task(task_id='t')(lambda: None)()")
     bundle = {"classpath": "airflow.dag_processing.bundles.local.LocalDagBundle", "kwargs": {"path": str(tmp_path)}}
     script = f"""
 from pathlib import Path
 from airflow.dag_processing.dagbag import BundleDagBag
-bag = BundleDagBag(dag_folder="{file}", bundle_path=Path("{tmp_path}"), bundle_name="sales", load_op_links=False)
+bag = BundleDagBag(dag_folder="{file}", bundle_path=Path("{tmp_path}"), bundle_name="{TEAM}", load_op_links=False)
 print(bag.import_errors or bag.dags["daily"].tasks[0].pool, "sqlalchemy" in sys.modules)
 """
     variables = {
-        "PODYARD_TEAM": "sales",
+        "PODYARD_TEAM": TEAM,
         "AIRFLOW__CORE__MULTI_TEAM": "true",
-        "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(
-            [bundle | {"name": "sales", "team_name": "sales"}]
-        ),
+        "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps([bundle | {"name": TEAM, "team_name": TEAM}]),
     }
-    assert run_python(START + script, **variables) == f"{Pool.get_default_team_pool_name('sales')} False"
+    assert run_python(START + script, **variables) == f"{Pool.get_default_team_pool_name(TEAM)} False"
     assert POOL_NAMING["DEFAULT_POOL_NAME"] == Pool.DEFAULT_POOL_NAME
