@@ -20,3 +20,7 @@ def url(variable: str = URL_VARIABLE) -> str:
 
 def connect(variable: str = URL_VARIABLE) -> Connection:
     return psycopg.connect(url(variable), autocommit=True, connect_timeout=10, **UNPREPARED)
+
+
+def has_table(database: Connection, name: str) -> bool:
+    return database.execute("SELECT to_regclass(%s) IS NOT NULL", [name]).fetchone() == (True,)

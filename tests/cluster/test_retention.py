@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
+from podyard.compat.queries import remove_old_rows
 from podyard.operators.orphans import remove_finished
-from podyard.upkeep.retention import remove_old_rows
 from tests.stack.shell import wait_for
 
 # Long before any real row.

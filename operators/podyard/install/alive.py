@@ -5,17 +5,13 @@ import sys
 
 import psycopg
 
+from podyard.compat import queries
 from podyard.metadata import connect
-
-_HEARTBEAT = """
-SELECT 1 FROM job
-WHERE hostname = %s AND state = 'running' AND latest_heartbeat > now() - interval '2 minutes'
-"""
 
 if __name__ == "__main__":
     try:
         with connect() as database:
-            if not database.execute(_HEARTBEAT, [socket.gethostname()]).fetchone():
+            if not queries.has_recent_heartbeat(database, socket.gethostname()):
                 sys.exit("no heartbeat in the last 2 minutes")
     except psycopg.OperationalError as error:
         # Restarting this pod would not bring the database back.

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import psycopg
 
-from podyard.metadata import Connection, connect
+from podyard.metadata import Connection, connect, has_table
 
 WAIT_SECONDS = 900
 
@@ -15,10 +15,6 @@ WAIT_SECONDS = 900
 def schema_stamp() -> str:
     """The packages that own tables. The Job stores this when it is done, and pods of the same image then start."""
     return " ".join(f"{name}=={version(name)}" for name in ("apache-airflow-core", "apache-airflow-providers-fab"))
-
-
-def has_table(database: Connection, name: str) -> bool:
-    return database.execute("SELECT to_regclass(%s) IS NOT NULL", [name]).fetchone() == (True,)
 
 
 def is_current(database: Connection) -> bool:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping
 import httpx
 
 from podyard import kube
-from podyard.install.database import has_table
-from podyard.metadata import Connection
 
 
 def _fernet_key() -> str:
@@ -28,8 +26,6 @@ MAKERS: dict[str, Callable[[], str]] = {
     "api-secret": lambda: secrets.token_hex(32),
     "backup-key": _age_key,
 }
-
-_ENCRYPTED_ROWS = {"connection": "is_encrypted OR is_extra_encrypted", "variable": "is_encrypted", "trigger": "true"}
 
 
 class KeyStore:
@@ -67,10 +63,3 @@ class KeyStore:
 def fernet_keys(*key_sets: Mapping[str, str]) -> str:
     """All of their Fernet keys, in order. Airflow encrypts with the first, and decrypts with any."""
     return ",".join(dict.fromkeys(key for keys in key_sets for key in keys["fernet-key"].split(",")))
-
-
-def holds_encrypted_rows(database: Connection) -> bool:
-    return any(
-        has_table(database, table) and database.execute(f'SELECT 1 FROM "{table}" WHERE {condition}').fetchone()
-        for table, condition in _ENCRYPTED_ROWS.items()
-    )

@@ -6,8 +6,9 @@ import sys
 import httpx
 
 from podyard import kube, metadata, settings
+from podyard.compat import queries
 from podyard.install.database import WAIT_SECONDS, wait_until
-from podyard.install.keys import MAKERS, KeyStore, holds_encrypted_rows
+from podyard.install.keys import MAKERS, KeyStore
 from podyard.install.namespaces import copy_pull_secrets, require_restricted
 
 LOCK = int.from_bytes(b"podyard")
@@ -33,7 +34,7 @@ def set_up(kubernetes: httpx.Client) -> None:
     with metadata.connect() as lock, lock.transaction(), metadata.connect() as database:
         lock.execute(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
         lock.execute("SELECT pg_advisory_xact_lock(%s)", [LOCK])
-        if "fernet-key" not in store.read()[0] and holds_encrypted_rows(database):
+        if "fernet-key" not in store.read()[0] and queries.holds_encrypted_rows(database):
             sys.exit(
                 f"The database holds encrypted rows, but the Secret {store.name} has no fernet-key. "
                 "A new key could not read them: put the old one back."

@@ -2,6 +2,7 @@
 
 import sys
 
+from podyard.compat import queries
 from podyard.install.database import is_current, schema_stamp, wait_until
 from podyard.metadata import Connection
 
@@ -9,7 +10,7 @@ from podyard.metadata import Connection
 def _obstacle(database: Connection) -> str | None:
     if not is_current(database):
         return f"the setup Job has not yet made the schema for {schema_stamp()}"
-    if missing := set(sys.argv[1:]) - {name for (name,) in database.execute("SELECT name FROM team")}:
+    if missing := set(sys.argv[1:]) - queries.team_names(database):
         return f"the setup Job has not yet added {', '.join(sorted(missing))}"
     return None
 

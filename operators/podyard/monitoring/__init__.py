@@ -12,6 +12,15 @@ attached_profiles: list["Profile | Mapping[str, Any]"] = []
 attached_usage: dict[str, float] = {}
 
 
+def identify_try(instance: Any) -> dict[str, Any]:
+    """Returns the fields that identify the try of a running task instance, as a record names them."""
+    fields = {name: getattr(instance, name) for name in ("dag_id", "task_id", "run_id", "try_number")}
+    fields["map_index"] = -1 if instance.map_index is None else instance.map_index
+    if instance.loop:
+        fields |= {"iteration": instance.loop.index, "region_id": str(instance.region_id)}
+    return fields
+
+
 def attach_profile(profile: "Profile | Mapping[str, Any]") -> None:
     """Add a table's profile to the current try's record. It is checked and sent when the try has ended."""
     attached_profiles.append(profile)

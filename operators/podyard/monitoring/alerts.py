@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from podyard import settings
 from podyard.authoring.placement import team_of
-from podyard.monitoring import canary
+from podyard.monitoring import canary, identify_try
 from podyard.settings.pipelines import TeamAlerts
 
 if TYPE_CHECKING:
@@ -50,15 +50,13 @@ def alert_on_failure(context: "Context") -> None:
     # Without that key this is the dag-processor, which has no team's secrets. `alert_on_death` speaks for that try.
     if team and "exception" in context and concerns_the_team(instance.dag_id):
         cause = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or "See the log."
-        alert = _of_try(
-            instance.dag_id, instance.task_id, instance.run_id, instance.map_index, instance.try_number, cause
-        )
+        alert = _of_try(cause, **identify_try(instance))
         send(settings.current().team(team).alerts, alert)
 
 
 def alert_on_death(error: str, final: bool, emails: str | list[str] | None, **which_try: Any) -> None:
     """For a try that could not speak for itself. `sweep` has this run in a pod of the team."""
-    alert = _of_try(**which_try, cause=error)
+    alert = _of_try(error, **which_try)
     channels = _own_channels()
     if final:
         send(channels, alert)
@@ -97,10 +95,24 @@ def _own_channels() -> TeamAlerts:
     return settings.current().team(str(settings.own_team())).alerts
 
 
-def _of_try(dag_id: str, task_id: str, run_id: str, map_index: int | None, try_number: int, cause: str) -> Alert:
-    index, mapped = ("", "") if map_index in (None, -1) else (f"[{map_index}]", f"/mapped/{map_index}")
-    title = f"[{settings.current().environment}] {dag_id}.{task_id}{index} failed in run {run_id}"
-    return Alert(title, cause, f"{_link(dag_id, run_id)}/tasks/{task_id}{mapped}?try_number={try_number}")
+def _of_try(
+    cause: str,
+    *,
+    dag_id: str,
+    task_id: str,
+    run_id: str,
+    map_index: int,
+    try_number: int,
+    iteration: int | None = None,
+    region_id: str | None = None,
+) -> Alert:
+    index, mapped = ("", "") if map_index == -1 else (f"[{map_index}]", f"/mapped/{map_index}")
+    place, query = f"run {run_id}", f"try_number={try_number}"
+    if iteration:
+        place = f"iteration {iteration} of {place}"
+        query += f"&region_id={region_id}&region_index={map_index if mapped else iteration}"
+    title = f"[{settings.current().environment}] {dag_id}.{task_id}{index} failed in {place}"
+    return Alert(title, cause, f"{_link(dag_id, run_id)}/tasks/{task_id}{mapped}?{query}")
 
 
 def _link(dag_id: str, run_id: str) -> str:

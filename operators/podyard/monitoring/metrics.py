@@ -5,22 +5,18 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 import httpx
-from airflow.jobs.job import Job
-from airflow.models import DagModel, DagRun, TaskInstance
-from airflow.models.errors import ParseImportError
 from airflow.utils.session import create_session
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from podyard import settings
+from podyard.compat import statistics
 from podyard.hub import client
 from podyard.monitoring import canary
 from podyard.monitoring.records import Kind, State
 
 PORT = 9090
-_JOBS = {"scheduler": "SchedulerJob", "dag-processor": "DagProcessorJob"}
 _UNFINISHED = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_reschedule")
 _TOTALS = {
     "task_seconds": "Time for which ended tries ran.",
@@ -70,40 +66,31 @@ class Metrics(Collector):
         def gauge(name: str, text: str, labels: list[str], values: dict[Any, Any]) -> Metric:
             return _family(GaugeMetricFamily, name, text, labels, values)
 
-        def age(latest: Any, *conditions: Any) -> float:
-            """What never happened is as late as this process is old."""
-            return _age(session.scalar(select(func.max(latest)).where(*conditions)) or self._started)
+        def age(moment: datetime | None) -> float:
+            """An event that never happened counts from the start of this process."""
+            return (datetime.now(UTC) - (moment or self._started)).total_seconds()
 
-        beats = {(name,): age(Job.latest_heartbeat, Job.job_type == job) for name, job in _JOBS.items()}
+        beats = {(name,): age(statistics.last_heartbeat(session, name)) for name in statistics.JOB_TYPES}
         yield gauge("heartbeat_age_seconds", "Since the last heartbeat.", ["component"], beats)
 
-        rows = session.execute(
-            select(DagModel.bundle_name, TaskInstance.state, func.count(), func.min(TaskInstance.queued_dttm))
-            .join(DagModel, DagModel.dag_id == TaskInstance.dag_id)
-            .where(TaskInstance.state.in_(_UNFINISHED))
-            .group_by(DagModel.bundle_name, TaskInstance.state)
-        ).all()
+        rows = statistics.task_counts(session, _UNFINISHED)
         counts = {(team, state): count for team, state, count, _ in rows}
         tasks = {(team, state): counts.get((team, state), 0) for team in self._teams for state in _UNFINISHED}
         yield gauge("tasks", "Unfinished tasks.", ["team", "state"], tasks)
-        oldest = {team: _age(queued) for team, state, _, queued in rows if state == "queued" and queued}
+        oldest = {team: age(queued) for team, state, _, queued in rows if state == "queued" and queued}
         waits = {(team,): oldest.get(team, 0) for team in self._teams}
         yield gauge("oldest_queued_task_seconds", "The longest wait among queued tasks.", ["team"], waits)
 
-        broken = list(session.scalars(select(ParseImportError.bundle_name)))
-        errors = {(team,): broken.count(team) for team in self._teams}
+        broken = statistics.import_errors_by_bundle(session)
+        errors = {(team,): broken[team] for team in self._teams}
         yield gauge("import_errors", "DAG files that cannot be parsed.", ["team"], errors)
 
         ages = {
-            (team,): age(DagRun.end_date, DagRun.dag_id == canary.dag_id(team), DagRun.state == "success")
+            (team,): age(statistics.last_success(session, canary.dag_id(team)))
             for team in self._teams
             if settings.current().monitoring.canary
         }
         yield gauge("canary_age_seconds", "Since the team's canary last succeeded.", ["team"], ages)
-
-
-def _age(moment: datetime) -> float:
-    return (datetime.now(UTC) - moment).total_seconds()
 
 
 def _family(kind: Any, name: str, text: str, labels: list[str], values: dict[Any, Any]) -> Metric:

@@ -47,8 +47,7 @@ def send_record(team: str, instance: Any, error: BaseException | str | None) -> 
 
 def _identity(instance: Any) -> dict[str, Any]:
     ended = instance.end_date.timestamp() if instance.end_date else time.time()
-    return {name: getattr(instance, name) for name in ("dag_id", "task_id", "run_id", "try_number")} | {
-        "map_index": -1 if instance.map_index is None else instance.map_index,
+    return monitoring.identify_try(instance) | {
         "operator": instance.task.operator_name,
         "state": instance.state.value,
         "ended": ended,

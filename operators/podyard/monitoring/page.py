@@ -10,12 +10,12 @@ import httpx
 import prometheus_client
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
-from airflow.api_fastapi.core_api.security import GetUserDep
-from airflow.models import DagModel
 from fastapi import FastAPI, HTTPException
 from fastapi.responses import HTMLResponse
 
 from podyard import settings
+from podyard.compat import ownership
+from podyard.compat.api_auth import GetUserDep
 from podyard.hub import client
 from podyard.monitoring import metrics, sweep, view
 from podyard.monitoring.records import Record
@@ -50,8 +50,10 @@ def show(user: GetUserDep, dag: str = "", task: str = "") -> HTMLResponse:
     if dag and task:
         return HTMLResponse(view.task_page(dag, task, records(user, dag, task)), headers=_NO_SCRIPTS)
     rows = [(team.name, row) for team in settings.current().teams for row in _ask(f"{team.name}/tasks", dag=dag)]
-    owners = DagModel.get_dag_id_to_team_name_mapping(list({row["dag_id"] for _, row in rows}))
-    readable = {(team, dag_id) for dag_id, team in owners.items() if _may_read(user, dag_id, team)}
+    owners, recorded = ownership.teams_by_name("dag"), {(team, row["dag_id"]) for team, row in rows}
+    readable = {
+        (team, dag_id) for team, dag_id in recorded if owners.get(dag_id) == team and _may_read(user, dag_id, team)
+    }
     tasks = [row for team, row in rows if (team, row["dag_id"]) in readable]
     return HTMLResponse(view.overview(tasks), headers=_NO_SCRIPTS)
 
@@ -59,7 +61,7 @@ def show(user: GetUserDep, dag: str = "", task: str = "") -> HTMLResponse:
 @app.get("/records")
 def records(user: GetUserDep, dag: str, task: str) -> list[Record]:
     # The team comes from the DAG's bundle, so what another team stored under this id never shows.
-    if not ((team := DagModel.get_team_name(dag)) and _may_read(user, dag, team)):
+    if not ((team := ownership.team_of_dag(dag)) and _may_read(user, dag, team)):
         raise HTTPException(403, "There is no such DAG, or you may not read its logs.")
     return [Record.model_validate(record) for record in _ask(team, dag=dag, task=task)]
 

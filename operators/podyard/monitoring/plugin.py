@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Literal
 
 from airflow.plugins_manager import AirflowPlugin
 
@@ -6,7 +6,11 @@ from podyard.monitoring import listener
 
 # With no leading slash, a link follows the UI's own base path.
 _PAGE = "podyard/monitoring/"
-_QUERIES = {"nav": "", "dag": "?dag={DAG_ID}", "task": "?dag={DAG_ID}&task={TASK_ID}"}
+_QUERIES: dict[Literal["nav", "dag", "task"], str] = {
+    "nav": "",
+    "dag": "?dag={DAG_ID}",
+    "task": "?dag={DAG_ID}&task={TASK_ID}",
+}
 
 
 class MonitoringPlugin(AirflowPlugin):

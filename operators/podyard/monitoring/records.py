@@ -1,6 +1,7 @@
 """Format 1 of a try's record. It needs only pydantic, so that a loader's pod can build a profile."""
 
 from typing import Annotated, Literal
+from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -46,6 +47,10 @@ class Record(Model):
     task_id: Name
     run_id: Name
     map_index: Annotated[int, Field(ge=-1, lt=2**31)] = -1
+    iteration: Count | None = None
+    """The iteration of the enclosing loop, from 1. None outside a loop."""
+    region_id: UUID | None = None
+    """Airflow's id for one execution of that loop. A cleared loop repeats its iterations under a new id."""
     try_number: Count
     operator: str
     state: State

@@ -46,7 +46,7 @@ class Store:
             return [self._add(team, record) for record in records]
 
     def _add(self, team: str, new: Record) -> Record:
-        key = (team, new.dag_id, new.task_id, new.map_index, new.run_id, new.try_number)
+        key = (team, new.dag_id, new.task_id, new.map_index, _run_key(new), new.try_number)
         same = f"SELECT record FROM tries WHERE {_TASK} AND map_index = ? AND run_id = ? AND try_number = ?"
         old = next((Record.model_validate_json(text) for (text,) in self._writer.execute(same, key)), None)
         # A run that is deleted and made again has the same ids.
@@ -74,7 +74,7 @@ class Store:
             WHERE team = :team AND dag_id = :dag_id AND task_id = :task_id AND map_index = :map_index AND ended < :ended
             AND state = 'success' AND profiles AND (run_id, try_number) != (:run_id, :try_number)
             ORDER BY ended DESC LIMIT :limit""",
-            dict(record, team=team, limit=BASELINE_TRIES),
+            dict(record, team=team, run_id=_run_key(record), limit=BASELINE_TRIES),
         )
         earlier: dict[str, list[Profile]] = {}
         for (text,) in rows:
@@ -116,6 +116,11 @@ class Store:
             yield reader
         finally:
             reader.close()
+
+
+def _run_key(record: Record) -> str:
+    """The value of the column `run_id`. The iterations of a loop share every other part of the unique key."""
+    return f"{record.run_id} {record.region_id} {record.iteration}" if record.iteration else record.run_id
 
 
 def _totals(record: Record) -> Counter[str]:

@@ -7,32 +7,16 @@ from typing import Any
 from airflow.api_fastapi.auth.managers.models.resource_details import AccessView, DagAccessEntity
 from airflow.providers.fab.auth_manager.fab_auth_manager import FabAuthManager
 from airflow.providers.fab.auth_manager.models import User
-from airflow.utils.session import create_session
 from flask import current_app
-from sqlalchemy import text
 
 from podyard import settings
+from podyard.compat import ownership
 from podyard.teams import login
-from podyard.teams.owners import TEAM_OF_DAG
 from podyard.teams.roles import is_admin, teams_of, within
 
-_DAGS = "SELECT dag_id, team_name FROM dag LEFT JOIN dag_bundle_team ON dag_bundle_name = bundle_name"
-_CONNECTIONS = "SELECT conn_id, team_name FROM connection"
-_VARIABLES = "SELECT key, team_name FROM variable"
-_POOLS = "SELECT pool, team_name FROM slot_pool"
-_PRODUCERS = f"SELECT team_name, team_name FROM task_outlet_asset_reference {TEAM_OF_DAG} WHERE asset_id = :id"
 
-
-def _teams_by_name(statement: str, session: Any = None, **parameters: object) -> dict[str, str | None]:
-    if session is None:
-        # Not the thread's own session, which the caller may be using.
-        with create_session(scoped=False) as session:
-            return _teams_by_name(statement, session, **parameters)
-    return dict(session.execute(text(statement), parameters).all())
-
-
-def _names(statement: str, session: Any, is_allowed_in: Callable[[str | None], bool]) -> set[str]:
-    teams = _teams_by_name(statement, session)
+def _names(kind: ownership.Kind, session: Any, is_allowed_in: Callable[[str | None], bool]) -> set[str]:
+    teams = ownership.teams_by_name(kind, session)
     allowed = set(filter(is_allowed_in, set(teams.values())))
     return {name for name, team in teams.items() if team in allowed}
 
@@ -87,7 +71,7 @@ class TeamAuthManager(FabAuthManager):
         elif details.team_name or is_admin(user):
             rights = _for_dag_of(user, details.team_name)
         else:
-            rights = _for_dag_of(user, _teams_by_name(f"{_DAGS} WHERE dag_id = :id", id=details.id).get(details.id))
+            rights = _for_dag_of(user, ownership.team_of_dag(details.id))
         return super().is_authorized_dag(method=method, user=rights, access_entity=access_entity, details=details)
 
     def is_authorized_connection(self, *, method: Any, user: User, details: Any = None) -> bool:
@@ -107,7 +91,7 @@ class TeamAuthManager(FabAuthManager):
         if method in ("PUT", "DELETE") and details and details.id:
             if not str(details.id).isdecimal():
                 return is_admin(user)
-            if producers := _teams_by_name(_PRODUCERS, id=int(details.id)):
+            if producers := ownership.producer_teams(int(details.id)):
                 rights = within(user, *producers)
         return super().is_authorized_asset(method=method, user=rights)
 
@@ -115,40 +99,53 @@ class TeamAuthManager(FabAuthManager):
         return super().is_authorized_asset_alias(method=method, user=_as_member(user))
 
     def is_authorized_view(self, *, access_view: AccessView, user: User, team_name: str | None = None) -> bool:
-        rights = _as_member(user) if access_view is AccessView.IMPORT_ERRORS else user
+        in_team = _for_dag_of(user, team_name)
+        match access_view:
+            # These two views cover a team's files that have never had a DAG. The rights on the team's DAGs apply.
+            case AccessView.IMPORT_ERRORS_ALL:
+                return super().is_authorized_view(access_view=AccessView.IMPORT_ERRORS, user=in_team)
+            case AccessView.REPARSE_ALL:
+                return super().is_authorized_dag(method="PUT", user=in_team)
+            # Airflow names no team for the audit log, which holds the rows of all teams, so only an admin reads it.
+            case AccessView.DAG_BUNDLES | AccessView.AUDIT_LOGS_ALL:
+                rights = in_team
+            case AccessView.IMPORT_ERRORS:
+                rights = _as_member(user)
+            case _:
+                rights = user
         return super().is_authorized_view(access_view=access_view, user=rights)
 
     def batch_is_authorized_connection(self, requests: Sequence[Any], *, user: User) -> bool:
-        return super().batch_is_authorized_connection(_without_new(requests, _CONNECTIONS, "conn_id"), user=user)
+        return super().batch_is_authorized_connection(_without_new(requests, "connection", "conn_id"), user=user)
 
     def batch_is_authorized_pool(self, requests: Sequence[Any], *, user: User) -> bool:
-        return super().batch_is_authorized_pool(_without_new(requests, _POOLS, "name"), user=user)
+        return super().batch_is_authorized_pool(_without_new(requests, "pool", "name"), user=user)
 
     # FAB's own lists are all or nothing.
     def get_authorized_dag_ids(self, *, user: User, method: Any = "GET", session: Any = None) -> set[str]:
         check = super().is_authorized_dag
-        return _names(_DAGS, session, lambda team: check(method=method, user=_for_dag_of(user, team)))
+        return _names("dag", session, lambda team: check(method=method, user=_for_dag_of(user, team)))
 
     def get_authorized_connections(self, *, user: User, method: Any = "GET", session: Any = None) -> set[str]:
-        return _entries(_CONNECTIONS, super().is_authorized_connection, user, method, session)
+        return _entries("connection", super().is_authorized_connection, user, method, session)
 
     def get_authorized_variables(self, *, user: User, method: Any = "GET", session: Any = None) -> set[str]:
-        return _entries(_VARIABLES, super().is_authorized_variable, user, method, session)
+        return _entries("variable", super().is_authorized_variable, user, method, session)
 
     def get_authorized_pools(self, *, user: User, method: Any = "GET", session: Any = None) -> set[str]:
-        return _entries(_POOLS, super().is_authorized_pool, user, method, session)
+        return _entries("pool", super().is_authorized_pool, user, method, session)
 
 
-def _entries(statement: str, check: Callable[..., bool], user: User, method: str, session: Any) -> set[str]:
-    return _names(statement, session, lambda team: check(method=method, user=_for_entry_of(user, team, method)))
+def _entries(kind: ownership.Kind, check: Callable[..., bool], user: User, method: str, session: Any) -> set[str]:
+    return _names(kind, session, lambda team: check(method=method, user=_for_entry_of(user, team, method)))
 
 
-def _without_new(requests: Sequence[Any], statement: str, field: str) -> list[Any]:
+def _without_new(requests: Sequence[Any], kind: ownership.Kind, field: str) -> list[Any]:
     """Airflow asks about a new entry twice: as if it were shared, and for the team that it names. Drop the first.
 
     `rest_api` refuses a new entry that names no team.
     """
-    shared = _names(statement, None, lambda team: team is None)
+    shared = _names(kind, None, lambda team: team is None)
     return [
         each
         for each in requests

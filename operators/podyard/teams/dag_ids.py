@@ -17,9 +17,10 @@ DATABASE_VARIABLE = "PODYARD_DAG_IDS_DATABASE"
 @cache  # Each file is parsed in a process of its own.
 def _taken_by_others(team: str) -> dict[str, str]:
     from podyard import metadata
+    from podyard.compat import queries
 
     with metadata.connect(DATABASE_VARIABLE) as database:
-        return dict(database.execute("SELECT dag_id, bundle_name FROM dag WHERE bundle_name <> %s", [team]).fetchall())
+        return queries.dags_outside_bundle(database, team)
 
 
 def refuse_taken_id(dag: Any) -> None:

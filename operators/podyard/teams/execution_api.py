@@ -3,47 +3,24 @@
 The SDK writes a refusal's text to the task's log, so each one names the remedy.
 """
 
-from functools import cache, partial
-from typing import NamedTuple
-from uuid import UUID
+from functools import partial
 
-from airflow.api_fastapi.auth.tokens import JWTValidator, get_sig_validation_args
-from airflow.configuration import conf
-from jwt import PyJWTError
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from podyard import settings
 from podyard.authoring.access import Grant
-from podyard.teams import owners
+from podyard.compat import api_auth, ownership
 from podyard.teams.gate import Call, Gate, Refused, Rule, content_of, with_content
+from podyard.teams.variable_lock import variable_lock
 
 
-class Caller(NamedTuple):
-    team: str
-    ended: bool
-
-    def require_current(self) -> None:
-        """For routes on which Airflow would take an ended try for a caller without a team."""
-        if self.ended:
-            raise Refused("This try has ended, so it cannot list, add or delete Variables. Do that in the task itself.")
-
-
-@cache
-def _validator() -> JWTValidator:
-    audience = conf.get_mandatory_list_value("execution_api", "jwt_audience")
-    return JWTValidator(audience=audience, **get_sig_validation_args(make_secret_key_if_needed=False))
-
-
-async def _caller(call: Call) -> Caller:
-    try:
-        claims = await _validator().avalidated_claims(call.headers.get("authorization", "").partition(" ")[2])
-        instance = UUID(claims["sub"])
-    except (PyJWTError, KeyError, ValueError):
-        raise Refused("Invalid auth token") from None
-    if not (found := await owners.task(instance)):
-        raise Refused("Only a team's task may make this call, and this token belongs to none.")
-    return Caller(found.team_name, found.ended)
+async def _calling_team(call: Call) -> str:
+    if not (workload_id := await api_auth.workload_id_of(call)):
+        raise Refused("Invalid auth token")
+    if not (team := await ownership.team_of_workload(workload_id)):
+        raise Refused("Only a team's task or callback may make this call, and this token belongs to none.")
+    return team
 
 
 def _dag_id(call: Call) -> str:
@@ -52,10 +29,10 @@ def _dag_id(call: Call) -> str:
 
 async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
     """Refuse unless the DAG is the team's own, or gives it one of `grants`. Say whether it is the team's own."""
-    dag = await owners.dag(dag_id)
+    dag = await ownership.dag_owner(dag_id)
     if dag is None:
         return False  # Airflow has the answer to that.
-    if dag.team_name == team:
+    if dag.team == team:
         return True
     if any(team in grant.teams(dag.tags) for grant in grants):
         return False
@@ -64,11 +41,11 @@ async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
         f"make_pipeline, or the tag {grant.tag(team)}."
         for grant in grants
     )
-    raise Refused(f"The DAG {dag_id} belongs to {dag.team_name or 'no team'}. {remedies}")
+    raise Refused(f"The DAG {dag_id} belongs to {dag.team or 'no team'}. {remedies}")
 
 
 async def _use_dag(*grants: Grant, call: Call) -> Response:
-    await _require_grant((await _caller(call)).team, _dag_id(call), *grants)
+    await _require_grant(await _calling_team(call), _dag_id(call), *grants)
     return await call.forward()
 
 
@@ -86,12 +63,12 @@ async def _follow(call: Call) -> Response:
 
 
 async def _read_run(call: Call) -> Response:
-    team, dag_id, is_own = (await _caller(call)).team, _dag_id(call), False
+    team, dag_id, is_own = await _calling_team(call), _dag_id(call), False
     try:
         is_own = await _require_grant(team, dag_id, Grant.TRIGGER, Grant.WATCH)
     except Refused:
         # A run that an asset started takes its interval from the run behind the event.
-        if not await owners.was_started_by(team, dag_id, call.path_params.get("run_id", "")):
+        if not await ownership.has_started_run_of(team, dag_id, call.path_params.get("run_id", "")):
             raise
     response = await call.forward()
     if is_own or response.status_code != 200 or not (run := content_of(response)):
@@ -100,46 +77,44 @@ async def _read_run(call: Call) -> Response:
 
 
 async def _list_variables(call: Call) -> Response:
-    (await _caller(call)).require_current()
+    """Airflow lists the keys of all teams to a caller without a team."""
+    await _calling_team(call)
     return await call.forward()
 
 
 async def _require_own_variable(team: str, key: str) -> bool:
     """Say whether it exists."""
-    found = await owners.variable(key)
-    if found and found.team_name != team:
-        whose = f"belongs to {found.team_name}" if found.team_name else "is shared by all teams"
+    found = await ownership.variable_owner(key)
+    if found and found.team != team:
+        whose = f"belongs to {found.team}" if found.team else "is shared by all teams"
         raise Refused(f"The Variable {key} {whose}, so {team} cannot change it. Use a key such as {team}__{key}.")
     return found is not None
 
 
 async def _set_variable(call: Call) -> Response:
-    caller, key = await _caller(call), call.path_params["key"]
-    if await _require_own_variable(caller.team, key):
+    team, key = await _calling_team(call), call.path_params["key"]
+    if await _require_own_variable(team, key):
         return await call.forward()
-    caller.require_current()
-    for team in settings.current().teams:
-        if team.name != caller.team and key.startswith(f"{team.name}__"):
-            raise Refused(f"Variables that begin with {team.name}__ are that team's. Use another key.")
+    for other in settings.current().teams:
+        if other.name != team and key.startswith(f"{other.name}__"):
+            raise Refused(f"Variables that begin with {other.name}__ are that team's. Use another key.")
     await call.body()  # A slow sender must not hold the lock.
-    async with owners.sole_claim(key):
-        await _require_own_variable(caller.team, key)
+    async with variable_lock(key):
+        await _require_own_variable(team, key)
         return await call.forward()
 
 
 async def _delete_variable(call: Call) -> Response:
-    caller = await _caller(call)
-    caller.require_current()
-    await _require_own_variable(caller.team, call.path_params["key"])
+    await _require_own_variable(await _calling_team(call), call.path_params["key"])
     return await call.forward()
 
 
 async def _use_asset(call: Call, *, by_alias: bool = False) -> Response:
-    """An asset is the teams' whose tasks have it as an outlet. They alone write, and their `consumer_teams` read."""
-    team, name, uri = (await _caller(call)).team, call.query_params.get("name"), call.query_params.get("uri")
-    producers = await (owners.producers(alias=name) if by_alias else owners.producers(name, uri))
-    own = {each.name for each in producers if each.team_name == team}
-    for asset, owner, consumers in (tuple(each) for each in producers if each.name not in own):
+    """An asset belongs to the teams whose tasks have it as an outlet. They write, and their `consumer_teams` read."""
+    team, name, uri = await _calling_team(call), call.query_params.get("name"), call.query_params.get("uri")
+    producers = await (ownership.alias_producers(name) if by_alias else ownership.asset_producers(name, uri))
+    own = {each.asset for each in producers if each.team == team}
+    for asset, owner, consumers in (each for each in producers if each.asset not in own):
         if call.method != "GET":
             raise Refused(f"The asset {asset} belongs to {owner}, so {team} cannot change its state.")
         if consumers is not None and team not in consumers:
@@ -153,7 +128,7 @@ async def unknown(call: Call) -> Response:
 
 _OWN_TASK = "/task-instances/{id:uuid}"
 _RULES: dict[str, Rule | None] = {
-    # Airflow holds these to the token's own task or team, so a task's ordinary calls cost no look-up here.
+    # Airflow holds these to the token's own task, callback or team, so ordinary calls cost no look-up here.
     f"PUT {_OWN_TASK}/heartbeat": None,
     "GET,POST,DELETE /xcoms/{path:path}": None,
     f"PATCH {_OWN_TASK}/run": None,
@@ -161,6 +136,7 @@ _RULES: dict[str, Rule | None] = {
     f"PUT {_OWN_TASK}/rtif": None,
     f"PATCH {_OWN_TASK}/skip-downstream": None,
     f"PATCH {_OWN_TASK}/rendered-map-index": None,
+    f"PATCH {_OWN_TASK}/dag-run-note": None,
     f"GET {_OWN_TASK}/previous-successful-dagrun": None,
     f"GET {_OWN_TASK}/validate-inlets-and-outlets": None,
     "GET /variables/keys": _list_variables,
@@ -169,7 +145,6 @@ _RULES: dict[str, Rule | None] = {
     "GET /task-reschedules/{id:uuid}/start_date": None,
     "GET,POST,PATCH /hitlDetails/{id:uuid}": None,
     "GET,PUT,DELETE /store/ti/{path:path}": None,
-    f"PATCH {_OWN_TASK}/dag-run-note": None,
     "PATCH /callbacks/{id:uuid}/run": None,
     "GET,PATCH /connection-tests/{path:path}": None,
     "GET /health": None,

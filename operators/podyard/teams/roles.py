@@ -1,14 +1,13 @@
 """A role named `<team>:<anything>` is an ordinary FAB role whose permissions count within that team only."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from airflow.providers.fab.auth_manager.models import Role, User
 from airflow.providers.fab.auth_manager.security_manager.override import FabAirflowSecurityManagerOverride as Stock
 from airflow.providers.fab.www.security.permissions import ACTION_CAN_READ, RESOURCE_CONFIG, RESOURCE_PLUGIN
 
 from podyard import settings
+from podyard.compat.fab import user_with_roles
 from podyard.settings.login import ADMIN
 
 # The UI shows a plugin's page only to those who may list the plugins.
@@ -43,17 +42,6 @@ def teams_of(user: User) -> set[str]:
     return {team.name for team in settings.current().teams} & {_team_of(role) for role in user.roles}
 
 
-@dataclass
-class _Rights:
-    """All that FAB's checks read of a user."""
-
-    perms: set[tuple[str, str]]
-
-
-def _holding(roles: Iterable[Role]) -> User:
-    return cast(User, _Rights({(each.action.name, each.resource.name) for role in roles for each in role.permissions}))
-
-
 def within(user: User, *teams: str | None) -> User:
     """The user with only the roles that count in these teams. In None, the roles that name no team count."""
-    return user if is_admin(user) else _holding(role for role in user.roles if _team_of(role) in teams)
+    return user if is_admin(user) else user_with_roles(role for role in user.roles if _team_of(role) in teams)

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +13,7 @@ import httpx
 import psycopg
 import typer
 
-from podyard import kube, metadata, settings
-from podyard.install.database import is_current
+from podyard import kube, settings
 from podyard.install.namespaces import copy_pull_secrets
 from podyard.install.setup import log_in
 from podyard.upkeep import UpkeepError, backup, examination, hub, restore, retention, rotation
@@ -31,7 +29,7 @@ _FAULTS = (UpkeepError, psycopg.OperationalError, httpx.HTTPError)
 def nightly(setup_job: str) -> None:
     install, failed = settings.current(), False
     chores: list[Callable[[], None]] = [partial(backup.make_and_store, store)] if install.upkeep.backups else []
-    chores += [_remove_old, partial(ControlPlane(kubernetes).remove_other_setup_jobs, setup_job)]
+    chores += [retention.remove_old, partial(ControlPlane(kubernetes).remove_other_setup_jobs, setup_job)]
     chores += [partial(copy_pull_secrets, kubernetes, install)]
     # Each by itself: it may take the retention to make room for the next backup.
     for chore in chores:
@@ -41,16 +39,6 @@ def nightly(setup_job: str) -> None:
             print(f"Error: {error}", file=sys.stderr)
             failed = True
     raise typer.Exit(failed)
-
-
-def _remove_old() -> None:
-    if days := settings.current().upkeep.run_days:
-        before = datetime.now(UTC) - timedelta(days=days)
-        with metadata.connect() as database:
-            if not is_current(database):
-                raise UpkeepError("Nothing is removed while the database is being set up or restored.")
-            print("Removed rows:", retention.remove_old_rows(database, before))
-            print("Removed files:", retention.remove_old_files(database, before))
 
 
 @app.command()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from podyard import metadata, settings
+from podyard.compat import queries
 from podyard.install.database import is_current, schema_stamp
 from podyard.install.keys import KeyStore, fernet_keys
 from podyard.upkeep import UpkeepError, archive, dump, hub
@@ -18,7 +19,7 @@ def make(store: KeyStore, file: Path, *, with_logs: bool) -> str:
         if not is_current(database):
             raise UpkeepError("The database is being set up or restored. Try again when that is done.")
         folder, earlier = Path(name), store.read()[0]
-        [(revision,)] = database.execute("SELECT version_num FROM alembic_version")
+        [revision] = queries.schema_revisions(database)
         dump.save(folder / archive.DATABASE)
         # The keys may have been rotated meanwhile.
         keys = store.read()[0]

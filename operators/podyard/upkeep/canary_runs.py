@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from airflow.api.common.trigger_dag import trigger_dag
-from airflow.utils.types import DagRunTriggeredByType
-
 from podyard import metadata, settings
+from podyard.compat import queries
+from podyard.compat.manual_runs import trigger_run
 from podyard.monitoring import canary
 from podyard.upkeep import hub
 from podyard.upkeep.findings import Finding
@@ -19,7 +18,6 @@ _TASKS = {
     "in_a_pod": ("a task's own pod", "Check the team's quota, and that its namespace can pull the airflow image."),
     "launch": ("an operator's pod", "Check the team's quota, and that its namespace can pull the loader image."),
 }
-_STATES = "SELECT task_id, state FROM task_instance WHERE dag_id = %s AND run_id = %s"
 _ENDS = {"success", "failed", "upstream_failed", "skipped"}
 
 
@@ -27,20 +25,20 @@ def try_each_team(database: metadata.Connection) -> Iterator[Finding]:
     run, teams = f"doctor__{datetime.now(UTC):%Y%m%dT%H%M%S}", []
     for team in settings.current().teams:
         dag = canary.dag_id(team.name)
-        match database.execute("SELECT is_paused FROM dag WHERE dag_id = %s AND NOT is_stale", [dag]).fetchone():
+        match queries.is_dag_paused(database, dag):
             case None:
                 remedy = "Airflow's import errors and the hub's log say why. Check dags.git."
                 yield Finding("FAIL", f"DAGs of {team.name}", "none has been delivered and parsed", remedy)
-            case (True,):
+            case True:
                 yield Finding("FAIL", f"canary of {team.name}", "it is paused", f"Unpause {dag}.")
             case _:
                 address = {"host": database.info.host, "port": database.info.port}
-                trigger_dag(dag, run_id=run, conf=address, triggered_by=DagRunTriggeredByType.CLI)
+                trigger_run(dag, run, address)
                 teams.append(team.name)
     deadline = time.monotonic() + WAIT_SECONDS
     for name in teams:
         while True:
-            states: dict[str, str | None] = dict(database.execute(_STATES, [canary.dag_id(name), run]).fetchall())
+            states = queries.task_states(database, canary.dag_id(name), run)
             if set(states.values()) <= _ENDS or time.monotonic() > deadline:
                 break
             time.sleep(1)

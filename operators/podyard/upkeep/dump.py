@@ -10,6 +10,7 @@ from pathlib import Path
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from podyard import metadata
+from podyard.compat import queries
 from podyard.upkeep import UpkeepError
 
 _DROP_TABLES = b"""
@@ -32,7 +33,7 @@ def refuse_pooler(database: metadata.Connection) -> None:
 def save(file: Path, *options: str) -> None:
     """Airflow's tables, as of one moment. Without the stamp, pods wait until a restore has been migrated."""
     left_out = ["--exclude-table=pg_catalog.*"]
-    left_out += [f"--exclude-table-data={table}" for table in ("podyard_schema", "session")]
+    left_out += [f"--exclude-table-data={table}" for table in ("podyard_schema", queries.LOGIN_SESSIONS_TABLE)]
     command = ["pg_dump", "--table=*", "--no-owner", "--no-privileges", "--compress=3", f"--file={file}", *left_out]
     address, environment = _login()
     done = subprocess.run([*command, *options, address], env=environment, capture_output=True, text=True)

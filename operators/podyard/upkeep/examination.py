@@ -8,16 +8,12 @@ import psycopg
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from podyard import metadata, settings
+from podyard.compat import queries
 from podyard.install.database import is_current
 from podyard.install.keys import KeyStore
 from podyard.upkeep import UpkeepError, dump, hub
 from podyard.upkeep.findings import Finding
 
-_ENCRYPTED = """
-SELECT 'connection ' || conn_id, password FROM connection WHERE is_encrypted
-UNION ALL SELECT 'connection ' || conn_id, extra FROM connection WHERE is_extra_encrypted
-UNION ALL SELECT 'Variable ' || key, val FROM variable WHERE is_encrypted
-"""
 _CONNECTIONS = (
     "SELECT count(*), current_setting('max_connections')::int FROM pg_stat_activity WHERE datname IS NOT NULL"
 )
@@ -55,10 +51,9 @@ def _database(database: metadata.Connection) -> Finding:
 def _keys(database: metadata.Connection, store: KeyStore) -> Finding:
     keys = store.read()[0]
     fernet, unreadable = MultiFernet(Fernet(key) for key in keys["fernet-key"].split(",")), set()
-    for name, token in database.execute(_ENCRYPTED):
+    for name, token in queries.encrypted_values(database):
         try:
-            if token:
-                fernet.decrypt(token)
+            fernet.decrypt(token)
         except InvalidToken:
             unreadable.add(name)
     if unreadable:

@@ -7,18 +7,15 @@ from pathlib import Path
 import httpx
 
 from podyard import metadata
+from podyard.compat import queries
 from podyard.install import setup
-from podyard.install.database import has_table, wait_until
+from podyard.install.database import wait_until
 from podyard.install.keys import KeyStore, fernet_keys
 from podyard.monitoring import canary
 from podyard.upkeep import UpkeepError, archive, dump, hub
 from podyard.upkeep.control_plane import ControlPlane
 
 _RESTORED_KEYS = ("fernet-key", "jwt-secret", "api-secret", "admin-password", "backup-key")
-_USERS_DATA = """
-SELECT (SELECT count(*) FROM dag_run WHERE right(dag_id, length(%(canary)s)) <> %(canary)s),
-    (SELECT count(*) FROM connection) + (SELECT count(*) FROM variable)
-"""
 
 
 def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, replace: bool, paused: bool) -> None:
@@ -36,7 +33,7 @@ def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, 
 
         print("Stopping Airflow.")
         # New pods wait for the stamp. Argo CD would undo a scaling to zero.
-        if has_table(database, "podyard_schema"):
+        if metadata.has_table(database, "podyard_schema"):
             database.execute("DELETE FROM podyard_schema")
         control_plane.stop()
 
@@ -47,7 +44,7 @@ def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, 
         store.write({name: keys[name] for name in _RESTORED_KEYS} | {"rotation": None})
         hub.upload("/upkeep/volume", folder / archive.HUB)
         if paused:
-            database.execute("UPDATE dag SET is_paused = true")
+            queries.pause_all_dags(database)
     print("Migrating, and starting Airflow.")
     setup.set_up(kubernetes)
     control_plane.wait_until_ready()
@@ -55,17 +52,16 @@ def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, 
 
 
 def _refuse_newer(revision: str, versions: str) -> None:
-    from podyard.install.schema import is_known
+    from podyard.compat.migrations import is_known
 
     if not is_known(revision):
         raise UpkeepError(f"The backup is from a newer Airflow ({versions}) than this install's. Upgrade it first.")
 
 
 def _refuse_to_overwrite(database: metadata.Connection) -> None:
-    if has_table(database, "variable"):
-        [(runs, stored)] = database.execute(_USERS_DATA, {"canary": canary.SUFFIX})
-        if runs or stored:
-            raise UpkeepError(
-                f"This install holds {runs} runs and {stored} connections and Variables, which would be lost. "
-                "Back it up if you want them, then add --replace."
-            )
+    runs, stored = queries.count_user_data(database, canary.SUFFIX)
+    if runs or stored:
+        raise UpkeepError(
+            f"This install holds {runs} runs and {stored} connections and Variables, which would be lost. "
+            "Back it up if you want them, then add --replace."
+        )

@@ -9,15 +9,10 @@ import subprocess
 import time
 
 from podyard import metadata
+from podyard.compat import queries
 from podyard.install.keys import MAKERS, KeyStore
 from podyard.upkeep import UpkeepError, dump
 from podyard.upkeep.control_plane import ControlPlane
-
-_AT_WORK = """
-SELECT dag_id || '.' || task_id FROM task_instance WHERE state IN ('queued', 'running', 'restarting')
-UNION ALL SELECT 'a callback' FROM callback
-WHERE type = 'executor' AND state IN ('queued', 'running') AND created_at > now() - interval '1 hour'
-"""
 
 
 def rotate_fernet_key(store: KeyStore, control_plane: ControlPlane) -> None:
@@ -56,12 +51,10 @@ def _encrypt_again(fernet_keys: str) -> None:
 
 
 def rotate_signing_keys(store: KeyStore, control_plane: ControlPlane, wait_minutes: float) -> None:
-    from airflow.utils.db import DBLocks
-
     with metadata.connect() as database:
         dump.refuse_pooler(database)
         # A scheduler that cannot get this lock queues no task and does all else. It ends with this process.
-        database.execute("SELECT pg_advisory_lock(%s)", [DBLocks.SCHEDULER_CRITICAL_SECTION.value])
+        database.execute("SELECT pg_advisory_lock(%s)", [queries.SCHEDULER_LOCK])
         _let_tasks_finish(database, wait_minutes)
         print("Restarting the API servers and the schedulers with new signing keys.")
         store.write({name: MAKERS[name]() for name in ("jwt-secret", "api-secret")})
@@ -73,7 +66,7 @@ def rotate_signing_keys(store: KeyStore, control_plane: ControlPlane, wait_minut
 
 def _let_tasks_finish(database: metadata.Connection, wait_minutes: float) -> None:
     deadline, tell_at = time.monotonic() + wait_minutes * 60, 0.0
-    while names := [name for (name,) in database.execute(_AT_WORK)]:
+    while names := queries.active_workloads(database):
         tasks = f"{len(names)} tasks ({', '.join(sorted(set(names))[:5])})"
         if time.monotonic() > deadline:
             raise UpkeepError(

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from podyard.authoring.access import Grant
 from podyard.authoring.check.facts import AssetUse, DagFacts, Finding
+from podyard.compat.default_pools import default_pool_of
 from podyard.settings import Settings
 
 Node = tuple[str, str]
@@ -47,7 +48,7 @@ def _unknown_to_install(dag: DagFacts, settings: Settings) -> Iterator[Finding]:
     teams = [team.name for team in settings.teams]
     for name in {name for grant in Grant for name in grant.teams(dag.tags)}.difference(teams):
         yield Finding(dag.file, dag.line, "unknown-team", f"no team is called {name!r}{_nearest(name, teams)}")
-    for pool in dag.pools.keys() - {"default_pool", *settings.team(dag.team).pools}:
+    for pool in dag.pools.keys() - {"default_pool", default_pool_of(dag.team), *settings.team(dag.team).pools}:
         message = f"the values give {dag.team} no pool {pool!r}, and a task waits for its pool for ever"
         yield Finding(dag.file, dag.pools[pool], "unknown-pool", message, "warning")
 

@@ -1,0 +1,48 @@
+"""Counts and timestamps from Airflow's database, for Podyard's metrics.
+
+Relies on the models `Job`, `TaskInstance`, `ParseImportError` and `DagRun`, on the job types below, and on queries
+seeing only the current try of each task. Airflow's own metrics are pushed to StatsD or OpenTelemetry by the component
+that they describe, so they stop when it fails.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from airflow.jobs.job import Job
+from airflow.models import DagModel, DagRun, TaskInstance
+from airflow.models.errors import ParseImportError
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+JOB_TYPES = {"scheduler": "SchedulerJob", "dag-processor": "DagProcessorJob"}
+
+
+class TaskCount(NamedTuple):
+    bundle: str
+    state: str
+    tasks: int
+    first_queued: datetime | None
+
+
+def last_heartbeat(session: Session, component: str) -> datetime | None:
+    return session.scalar(select(func.max(Job.latest_heartbeat)).where(Job.job_type == JOB_TYPES[component]))
+
+
+def last_success(session: Session, dag_id: str) -> datetime | None:
+    return session.scalar(select(func.max(DagRun.end_date)).where(DagRun.dag_id == dag_id, DagRun.state == "success"))
+
+
+def task_counts(session: Session, states: Sequence[str]) -> list[TaskCount]:
+    rows = session.execute(
+        select(DagModel.bundle_name, TaskInstance.state, func.count(), func.min(TaskInstance.queued_dttm))
+        .join(DagModel, DagModel.dag_id == TaskInstance.dag_id)
+        .where(TaskInstance.state.in_(states))
+        .group_by(DagModel.bundle_name, TaskInstance.state)
+    )
+    return [TaskCount._make(row) for row in rows]
+
+
+def import_errors_by_bundle(session: Session) -> Counter[str | None]:
+    return Counter(session.scalars(select(ParseImportError.bundle_name)))

@@ -1,0 +1,98 @@
+"""Reads the tries of tasks from Airflow's database.
+
+Relies on how `TaskInstance` stores them:
+- Each try is a row. A retry or a clear archives the row: it sets `working_set` to NULL, and it sets the state of an
+  unfinished try to `failed`. Queries see archived rows only with the execution option `include_all_attempts`.
+- A `DynamicRegion` whose `node_id` is the task's id is a mapped expansion, and any other region is a loop. So
+  `region_index` is either a map index or an iteration. Loops are not nested, and are not inside mapped groups.
+- The scheduler writes a `Log` row with the reason when it fails a try.
+
+No listener or callback is called for a task that is stuck in the queue, or whose process is killed while its supervisor
+lives. The REST API needs a user's login, and lists the earlier tries of only one task at a time.
+"""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from airflow.models import DagRun, Log, TaskInstance
+from airflow.models.dagbag import DBDagBag
+from airflow.models.dynamic_region import DynamicRegion
+from sqlalchemy import case, func, or_, select
+from sqlalchemy.orm import Session
+
+SCHEDULER_FAILURE_EVENTS = ("state mismatch", "heartbeat timeout", "stuck in queued tries exceeded")
+
+_IS_LOOP_REGION = DynamicRegion.node_id != TaskInstance.task_id
+_WILL_BE_REPEATED = (TaskInstance.state == "failed") & (TaskInstance.archived_reason.in_(["retry", "legacy"]))
+_TRIES = (
+    select(
+        TaskInstance.id,
+        TaskInstance.dag_id,
+        TaskInstance.task_id,
+        TaskInstance.run_id,
+        case((_IS_LOOP_REGION, -1), else_=TaskInstance.region_index),
+        case((_IS_LOOP_REGION, TaskInstance.region_index), else_=DynamicRegion.parent_region_index),
+        TaskInstance.region_id,
+        TaskInstance.try_number,
+        case((_WILL_BE_REPEATED, "up_for_retry"), else_=TaskInstance.state),
+        func.coalesce(TaskInstance.custom_operator_name, TaskInstance.operator, ""),
+        TaskInstance.queued_dttm,
+        TaskInstance.start_date,
+        TaskInstance.end_date,
+    )
+    .select_from(TaskInstance)
+    .outerjoin(DynamicRegion, DynamicRegion.id == TaskInstance.region_id)
+)
+
+
+class Try(NamedTuple):
+    id: UUID
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+    iteration: int | None
+    """The iteration of the enclosing loop, from 1. None outside a loop."""
+    region_id: UUID
+    try_number: int
+    state: Any
+    operator: str
+    queued: datetime | None
+    started: datetime | None
+    ended: Any
+
+
+def ended_since(session: Session, since: datetime) -> list[Try]:
+    """A failed try that was followed by another has the state `up_for_retry`."""
+    statement = (
+        # The runs narrow the search, because the far larger table of tries has no index on its dates.
+        _TRIES.join(TaskInstance.dag_run)
+        .where(or_(DagRun.end_date.is_(None), DagRun.end_date >= since), TaskInstance.end_date >= since)
+        # A row whose own state is `up_for_retry` is the next try, which has not started.
+        .where(TaskInstance.try_number > 0, TaskInstance.state.in_(["success", "failed", "skipped"]))
+        .execution_options(include_all_attempts=True)
+    )
+    return [Try._make(row) for row in session.execute(statement)]
+
+
+def current_tries(session: Session) -> list[Try]:
+    """Returns the current try of every task of every run, with the one that changed last at the end."""
+    return [Try._make(row) for row in session.execute(_TRIES.order_by(TaskInstance.updated_at, TaskInstance.task_id))]
+
+
+def failure_reason(session: Session, try_id: UUID) -> str:
+    """Returns why the scheduler failed the try, or an empty string."""
+    events = select(Log.extra).where(Log.task_instance_id == try_id, Log.event.in_(SCHEDULER_FAILURE_EVENTS))
+    message = session.scalar(events.order_by(Log.id.desc())) or ""
+    reason = message.partition("Extra info: ")[2] if message.startswith("Executor ") else message
+    return reason.removesuffix("Pod failed because of None")
+
+
+def mail_recipients(session: Session, failed: Try) -> str | list[str] | None:
+    """Returns the task's `email` if the task asks for mail about such a failure. Raises if its DAG cannot be read."""
+    run = session.scalar(select(DagRun).where(DagRun.dag_id == failed.dag_id, DagRun.run_id == failed.run_id))
+    dag = DBDagBag().get_dag_for_run(run, session) if run else None
+    task: Any = dag.task_dict.get(failed.task_id) if dag else None
+    is_wanted = task and (task.email_on_failure if failed.state == "failed" else task.email_on_retry)
+    return task.email if is_wanted else None
