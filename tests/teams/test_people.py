@@ -15,6 +15,7 @@ READS = [
     f"/dags/{{}}{TASK}/logs/0",
     f"/dags/{{}}{TASK}/xcomEntries/result",
 ]
+BOTH_TEAMS_DAGS = ["sales_main", "risk_closed"]
 NAME_FIELDS = {"connections": "connection_id", "variables": "key", "pools": "name"}
 OTHER_FIELDS = {
     "connections": {"conn_type": "generic"},
@@ -71,6 +72,8 @@ def test_another_teams_dag_cannot_be_changed(yard, operator):
     span = {"from_date": "2026-01-01T00:00:00Z", "to_date": "2026-01-02T00:00:00Z"}
     for response in (
         operator.patch(dag, json={"is_paused": True}),
+        operator.patch(dag, json={"scheduling_state": "draining"}),
+        bulk(operator, "dags/bulk", "update", *({"dag_id": each, "is_paused": True} for each in BOTH_TEAMS_DAGS)),
         operator.delete(dag),
         operator.post(f"{dag}/dagRuns/{RUN}/clear", json={"dry_run": False}),
         operator.post(f"{dag}/clearTaskInstances", json={"dry_run": False}),
@@ -89,6 +92,7 @@ def readings(yard, person):
     """The answer of every route that reads, for each DAG that a person might name, and for `~`."""
     paths = yard.http("").get("/openapi.json").json()["paths"]
     values = {"dag_run_id": RUN, "run_id": RUN, "task_id": "work", "xcom_key": "result", "map_index": "-1"}
+    values["bundle_name"] = "risk"
     everything = dict.fromkeys(["dag_id", "dag_run_id", "task_id"], "~")
     urls = {
         re.sub(r"{(\w+)}", lambda name, given=given: (values | given).get(name[1], "1"), path)
@@ -105,7 +109,7 @@ def readings(yard, person):
 def test_no_route_shows_a_member_anything_of_another_team(yard, operator):
     answers = readings(yard, operator)
     assert sum("sales_main" in text for text in answers.values()) > 5
-    assert {url: text for url, text in answers.items() if re.search("risk_", text)} == {}
+    assert {url: text for url, text in answers.items() if re.search("risk[_/]", text)} == {}
 
 
 def test_a_stock_role_without_a_team_shows_nothing_of_any_team(yard):
@@ -132,6 +136,46 @@ def test_a_file_that_never_parsed_shows_its_error_to_its_team_only(yard, operato
     assert yard.http("/api/v2").get("/importErrors").status_code == 401
 
 
+def test_a_file_that_never_parsed_is_parsed_again_for_its_teams_editors_only(yard):
+    errors = yard.person().get("/importErrors").json()["import_errors"]
+    tokens = {error["bundle_name"]: error["file_token"] for error in errors}
+    both = yard.person("sales:editor", "risk:viewer")
+    assert [both.put(f"/parseDagFile/{tokens[team]}").status_code for team in ("sales", "risk")] == [201, 403]
+
+
+def test_a_bundle_is_shown_to_its_teams_operators_only(yard):
+    both = yard.person("sales:operator", "risk:editor")
+    assert [bundle["name"] for bundle in both.get("/dagBundles").json()["dag_bundles"]] == ["sales"]
+    assert "sales/main/dags.py" in both.get("/dagBundles/sales/files").text
+    assert [both.get(f"/dagBundles/risk{part}").status_code for part in ("", "/files")] == [404, 404]
+    assert yard.person().get("/dagBundles").json()["total_entries"] == 2
+
+
+def test_the_id_of_another_teams_task_selects_nothing_in_the_own_dag(yard, operator):
+    theirs = str(yard.instance("risk_watched"))
+    for field in ("task_instance_ids", "whole_expansion_ids"):
+        body = {
+            "dry_run": False,
+            "only_failed": False,
+            "dag_run_id": RUN,
+            "task_instance_ids": [theirs],
+            field: [theirs],
+        }
+        response = operator.post("/dags/sales_main/clearTaskInstances", json=body)
+        assert response.status_code == 404, response.text
+    assert str(yard.instance("risk_watched")) == theirs
+
+
+def test_the_runs_of_another_teams_backfill_are_not_listed(yard, operator):
+    [(backfill,)] = yard.sql(
+        """INSERT INTO backfill (dag_id, from_date, to_date, dag_run_conf, reprocess_behavior, max_active_runs,
+        created_at, updated_at) VALUES ('risk_closed', now(), now(), '{}', 'none', 1, now(), now()) RETURNING id"""
+    )
+    answers = [person.get(f"/backfills/{backfill}/dag_runs").status_code for person in (yard.person(), operator)]
+    yard.sql("DELETE FROM backfill")
+    assert answers == [200, 404]
+
+
 def test_a_viewers_asset_event_starts_nothing_in_that_team(yard):
     [(leads,)] = yard.sql("SELECT id FROM asset WHERE name = 'leads'")
     for roles, queued in [(("sales:editor", "risk:viewer"), []), (("risk:editor",), [("risk_next",)])]:
@@ -151,8 +195,9 @@ def test_an_assets_state_is_changed_by_its_producers_team_only(yard, operator):
 @KINDS
 def test_lists_and_single_reads_hold_the_teams_entries_and_the_shared_ones(yard, operator, kind):
     own, shared, theirs = (name_of(kind, owner) for owner in ("sales", "shared", "risk"))
-    assert listed(operator, kind) == {own, shared}
-    assert listed(yard.person(), kind) == {own, shared, theirs}
+    defaults = [{f"default_pool_{team}"} if kind == "pools" else set() for team in ("sales", "risk")]
+    assert listed(operator, kind) == {own, shared, *defaults[0]}
+    assert listed(yard.person(), kind) == {own, shared, theirs, *defaults[0], *defaults[1]}
     assert [operator.get(f"/{kind}/{name}").status_code for name in (own, shared, theirs)] == [200, 200, 403]
 
 

@@ -1,7 +1,5 @@
 """What a task of sales can do to risk, through the real execution API."""
 
-import json
-import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,21 +21,6 @@ WATCHING = [
     f"/task-instances/breadcrumbs?dag_id={{}}&run_id={RUN}",
     "/task-instances/previous/{}/work",
 ]
-ROUTES = """
-import json, re, sys, uuid
-from podyard.teams import plugin
-print(json.dumps([name for name in ("starlette.routing", "podyard.teams.gate") if name in sys.modules]))
-
-from airflow.api_fastapi.execution_api.routes import execution_api_router
-from podyard.teams.execution_api import gate, unknown
-
-def rule(method, path):
-    path = "/execution" + re.sub("{.*?}", str(uuid.uuid4()), path)
-    found, _ = gate(print).rule_for({"type": "http", "method": method, "path": path})
-    return "open" if found is None else "unknown" if found is unknown else "guarded"
-
-print(json.dumps({f"{m} {r.path}": rule(m, r.path) for r in execution_api_router.routes for m in r.methods}))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +43,7 @@ def variable(yard, key):
     return found["value"], found["team_name"]
 
 
-def test_every_route_has_a_rule_and_a_tasks_ordinary_calls_pass_untouched(yard, sales):
-    imported, rules = map(json.loads, yard.run("api", sys.executable, "-c", ROUTES).splitlines()[-2:])
-    assert imported == []
-    assert len(rules) > 50
-    assert [route for route, rule in rules.items() if rule == "unknown"] == []
-    assert {rule for route, rule in rules.items() if "{task_instance_id}" in route or "/xcoms/" in route} == {"open"}
-    assert rules["GET /variables/{variable_key:path}"] == rules["GET /connections/{connection_id}"] == "open"
+def test_a_route_without_a_rule_is_closed(sales):
     assert "no rule" in refusal(sales.post("/something-new"))
 
 
@@ -163,7 +140,7 @@ def test_of_two_teams_that_add_one_key_at_once_one_is_refused(yard, sales, risk)
     yard.sql("DELETE FROM variable WHERE key LIKE 'raced%'")
 
 
-def test_a_retry_callback_keeps_its_team_but_can_make_no_shared_variable(yard):
+def test_a_retry_callback_keeps_its_team(yard):
     instance = yard.start("sales_main", "retried")
     yard.sql("UPDATE task_instance SET state = 'running', try_number = 1, start_date = now() WHERE id = %s", instance)
     task = yard.task(instance)
@@ -173,8 +150,51 @@ def test_a_retry_callback_keeps_its_team_but_can_make_no_shared_variable(yard):
     assert yard.instance("sales_main", "retried") != instance
     assert task.put("/variables/sales_variable", json={"val": "sales"}).status_code == 201
     assert "belongs to risk" in refusal(task.put("/variables/risk_variable", json={"val": "x"}))
-    assert "try has ended" in refusal(task.put("/variables/planted", json={"val": "x"}))
-    assert "try has ended" in refusal(task.get("/variables/keys"))
+    assert task.put("/variables/after_retry", json={"val": "x"}).status_code == 201
+    assert variable(yard, "after_retry") == ("x", "sales")
+    assert task.delete("/variables/after_retry").status_code == 204
+    keys = task.get("/variables/keys").json()["keys"]
+    assert "sales_variable" in keys and "risk_variable" not in keys
+
+
+def test_a_task_writes_the_note_of_its_own_run_only(yard, sales):
+    for dag_id, status, note in (("sales_main", 204, "checked"), ("risk_watched", 403, None)):
+        response = sales.patch(f"/task-instances/{yard.instance(dag_id)}/dag-run-note", json={"note": "checked"})
+        assert response.status_code == status
+        assert yard.person().get(f"/dags/{dag_id}/dagRuns/{RUN}").json()["note"] == note
+
+
+def queued_callback(yard, bundle):
+    [(callback,)] = yard.sql(
+        """INSERT INTO callback (id, type, fetch_method, data, state, priority_weight, created_at, bundle_name)
+        VALUES (gen_random_uuid(), 'executor', 'import_path', '{"__type": "dict", "__var": {}}', 'queued', 1, now(), %s)
+        RETURNING id""",
+        bundle,
+    )
+    return callback
+
+
+def test_a_callback_exchanges_its_own_token_once_and_then_has_the_rights_of_its_team(yard):
+    own, theirs = queued_callback(yard, "sales"), queued_callback(yard, "risk")
+    starting = yard.task(own, scope="callback")
+    refusal(starting.put("/variables/sales_variable", json={"val": "too early"}))
+    refusal(starting.patch(f"/callbacks/{theirs}/run"))
+    token = starting.patch(f"/callbacks/{own}/run").raise_for_status().headers["Refreshed-API-Token"]
+    assert starting.patch(f"/callbacks/{own}/run").status_code == 409
+
+    callback = yard.http("/execution", token)
+    for kind in ("variable", "connection"):
+        found = [callback.get(f"/{kind}s/{owner}_{kind}").status_code for owner in ("sales", "shared", "risk")]
+        assert found == [200, 200, 404]
+    assert callback.get("/dags/sales_main").status_code == 200
+    assert callback.put("/variables/sales_variable", json={"val": "sales"}).status_code == 201
+    assert "belongs to risk" in refusal(callback.put("/variables/risk_variable", json={"val": "x"}))
+    assert "belongs to risk" in refusal(callback.post("/dag-runs/risk_closed/unwanted", json={}))
+    refusal(callback.get(f"/xcoms/risk_watched/{RUN}/work/result"))
+
+
+def test_a_task_cannot_exchange_the_token_of_a_callback(yard, sales):
+    refusal(sales.patch(f"/callbacks/{queued_callback(yard, 'risk')}/run"))
 
 
 def test_a_token_of_no_task_and_a_false_one_change_nothing(yard):
@@ -192,6 +212,7 @@ def test_airflow_itself_guards_the_routes_that_pass_untouched(yard, sales):
     theirs, xcom = yard.instance("risk_watched"), f"/xcoms/risk_watched/{RUN}/work/result"
     for response in (
         sales.get(xcom),
+        sales.get(f"{xcom}?previous_iteration=true"),
         sales.post(xcom, json=1),
         sales.delete(xcom),
         sales.patch(f"/task-instances/{theirs}/state", json={"state": "failed", "end_date": LATER}),

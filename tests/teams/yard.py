@@ -153,14 +153,16 @@ class Yard:
         return self.http("/api/v2", self.token(name).raise_for_status().json()["access_token"])
 
     def instance(self, dag_id, run_id=RUN):
-        [(found,)] = self.sql("SELECT id FROM task_instance WHERE dag_id = %s AND run_id = %s", dag_id, run_id)
+        [(found,)] = self.sql(
+            "SELECT id FROM task_instance WHERE dag_id = %s AND run_id = %s AND working_set", dag_id, run_id
+        )
         return found
 
-    def task(self, instance, secret=JWT_SECRET):
+    def task(self, instance, secret=JWT_SECRET, **more):
         """The execution API, with a token like the one that a running task has."""
         now = int(time.time())
         claims = {"sub": str(instance), "aud": "urn:airflow.apache.org:task", "iat": now, "nbf": now, "exp": now + 3600}
-        return self.http("/execution", jwt.encode(claims, secret, "HS512"))
+        return self.http("/execution", jwt.encode(claims | more, secret, "HS512"))
 
     def start(self, dag_id, run_id=RUN, logical_date=None):
         run = {"dag_run_id": run_id, "logical_date": logical_date, "conf": {"mark": f"{dag_id}_conf"}}

@@ -1,25 +1,31 @@
-"""Which files Airflow parses: the value of its `[core] might_contain_dag_callable`.
+"""Decides which files Airflow parses, with the values of two of its options.
 
-Airflow's own test skips, in silence, any file that lacks certain words. Parsing every file instead would report each
-helper module with a relative import as broken, because Airflow loads a file outside its package.
+Airflow's default `[core] might_contain_dag_callable` silently skips any Python file that lacks certain words. Parsing
+every file instead would report each helper module with a relative import as broken, because Airflow loads a file
+outside its package.
 """
 
 import re
-import zipfile
 from pathlib import Path
+
+YAML_SUFFIXES = (".yaml", ".yml")
+DAG_IMPORTERS = ["airflow.sdk.importers.yaml_importer.YamlDagImporter"]
+"""The value of `[dag_processor] dag_importer_configs`, which adds to Airflow's importers for Python and zip files."""
 
 _RELATIVE_IMPORT = re.compile(rb"^from\s+\.", re.MULTILINE)
 _BUILDS_DAG = re.compile(rb"^(@dag\b|(with |\w+ *= *)?(make_pipeline|DAG)\()", re.MULTILINE)
+_DAG_SCHEMA = b"https://airflow.apache.org/schemas/dag/"
 
 
-def might_define_dag(file_path: str, zip_file: zipfile.ZipFile | None = None) -> bool:
-    """True but for a helper with a relative import. `podyard check` makes sure that no such file defines a DAG."""
-    if zip_file is None and zipfile.is_zipfile(file_path):
-        # Workbooks and jars are zip archives too.
-        return file_path.lower().endswith(".zip")
-    source = zip_file.read(file_path) if zip_file else Path(file_path).read_bytes()
-    return not _RELATIVE_IMPORT.search(source) or plainly_builds_dag(source)
+def might_define_dag(file_path: str, zip_file: None = None) -> bool:
+    """False only for a helper with a relative import. `podyard check` makes sure that no such file defines a DAG.
+
+    Airflow passes a member of a zip archive as a temporary file, so `zip_file` is always None.
+    """
+    return not _RELATIVE_IMPORT.search(Path(file_path).read_bytes()) or plainly_defines_dag(Path(file_path))
 
 
-def plainly_builds_dag(source: bytes) -> bool:
-    return bool(_BUILDS_DAG.search(source))
+def plainly_defines_dag(file: Path) -> bool:
+    if file.suffix.lower() in YAML_SUFFIXES:
+        return _DAG_SCHEMA in file.read_bytes()
+    return file.suffix == ".py" and bool(_BUILDS_DAG.search(file.read_bytes()))

@@ -10,15 +10,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import pendulum
-from airflow.dag_processing.bundles.manager import DagBundlesManager
-from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
-from airflow.models.xcom import XComModel
-from airflow.sdk import BaseSensorOperator
+from airflow.sdk import DAG, BaseSensorOperator
 from airflow.sdk.log import configure_logging
-from airflow.utils.db import initdb
-from airflow.utils.session import create_session
-from sqlalchemy import select
 
+from podyard.compat import local_database
+from podyard.compat.try_history import Try
 from podyard.secrets.masking import redact
 
 
@@ -38,19 +34,16 @@ class _Masked:
 
 
 def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
-    logging.disable(logging.INFO)
-    bag = BundleDagBag(dag_folder=root / request["file"], bundle_path=root)
-    dag = bag.dags[request["dag_id"]]
-    for task in dag.tasks:
-        task.retries = task.retries if request["retries"] else 0
-        task.retry_delay = timedelta()
-        if isinstance(task, BaseSensorOperator):
-            # With no scheduler, a rescheduled sensor would only fill the log with its waiting.
-            task.mode = "poke"
+    def remove_waits(dag: DAG) -> None:
+        for task in dag.tasks:
+            task.retries = task.retries if request["retries"] else 0
+            task.retry_delay = timedelta()
+            if isinstance(task, BaseSensorOperator):
+                # With no scheduler, a rescheduled sensor would only fill the log with its waiting.
+                task.mode = "poke"
 
-    initdb()
-    DagBundlesManager().sync_bundles_to_db()
-    sync_bag_to_db(bag, "dags-folder", None)
+    logging.disable(logging.INFO)
+    dag = local_database.create_with_dag(root, root / request["file"], request["dag_id"], remove_waits)
     logging.disable(logging.NOTSET)
     date = datetime.fromisoformat(request["date"]) if request["date"] else datetime.now(UTC)
     run = dag.test(
@@ -58,18 +51,19 @@ def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
         run_conf=request["conf"],
         mark_success_pattern="|".join(map(re.escape, request["skip"])) or None,
     )
-    with create_session() as session:
-        xcoms = session.scalars(select(XComModel).where(XComModel.key == "return_value"))
-        results = {(xcom.task_id, xcom.map_index): xcom.value for xcom in xcoms}
-        instances = sorted(run.get_task_instances(session=session), key=lambda each: (each.updated_at, each.task_id))
-        tasks = {
-            each.task_id + (f"[{each.map_index}]" if each.map_index >= 0 else ""): {
-                "state": "not run" if each.task_id in request["skip"] and each.state == "success" else each.state,
-                "result": results.get((each.task_id, each.map_index)),
-            }
-            for each in instances
+    tasks = {
+        _label(each): {
+            "state": "not run" if each.task_id in request["skip"] and each.state == "success" else each.state,
+            "result": result,
         }
+        for each, result in local_database.tries_and_results()
+    }
     return {"dag_id": dag.dag_id, "state": run.state, "tasks": tasks}
+
+
+def _label(task: Try) -> str:
+    iteration = f"#{task.iteration}" if task.iteration else ""
+    return task.task_id + iteration + (f"[{task.map_index}]" if task.map_index >= 0 else "")
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import pendulum
-from airflow.sdk import DAG, Asset, AssetAll, AssetAny, DeltaDataIntervalTimetable, get_current_context
+from airflow.sdk import DAG, Asset, AssetAll, AssetAny, DeltaDataIntervalTimetable
 from dateutil.relativedelta import relativedelta
 
 from podyard import settings
@@ -16,11 +16,12 @@ from podyard.authoring.access import Grant
 from podyard.authoring.intervals import complete_context
 from podyard.authoring.project import Project, ProjectConfig
 from podyard.authoring.timetable import IntervalTimetable
+from podyard.compat.template_hook import DagWithTemplateHook
 from podyard.delivery.images import project_image
 from podyard.monitoring.alerts import add_alert, deadline_alert
 
 if TYPE_CHECKING:
-    import jinja2
+    from airflow.sdk import Context
 
 DEFAULT_START = datetime(2022, 1, 1)
 
@@ -44,16 +45,9 @@ class PipelineContext:
         return secret(name)
 
 
-class Pipeline(DAG):
-    def get_template_env(self, *, force_sandboxed: bool = False) -> "jinja2.Environment":
-        # This is the only call that a DAG gets between the making of a task's context and its first use.
-        try:
-            context = get_current_context()
-        except RuntimeError:
-            pass
-        else:
-            complete_context(context)
-        return super().get_template_env(force_sandboxed=force_sandboxed)
+class Pipeline(DagWithTemplateHook):
+    def before_rendering(self, context: "Context") -> None:
+        complete_context(context)
 
 
 def make_pipeline(

@@ -1,5 +1,6 @@
 """A laptop's stand-in for the cluster: each team's bundle as the hub would build it, and an Airflow home of its own."""
 
+import json
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ import yaml
 from pydantic import ValidationError
 
 from podyard.authoring.build import BuildError, build_bundle
-from podyard.authoring.discovery import might_define_dag, plainly_builds_dag
+from podyard.authoring.discovery import DAG_IMPORTERS, might_define_dag, plainly_defines_dag
 from podyard.authoring.project import CONFIG_FILE
 from podyard.delivery.tree import Problem
 from podyard.settings import SETTINGS_VARIABLE, TEAM_VARIABLE, Settings
@@ -56,9 +57,9 @@ def settings_for(dags: Path, values: Sequence[Path] = (), environment: str | Non
 
 
 def _holds_dags(folder: Path) -> bool:
-    sources = (file.read_bytes() for file in folder.rglob("*.py") if file.is_file())
+    files = (file for file in folder.rglob("*") if file.is_file())
     return is_team_name(folder.name) and (
-        any(folder.glob(f"*/{CONFIG_FILE}")) or any(folder.rglob("*.zip")) or any(map(plainly_builds_dag, sources))
+        any(folder.glob(f"*/{CONFIG_FILE}")) or any(folder.rglob("*.zip")) or any(map(plainly_defines_dag, files))
     )
 
 
@@ -81,6 +82,7 @@ class Workspace:
             # Nothing is ever queued; a task may merely name these.
             "AIRFLOW__CORE__EXECUTOR": "KubernetesExecutor,runner:LocalExecutor",
             "AIRFLOW__CORE__MIGHT_CONTAIN_DAG_CALLABLE": f"{might_define_dag.__module__}.{might_define_dag.__name__}",
+            "AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": json.dumps(DAG_IMPORTERS),
         }
 
 

@@ -1,11 +1,11 @@
 """Parses one file with Airflow's own loader and the cluster's policies, in a process that is then thrown away."""
 
 import gc
+import os
 import re
 import sys
 import time
 import traceback
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,21 +13,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from airflow import settings as airflow_settings
-from airflow.dag_processing.dagbag import BundleDagBag
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, task
-from airflow.serialization.serialized_objects import DagSerialization
 
 from podyard import settings
 from podyard.authoring.check import airflow2, offline
 from podyard.authoring.check.describe import describe
 from podyard.authoring.check.facts import Finding, OutsideImport, Parsed
-from podyard.authoring.check.source import Source, top_level_imports
+from podyard.authoring.check.source import Source
 from podyard.authoring.check.templates import Renderer
 from podyard.authoring.discovery import might_define_dag
 from podyard.authoring.project import ProjectConfig
 from podyard.authoring.timetable import IntervalTimetable
+from podyard.compat import dag_loading
 
 SLOW_SECONDS = 2.0
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
@@ -39,13 +37,13 @@ def warm_up() -> None:
     with DAG("warm_up", schedule=IntervalTimetable("UTC", ["@daily"])) as dag:
         task(task_id="python")(lambda: None)() >> BashOperator(task_id="bash", bash_command="{{ ds }}")
     with suppress(Exception):
-        airflow_settings.dag_policy(dag)
+        dag_loading.apply_policy("dag_policy", dag)
     for each in dag.tasks:
         with suppress(Exception):
-            airflow_settings.task_policy(each)
+            dag_loading.apply_policy("task_policy", each)
         list(Renderer(dag, Source(Path(), ""), Path()).findings(each))
-    DagSerialization.to_dict(dag)
-    BundleDagBag(collect_dags=False, bundle_path=Path(__file__))
+    dag_loading.serialize(dag)
+    dag_loading.load_file(Path(os.devnull), Path(os.devnull))
     ProjectConfig()
     settings.current()
 
@@ -85,18 +83,16 @@ def _zipped(file: Path) -> bool:
 
 
 def _load(root: Path, file: Path, findings: list[Finding]) -> list[DAG]:
-    bag = BundleDagBag(collect_dags=False, bundle_path=root)
-    if not might_define_dag(str(root / file)):
+    # Airflow skips a helper, but this call also puts the root on `sys.path` for the helper's import.
+    loaded = dag_loading.load_file(root, root / file)
+    if file.suffix == ".py" and not might_define_dag(str(root / file)):
         findings += _import_helper(root, file)
-        return []
-    warnings.simplefilter("always", DeprecationWarning)
-    with warnings.catch_warnings(record=True):
-        dags: list[DAG] = bag.process_file(str(root / file))
-    findings += [_failure(text, root, str(file)) for text in bag.import_errors.values()]
-    for text in bag.captured_warnings.get(str(root / file), ()):
-        if match := re.match(rf"{re.escape(str(root))}/(.+?):(\d+): [\w.]+: (.*)", text, re.DOTALL):
-            findings.append(Finding(match[1], int(match[2]), "python-warning", " ".join(match[3].split()), "warning"))
-    return dags
+    findings += [_failure(text, root, str(file)) for text in loaded.errors]
+    for each in loaded.warnings:
+        if (origin := Path(each.filename)).is_relative_to(root):
+            message = " ".join(str(each.message).split())
+            findings.append(Finding(str(origin.relative_to(root)), each.lineno, "python-warning", message, "warning"))
+    return loaded.dags
 
 
 def _import_helper(root: Path, file: Path) -> list[Finding]:
@@ -136,7 +132,18 @@ def _failure(text: str, root: Path, file: str) -> Finding:
         cause += f". Python's own module {match[1]} hides any folder of that name"
     elif "relative import" in cause:
         cause += ". Import from the top of dags/, as team.project.module"
-    return Finding(*(place if frames else (file, Source(root, file).line_of())), "import", cause)
+    if not any(frame[1].startswith(f"{root}/") for frame in frames):
+        place = file, _line_in_message(cause, Source(root, file))
+    return Finding(*place, "import", cause)
+
+
+def _line_in_message(message: str, source: Source) -> int:
+    """Finds the line for an error that has no frame in the team's code, such as every error in a YAML file."""
+    if positions := re.findall(r", line (\d+), column \d+", message):
+        return int(positions[-1])
+    missing = re.search(r"No module named '([\w.]+)'", message)
+    imports = (line for module, _, line in source.imports() if missing and module.startswith(missing[1]))
+    return next(imports, None) or source.line_of(*re.findall(r"(?:task |dag_id=)'([\w.-]+)'", message))
 
 
 def _other_teams(root: Path) -> set[str]:
@@ -168,15 +175,21 @@ def _faults(dag: DAG, source: Source, renderer: Renderer) -> Iterator[Finding]:
     if dag.start_date and dag.start_date.microsecond:
         yield _moving(source, next((value.lineno for value in source.start_dates()), line))
     try:
-        DagSerialization.to_dict(dag)
+        dag_loading.serialize(dag)
     except Exception as error:
         yield Finding(source.file, line, "import", f"Airflow cannot store {dag.dag_id}: {error.__cause__ or error}")
     for each in dag.tasks:
         yield from renderer.findings(each)
+        if each.operator_name == "@task.stub":
+            message = (
+                f"the task {each.task_id} needs a handler in another language, and Podyard runs only Python: "
+                "use an operator instead, in YAML with `uses:`"
+            )
+            yield Finding(source.file, source.line_of_task(each.task_id), "stub-task", message)
 
 
 def _outside_imports(source: Source, root: Path) -> Iterator[OutsideImport]:
-    for name, member, line in top_level_imports(source.tree):
+    for name, member, line in source.imports():
         module: Any = sys.modules.get(f"{name}.{member}") or sys.modules.get(name)
         origin = getattr(module, "__file__", None) or ""
         known = _ALWAYS_THERE.match(name) or name.partition(".")[0] in sys.stdlib_module_names

@@ -1,6 +1,5 @@
 """The process that imports Airflow once, and forks for each file as the dag-processor does."""
 
-import ast
 import gc
 import os
 import pickle
@@ -17,11 +16,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from airflow.sdk.importers import find_file_dag_definitions
-
 from podyard.authoring.check import inspection
 from podyard.authoring.check.facts import Finding, Parsed
-from podyard.authoring.check.source import top_level_imports
+from podyard.authoring.check.source import Source
+from podyard.compat import dag_loading
 
 # Airflow's own time limit comes first, because it can tell the line.
 _GRACE_SECONDS = 2
@@ -40,12 +38,10 @@ def parse_all(
 ) -> list[Parsed]:
     """With `id_hint`, only the project that such a DAG id points to, if there is one."""
     files = [
-        (team, root, found.path.relative_to(root))
-        for team, root in bundles.items()
-        for found in sorted(find_file_dag_definitions(root, [".py", ".zip"]), key=repr)
+        (team, root, path.relative_to(root)) for team, root in bundles.items() for path in dag_loading.find_files(root)
     ]
     files = [each for each in files if id_hint.startswith("__".join([*each[2].parts[:2], ""]))] or files
-    _import_once([root / file for _, root, file in files])
+    _import_once([Source(root, str(file)) for _, root, file in files])
     inspection.warm_up()
     gc.freeze()
     gc.enable()
@@ -53,11 +49,8 @@ def parse_all(
     return list(_in_forks(jobs, timeout))
 
 
-def _import_once(files: list[Path]) -> None:
-    wanted: set[tuple[str, str]] = set()
-    for file in files:
-        with suppress(SyntaxError, ValueError):
-            wanted |= {(module, name) for module, name, _ in top_level_imports(ast.parse(file.read_bytes()))}
+def _import_once(sources: list[Source]) -> None:
+    wanted = {(module, name) for source in sources for module, name, _ in source.imports()}
     for module, name in sorted(wanted):
         if module.startswith(("airflow.providers.", "podyard.", "kubernetes")):
             with suppress(Exception):

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
-from airflow import settings as airflow_settings
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 from airflow.providers.cncf.kubernetes.pod_generator import PodGenerator
 from kubernetes import client as k8s
 
 from podyard import settings
 from podyard.authoring.check.templates import Renderer
+from podyard.compat import dag_loading
 from podyard.policies import labels
 from podyard.policies.routing import RUNNER_EXECUTOR
 
@@ -55,5 +55,5 @@ def _own(task: Any, team: str) -> k8s.V1Pod:
         spec=k8s.V1PodSpec(containers=[k8s.V1Container(name="base", image=install.images.reference("airflow"))]),
     )
     pod = PodGenerator.reconcile_pods(base, config.get("pod_override"))
-    airflow_settings.pod_mutation_hook(pod)
+    dag_loading.apply_policy("pod_mutation_hook", pod)
     return pod

@@ -3,8 +3,13 @@
 import ast
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+import yaml
+
+from podyard.authoring.discovery import YAML_SUFFIXES
 
 _CLOCKS = {"now", "utcnow", "today", "yesterday", "tomorrow", "days_ago"}
 _DAG_MAKERS = {"make_pipeline", "DAG", "dag"}
@@ -15,26 +20,48 @@ def last_name(node: ast.AST) -> str:
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
-def top_level_imports(node: ast.AST) -> Iterator[tuple[str, str, int]]:
-    """Module, imported name and line of each import that is sure to run when the file is parsed."""
+def _top_level_imports(node: ast.AST) -> Iterator[tuple[str, str, int]]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import):
             yield from ((alias.name, "", child.lineno) for alias in child.names)
         elif isinstance(child, ast.ImportFrom) and child.module and not child.level:
             yield from ((child.module, alias.name, child.lineno) for alias in child.names)
         elif isinstance(child, ast.With | ast.For | ast.ClassDef):
-            yield from top_level_imports(child)
+            yield from _top_level_imports(child)
+
+
+def _yaml_entries(text: bytes) -> Iterator[tuple[str, str, int]]:
+    """Yields the key, value and line of each entry whose value is a scalar. Invalid YAML has none."""
+    with suppress(yaml.YAMLError):
+        tokens = list(yaml.scan(text))
+        for key, colon, value in zip(tokens, tokens[1:], tokens[2:], strict=False):
+            match key, colon, value:
+                case yaml.ScalarToken(), yaml.ValueToken(), yaml.ScalarToken() if value.start_mark:
+                    yield key.value, value.value, value.start_mark.line + 1
 
 
 class Source:
+    """A Python file has a `tree`, and a YAML file has `entries`. The other is empty."""
+
     def __init__(self, root: Path, file: str) -> None:
         self.file = file
         archive, found, member = file.partition(".zip/")
         path = zipfile.Path(root / f"{archive}.zip", member) if found else root / file
-        try:
-            self.tree = ast.parse(path.read_bytes())
-        except (SyntaxError, ValueError, OSError):
-            self.tree = ast.Module([], [])
+        self.tree = ast.Module([], [])
+        self.entries: list[tuple[str, str, int]] = []
+        with suppress(SyntaxError, ValueError, OSError):
+            if file.lower().endswith(YAML_SUFFIXES):
+                self.entries = list(_yaml_entries(path.read_bytes()))
+            else:
+                self.tree = ast.parse(path.read_bytes())
+
+    def imports(self) -> Iterator[tuple[str, str, int]]:
+        """Yields the module, imported name and line of each import that is sure to run when the file is parsed."""
+        yield from _top_level_imports(self.tree)
+        for key, value, line in self.entries:
+            module, _, name = value.rpartition(".")
+            if key == "uses" and module:
+                yield module, name, line
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
@@ -43,7 +70,8 @@ class Source:
     @cached_property
     def _lines(self) -> dict[str, int]:
         """The line of each name: where it is an id, else where it is a function, else where it is any string."""
-        ranked = []
+        ranked = [(0 if key in ("id", "dag_id") else 2, line, value) for key, value, line in self.entries]
+        ranked += [(0, line, "") for key, _, line in self.entries if key == "dag_id"]
         for node in self.nodes:
             match node:
                 case ast.keyword("task_id" | "dag_id" | "name", ast.Constant(str(text))):

@@ -11,8 +11,6 @@ from typing import Any, Self
 import jinja2
 import pendulum
 from airflow.sdk import DAG
-from airflow.sdk.definitions.timetables.assets import AssetTriggeredTimetable
-from airflow.sdk.execution_time.context import MacrosAccessor
 
 from podyard.authoring.check import offline
 from podyard.authoring.check.airflow2 import CONTEXT_KEYS
@@ -20,11 +18,12 @@ from podyard.authoring.check.facts import Finding
 from podyard.authoring.check.source import Source
 from podyard.authoring.intervals import complete_context
 from podyard.authoring.pipeline import Pipeline
+from podyard.compat import dag_loading
 from podyard.secrets import SecretError
 
 _KNOWN_ONLY_AT_RUN_TIME = """ti task_instance var conn inlets outlets inlet_events outlet_events triggering_asset_events
     task_state_store asset_state_store partition_key partition_date prev_start_date_success prev_end_date_success
-    prev_data_interval_start_success prev_data_interval_end_success task_instance_key_str expanded_ti_count"""
+    prev_data_interval_start_success prev_data_interval_end_success task_instance_key_str expanded_ti_count loop"""
 
 
 class Unknown:
@@ -59,11 +58,15 @@ class Renderer:
         dates = dict.fromkeys(["logical_date", "data_interval_start", "data_interval_end"])
         run = SimpleNamespace(**dates, run_after=pendulum.now("UTC") - timedelta(days=1))
         context: Any = {"dag": dag, "dag_run": run}
-        self.dateless = type(dag.timetable) is AssetTriggeredTimetable and not isinstance(dag, Pipeline)
+        self.dateless = dag_loading.is_only_started_by_assets(dag) and not isinstance(dag, Pipeline)
         if not self.dateless:
             complete_context(context)
         context |= dict.fromkeys([*_KNOWN_ONLY_AT_RUN_TIME.split(), "dag_run"], Unknown())
-        self.context = context | {"run_id": "check", "macros": MacrosAccessor(), "task_reschedule_count": 0}
+        self.context = context | {
+            "run_id": "check",
+            "macros": dag_loading.template_macros(),
+            "task_reschedule_count": 0,
+        }
 
     def context_of(self, task: Any) -> Any:
         params = {name: Unknown() if value is None else value for name, value in task.params.dump().items()}
