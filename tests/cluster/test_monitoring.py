@@ -70,6 +70,7 @@ def test_a_green_run_with_too_few_rows_shows_in_the_log_the_metrics_and_the_page
     page.frame_locator("iframe").get_by_text("10 rows, where 1,000 are usual").first.wait_for()
 
 
+@pytest.mark.compat("try_history")
 def test_a_try_whose_process_or_pod_died_has_a_record(stack, red):
     red.wait("failed")
     found = records(stack, red, "killed", tries=2) + records(stack, red, "pod_dies")
@@ -78,6 +79,7 @@ def test_a_try_whose_process_or_pod_died_has_a_record(stack, red):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.compat("executor_callbacks")
 def test_each_final_failure_and_a_missed_deadline_is_mailed_once(stack, red):
     def mails():
         return [mail for mail in stack.mails() if red.run_id in " ".join(mail["Subject"].split())]
@@ -105,6 +107,7 @@ def test_a_deadline_that_is_met_is_dropped(stack, green):
     assert stack.metadata(of_the_run, green.run_id) == []
 
 
+@pytest.mark.compat("statistics")
 def test_every_metric_that_the_alerts_and_the_dashboard_name_is_in_a_real_scrape(stack):
     files = "".join((CHART / "files" / name).read_text() for name in ("alerts.yaml", "dashboard.yaml"))
     found = samples(stack)

@@ -17,6 +17,7 @@ def ended(stack):
     return stack.run_dag("data_engineering__pod_cases__ends", expect="failed")
 
 
+@pytest.mark.compat("pod_operator")
 def test_100000_lines_reach_the_tasks_log_once_and_the_handed_secret_does_not(stack, ended):
     log, password = ended.log("talk"), stack.passwords["warehouse"]
     assert ended.xcom("talk") == [len(password)]

@@ -63,6 +63,7 @@ def test_a_task_cannot_hand_the_runner_work(run):
     assert run.xcom("past_the_hook")["work for the runner"] == 401
 
 
+@pytest.mark.compat("mutation_hook_flag")
 def test_a_backfills_tasks_rank_below_others(stack, run):
     stack.airflow.wait_for_dag("policed_backfill")
     stack.airflow.patch("/dags/policed_backfill", is_paused=False)
@@ -73,6 +74,7 @@ def test_a_backfills_tasks_rank_below_others(stack, run):
     assert run.task("own_pod")["priority_weight"] == 1
 
 
+@pytest.mark.compat("operator_arguments", "try_state")
 def test_a_runner_task_leaves_nothing_to_the_next_and_a_sensor_gives_its_slot_back(stack):
     run = stack.run_dag("runner_forgets")
     assert run.xcom("litter")["host"].startswith("podyard-runner-")

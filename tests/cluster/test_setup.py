@@ -72,6 +72,7 @@ def install(cluster, tmp_path_factory):
         cluster.core.delete_namespaced_secret(install.secret, "default")
 
 
+@pytest.mark.compat("default_pools", "queries")
 def test_it_makes_untracked_keys_the_teams_their_pools_and_one_admin(cluster, install):
     assert set(install.keys()) == {"admin-password", "fernet-key", "jwt-secret", "api-secret", "backup-key"}
     metadata = cluster.core.read_namespaced_secret(install.secret, "default").metadata
@@ -102,6 +103,7 @@ def test_it_refuses_an_existing_namespace_that_is_not_restricted(install):
     assert "kubectl label namespace kube-public" in install.refusal(namespace="kube-public")
 
 
+@pytest.mark.compat("migrations")
 def test_it_refuses_a_schema_newer_than_itself(install):
     install.sql("UPDATE alembic_version SET version_num = 'from_the_future'")
     install.sql("UPDATE podyard_schema SET stamp = 'apache-airflow-core==9'")

@@ -51,6 +51,7 @@ def test_every_namespace_of_the_release_enforces_the_restricted_level(stack):
         assert stack.core.read_namespace(name).metadata.labels[ENFORCE] == "restricted"
 
 
+@pytest.mark.compat("task_log_file", "task_log_handler")
 def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_gone(stack, page):
     run = stack.start_dag("spine_logs")
     run.wait_for_task("talk", "running")

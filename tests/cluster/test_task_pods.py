@@ -14,6 +14,7 @@ def refused(stack):
     ("task", "cause"),
     [("foreign", "policies.allowedRegistries"), ("bad_name", "cannot be pulled"), ("greedy", "whole quota")],
 )
+@pytest.mark.compat("kubernetes_executor")
 def test_a_hopeless_pod_fails_its_task_with_the_cause_in_its_log(refused, task, cause):
     assert cause in refused.log(task)
 

@@ -34,6 +34,7 @@ def member(stack):
         ("overwrite", "Use a key such as machine_learning__teams_theirs"),
     ],
 )
+@pytest.mark.compat("api_auth", "ownership")
 def test_a_refused_task_fails_with_the_remedy_in_its_log(run, task, remedy):
     assert run.states()[task] == "failed"
     assert remedy in run.log(task)
@@ -46,6 +47,7 @@ def test_the_other_team_is_untouched_and_the_tasks_own_variable_is_its_teams(sta
     assert (own["value"], own["team_name"]) == (run.run_id, "machine_learning")
 
 
+@pytest.mark.compat("fab")
 def test_a_member_logs_in_with_a_password_and_sees_only_the_teams_dags_and_logs(stack, run, member, browser):
     with browser.new_context(base_url=stack.url) as context:
         context.set_default_timeout(90_000)

@@ -53,6 +53,7 @@ def test_a_person_logs_in_through_the_ingress_under_its_sub_path(prod):
         assert {cookie["secure"] for cookie in page.context.cookies()} == {True}
 
 
+@pytest.mark.compat("manual_runs")
 def test_the_doctor_finds_all_well_but_that_this_cluster_enforces_no_network_policy(prod):
     doctor = prod.podyard("doctor")
     assert doctor.returncode == 0, doctor.said

@@ -7,7 +7,11 @@ dag-processor.
 
 from importlib import import_module
 
-PARSING_MODULES = ("airflow.dag_processing.dagbag", "airflow.sdk.definitions.decorators")
+PARSING_MODULES = (
+    "airflow.dag_processing.dagbag",
+    "airflow.sdk.definitions.decorators",
+    "airflow.sdk.importers.yaml_importer",
+)
 TASK_MODULES = ("airflow.sdk.execution_time.supervisor", "airflow.sdk.execution_time.task_runner")
 
 

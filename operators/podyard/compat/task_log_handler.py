@@ -1,7 +1,8 @@
 """A task log handler for the API server that reads from one source only.
 
-Relies on `FileTaskHandler._read` and `_render_filename`, and on `LogStreamAccumulator`. With the public `RemoteLogIO`
-for reading, the stock handler also asks the task's pod, which needs rights in the teams' namespaces and repeats lines.
+Relies on `FileTaskHandler._read` and `_render_filename`, on `LogStreamAccumulator`, and on a try's `DagVersion` naming
+its bundle. With the public `RemoteLogIO` for reading, the stock handler also asks the task's pod, which needs rights in
+the teams' namespaces and repeats lines.
 """
 
 from collections.abc import Iterator
@@ -9,10 +10,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
+from airflow.models.dag import DagModel
+from airflow.models.dag_version import DagVersion
 from airflow.utils.log.file_task_handler import FileTaskHandler, StructuredLogMessage
 from airflow.utils.log.log_stream_accumulator import LogStreamAccumulator
+from airflow.utils.session import create_session
 from airflow.utils.state import TaskInstanceState
 from pydantic import ValidationError
+from sqlalchemy import select
 
 LINES_IN_MEMORY = 5000
 LAST_LINES_DELAY = timedelta(seconds=10)
@@ -44,6 +49,14 @@ class SingleSourceTaskHandler(FileTaskHandler):
         except LogUnavailableError as error:
             problem = str(error)
         return [StructuredLogMessage(event=problem)], {"end_of_log": True, "log_pos": seen}
+
+
+def team_that_ran(ti: Any) -> str:
+    """A DAG that moved to another team leaves its earlier logs with the team that wrote them."""
+    # `ti.dag_version` cannot be used, because a streamed reply is read after the request's session has closed.
+    with create_session(scoped=False) as session:
+        bundle = session.scalar(select(DagVersion.bundle_name).where(DagVersion.id == ti.dag_version_id))
+        return str(bundle or DagModel.get_team_name(ti.dag_id, session=session))
 
 
 def _parsed(line: bytes) -> StructuredLogMessage:

@@ -4,12 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import httpx
-from airflow.models.dag import DagModel
-from airflow.models.dag_version import DagVersion
-from airflow.utils.session import create_session
-from sqlalchemy import select
 
-from podyard.compat.task_log_handler import LogUnavailableError, SingleSourceTaskHandler
+from podyard.compat.task_log_handler import LogUnavailableError, SingleSourceTaskHandler, team_that_ran
 from podyard.hub import client
 
 
@@ -20,7 +16,7 @@ class HubTaskHandler(SingleSourceTaskHandler):
         try:
             with (
                 client.connect() as hub,
-                hub.stream("GET", f"/logs/{_team(ti)}", params={"path": log_path, "ended": ended}) as reply,
+                hub.stream("GET", f"/logs/{team_that_ran(ti)}", params={"path": log_path, "ended": ended}) as reply,
             ):
                 # `iter_lines` would also split at U+2028 and the like, which a JSON line may hold.
                 rest = b""
@@ -29,11 +25,3 @@ class HubTaskHandler(SingleSourceTaskHandler):
                     yield from whole
         except httpx.HTTPError as error:
             raise LogUnavailableError(f"The log cannot be read from the hub now: {error!r}") from None
-
-
-def _team(ti: Any) -> str:
-    """A DAG that moved to another team leaves its earlier logs with the team that wrote them."""
-    # `ti.dag_version` cannot be used, because a streamed reply is read after the request's session has closed.
-    with create_session(scoped=False) as session:
-        bundle = session.scalar(select(DagVersion.bundle_name).where(DagVersion.id == ti.dag_version_id))
-        return str(bundle or DagModel.get_team_name(ti.dag_id, session=session))

@@ -14,7 +14,6 @@ from typing import Any
 import httpx
 from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.workloads import WorkloadType
-from airflow.models.taskinstance import TaskInstance
 from airflow.utils.state import TaskInstanceState
 
 from podyard import settings
@@ -106,13 +105,13 @@ class RunnerExecutor(BaseExecutor):
         # This also drops adopted tasks. Their end is never reported here, so they would hold their slots for good.
         self.running.intersection_update(self._in_hand)
 
-    def revoke_task(self, *, ti: TaskInstance) -> None:
+    def revoke_task(self, *, ti: Any) -> None:
         key = self.get_task_key(ti)
         self._in_hand.pop(key, None)
         self.executor_queues[WorkloadType.EXECUTE_TASK].pop(key, None)
         self.running.discard(key)
 
-    def try_adopt_task_instances(self, tis: Sequence[TaskInstance]) -> Sequence[TaskInstance]:
+    def try_adopt_task_instances(self, tis: Sequence[Any]) -> Sequence[Any]:
         """A running task needs no scheduler. Should it die, Airflow misses its heartbeat."""
         return [ti for ti in tis if ti.state != TaskInstanceState.RUNNING]
 
