@@ -1,4 +1,7 @@
-"""From trigger to success, beside stock Airflow on the same cluster. `RUNS=1` is quicker than the median of three."""
+"""From trigger to success, beside stock Airflow on the same cluster.
+
+`SECTIONS` chooses among the sections below, and `RUNS=1` is quicker than the median of three.
+"""
 
 import json
 import os
@@ -8,17 +11,18 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import psutil
 import yaml
 
-from tests.bench import baseline
+from tests.bench import baseline, speed_patches
 from tests.stack import cluster, deploy
-from tests.stack.shell import ROOT, STATE, say, wait_for
+from tests.stack.shell import ROOT, STATE, StackError, say, wait_for
 
 RUNS = int(os.environ.get("RUNS", 3))
+SECTIONS = ("idle", "tuned", "defaults", "shapes", "patches")
 TEAM = "data_engineering"
 IDLE_SECONDS = 60
 WARM_UP = "python_chain_5"
@@ -43,10 +47,16 @@ SHAPES = {
     "A pod that prints 100,000 lines": "pod_prints_100000_lines",
 }
 COMPARED = sorted({theirs for _, theirs in WORK.values()})
+# The section that runs it, its settings, those of its tasks, and its DAGs.
 BASELINES = {
-    "Stock, tuned": (baseline.TUNED, {}, COMPARED),
-    "Stock, defaults": ({}, {}, COMPARED),
-    "Stock, tuned, no bytecode": (baseline.TUNED, baseline.NO_BYTECODE, ["python_chain_5", "python_at_once_16"]),
+    "Stock, tuned": ("tuned", baseline.TUNED, {}, COMPARED),
+    "Stock, defaults": ("defaults", {}, {}, COMPARED),
+    "Stock, tuned, no bytecode": (
+        "defaults",
+        baseline.TUNED,
+        baseline.NO_BYTECODE,
+        ["python_chain_5", "python_at_once_16"],
+    ),
 }
 
 
@@ -73,7 +83,7 @@ def measure(stack, airflow, namespace, dag_id, runs=RUNS):
     return tuple(map(statistics.median, zip(*samples, strict=True)))
 
 
-def install(stack, teams):
+def install(stack, teams, more_values=None):
     """The demo's install with some of its teams: their reference DAGs and the bench's, from git."""
     with stack.author() as author, tempfile.TemporaryDirectory() as folder:
         dags, values = Path(folder, "dags"), Path(folder, "values.yaml")
@@ -82,7 +92,9 @@ def install(stack, teams):
         shutil.copytree(baseline.DAGS, dags / TEAM / "bench")
         author.push({"dags": dags})
         from_git = yaml.safe_load(deploy.TEST_VALUES.read_text())["dags"]
-        values.write_text(json.dumps({"teams": [{"name": name} for name in teams], "dags": from_git}))
+        values.write_text(
+            json.dumps({"teams": [{"name": name} for name in teams], "dags": from_git, **(more_values or {})})
+        )
         deploy.install(stack, deploy.CHART, [deploy.DEMO_VALUES, values], stack.images)
     stack.airflow.wait_for_dag("pod_chain_5")
 
@@ -138,6 +150,7 @@ def podyard_stopped(stack):
         yield
     finally:
         scale(1)
+        stack.kubectl("wait", "deployment", "--all", "-n", stack.namespace, "--for=condition=Available", "--timeout=5m")
 
 
 def cell(figures):
@@ -149,7 +162,7 @@ def plot(walls, file):
 
     figure = Figure(figsize=(9, 6), layout="constrained")
     axes = figure.subplots()
-    for place, (name, colour) in enumerate(zip(walls, ("#0b6bcb", "#777777", "#c4c4c4"), strict=True)):
+    for place, (name, colour) in enumerate(zip(walls, ("#0b6bcb", "#777777", "#c4c4c4"), strict=False)):
         rows = [row + 0.27 * (place - 1) for row in range(len(WORK))]
         axes.bar_label(axes.barh(rows, walls[name], 0.27, label=name, color=colour), fmt="%.1f", padding=3, size=8)
     axes.set_yticks(range(len(WORK)), [work.replace("`", "") for work in WORK])
@@ -161,34 +174,79 @@ def plot(walls, file):
     print(f"\nThe plot is {file.relative_to(ROOT)}.")
 
 
-def main():
-    stack = deploy.deploy(cluster.chosen(), for_tests=True)
-    for teams in (stack.teams, [TEAM]):
-        install(stack, teams)
-        print("Idle with {} team(s): {:.2f} cores, {:.0f} MiB\n".format(len(teams), *idle(stack)), flush=True)
-    on_podyard = partial(measure, stack, stack.airflow, stack.team_namespace(TEAM))
-    on_podyard(WARM_UP, runs=1)
+def compare_with_stock(stack, on_podyard, sections):
     ours = {dag_id: on_podyard(dag_id) for dag_id, _ in WORK.values()}
+    theirs = {}
+    with podyard_stopped(stack):
+        for name, (section, settings, for_tasks, dag_ids) in BASELINES.items():
+            if section in sections:
+                with baseline.running(stack, settings, for_tasks) as airflow:
+                    measure(stack, airflow, baseline.NAME, WARM_UP, runs=1)
+                    theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
+
+    print(f"\n| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")
+    print("|---" * (len(theirs) + 3) + "|")
+    for work, (dag_id, their_id) in WORK.items():
+        tuned = theirs.get("Stock, tuned", {}).get(their_id)
+        ratio = tuned and "{:.2f}x / {:.2f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
+        cells = [cell(ours[dag_id]), *(cell(figures.get(their_id)) for figures in theirs.values()), ratio or ""]
+        print(f"| {work} | {' | '.join(cells)} |", flush=True)
+    walls = {"Podyard": [ours[dag_id][0] for dag_id, _ in WORK.values()]}
+    for name in ("Stock, tuned", "Stock, defaults"):
+        if name in theirs:
+            walls[name] = [theirs[name][dag_id][0] for _, dag_id in WORK.values()]
+    plot(walls, STATE / "performance.png")
+
+
+def measure_shapes(stack, on_podyard):
     shapes = {work: on_podyard(dag_id, runs=1) for work, dag_id in SHAPES.items()}
     with crowded(stack):
         for work in ("Chain of 5 Python tasks, on the runner", "Chain of 5 Python tasks, in pods"):
             shapes[f"{work}, among 1,000 DAG files"] = on_podyard(WORK[work][0])
-    theirs = {}
-    with podyard_stopped(stack):
-        for name, (settings, for_tasks, dag_ids) in BASELINES.items():
-            with baseline.running(stack, settings, for_tasks) as airflow:
-                measure(stack, airflow, baseline.NAME, WARM_UP, runs=1)
-                theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
-
-    print(f"| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")
-    print("|---" * (len(theirs) + 3) + "|")
-    for work, (dag_id, their_id) in WORK.items():
-        tuned = theirs["Stock, tuned"].get(their_id)
-        ratio = tuned and "{:.2f}x / {:.2f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
-        cells = [cell(ours[dag_id]), *(cell(figures.get(their_id)) for figures in theirs.values()), ratio or ""]
-        print(f"| {work} | {' | '.join(cells)} |")
+    print("\n| Work on Podyard | Wall / CPU seconds |\n|---|---|")
     for work, figures in shapes.items():
-        print(f"| {work} | {cell(figures)} |" + " |" * (len(theirs) + 1))
-    walls = {"Podyard": [ours[dag_id][0] for dag_id, _ in WORK.values()]}
-    walls |= {name: [theirs[name][dag_id][0] for _, dag_id in WORK.values()] for name in list(BASELINES)[:2]}
-    plot(walls, STATE / "performance.png")
+        print(f"| {work} | {cell(figures)} |", flush=True)
+
+
+def measure_patches(stack, on_podyard):
+    """Both sides run on one install, whose pods mount the module that disables a patch."""
+    speed_patches.publish(stack, TEAM)
+    install(stack, [TEAM], speed_patches.VALUES)
+    on_podyard("light_chain_5", runs=1)
+    on = {dag_id: on_podyard(dag_id) for dag_id in dict.fromkeys(patch.dag_id for patch in speed_patches.PATCHES)}
+    off = {}
+    for component, patches in groupby(speed_patches.PATCHES, key=lambda patch: patch.component):
+        for patch in patches:
+            speed_patches.switch(stack, TEAM, component, patch.module)
+            # A new scheduler is slow on its first run too.
+            on_podyard("light_chain_5", runs=1)
+            off[patch] = on_podyard(patch.dag_id)
+        speed_patches.switch(stack, TEAM, component)
+    print(f"\n| Patch, median of {RUNS} | DAG | With it, wall / CPU | Without it | Time saved |\n" + "|---" * 5 + "|")
+    for patch, without in off.items():
+        saved = "{:.0%} / {:.0%}".format(*(1 - a / b for a, b in zip(on[patch.dag_id], without, strict=True)))
+        print(f"| `{patch.module}` | `{patch.dag_id}` | {cell(on[patch.dag_id])} | {cell(without)} | {saved} |")
+
+
+def main():
+    sections = set(os.environ.get("SECTIONS", "").split() or SECTIONS)
+    if unknown := sections - set(SECTIONS):
+        raise StackError(f"no section is named {', '.join(unknown)}; there are {', '.join(SECTIONS)}")
+    stack = deploy.deploy(cluster.chosen(), for_tests=True)
+
+    def on_podyard(dag_id, runs=RUNS):
+        return measure(stack, stack.airflow, stack.team_namespace(TEAM), dag_id, runs)
+
+    if "idle" in sections:
+        for teams in (stack.teams, [TEAM]):
+            install(stack, teams)
+            print("Idle with {} team(s): {:.2f} cores, {:.0f} MiB\n".format(len(teams), *idle(stack)), flush=True)
+    if sections & {"tuned", "defaults", "shapes"}:
+        install(stack, [TEAM])
+        on_podyard(WARM_UP, runs=1)
+    if sections & {"tuned", "defaults"}:
+        compare_with_stock(stack, on_podyard, sections)
+    if "shapes" in sections:
+        measure_shapes(stack, on_podyard)
+    if "patches" in sections:
+        measure_patches(stack, on_podyard)

@@ -19,3 +19,14 @@ with DAG("light_chain_50"):
 
 with DAG("light_mapped_200"):
     task(queue="runner")(nothing).expand(n=list(range(200)))
+
+
+def disabled_module():
+    import sitecustomize
+
+    return sitecustomize.DISABLED
+
+
+for component, options in {"task": {}, "runner": {"queue": "runner"}}.items():
+    with DAG(f"disabled_in_{component}"):
+        task(task_id="ask", **options)(disabled_module)()
