@@ -180,4 +180,66 @@ LINKS = {
         """,
 }
 
-FILES = FINE | PARSING | TEMPLATES | LINKS
+SCHEMA = "$schema: https://airflow.apache.org/schemas/dag/2026-10-30.json"
+STANDARD = "airflow.providers.standard.operators"
+
+LOOPS_AND_YAML = {
+    "one/fine/looping.py": """
+        from airflow.sdk import task_group
+        from lib.tools import *
+        def pipeline(context):
+            step = lambda: Bash(task_id="step", bash_command="echo {{ loop.index }} {{ loop.previous['n'] }}")
+            task_group(group_id="body")(step).loop(max_iterations=3)
+            Bash(task_id="last", bash_command="true", pool="default_pool_one")
+        make_pipeline(pipeline)
+        """,
+    "one/fine/declared.yaml": f"""
+        {SCHEMA}
+        dag_id: declared
+        tasks:
+          - id: literal
+            uses: {STANDARD}.bash.BashOperator
+            with: {{bash_command: "echo {{{{ not a template"}}
+        """,
+    "one/fine/settings.yaml": "not: [a DAG",
+    "three/declared/faults.yml": f"""
+        {SCHEMA}
+        dag_id: declared_faults
+        tasks:
+          - id: renders
+            uses: {STANDARD}.bash.BashOperator
+            with: {{bash_command: {{$t: "echo {{{{ dss }}}}"}}}}  #! template: 'dss' is undefined
+          - id: triggers  #! undeclared-cross-team: triggered_by=["three"]
+            uses: {STANDARD}.trigger_dagrun.TriggerDagRunOperator
+            with: {{trigger_dag_id: declared}}
+          - id: in_java  #! stub-task: runs only Python
+            run: {{}}
+        """,
+    "three/declared/forbidden.yaml": f"""
+        {SCHEMA}
+        dag_id: declared_forbidden
+        tasks:
+          - id: latest  #! policy: forbiddenOperators
+            uses: {STANDARD}.latest_only.LatestOnlyOperator
+        """,
+    "three/declared/foreign.yaml": f"""
+        {SCHEMA}
+        dag_id: one__taken  #! policy: are that team's
+        tasks: []
+        """,
+    "three/declared/missing.yaml": f"""
+        {SCHEMA}
+        dag_id: declared_missing
+        tasks:
+          - id: absent
+            uses: nowhere.Operator  #! import: No module named 'nowhere'
+        """,
+    "three/declared/syntax.yaml": f"""
+        {SCHEMA}
+        dag_id: declared_syntax
+        tasks: []
+        tasks: []  #! import: duplicate key 'tasks'
+        """,
+}
+
+FILES = FINE | PARSING | TEMPLATES | LINKS | LOOPS_AND_YAML

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from podyard.authoring.check import assert_dags_pass
+from podyard.authoring.discovery import DAG_IMPORTERS
 from tests.authoring.faulty import FILES, VALUES
 from tests.authoring.support import ROOT, podyard, write
 
@@ -43,6 +44,7 @@ def checked(tmp_path_factory, store):
     return json.loads(done.stdout)
 
 
+@pytest.mark.compat("dag_loading")
 @pytest.mark.parametrize(("file", "line", "rule", "words"), MARKS, ids=[f"{m[0]}:{m[1]}" for m in MARKS])
 def test_a_fault_is_reported_at_its_line(checked, file, line, rule, words):
     found = [(each["line"], each["rule"], each["message"]) for each in checked["findings"] if each["file"] == file]
@@ -57,9 +59,10 @@ def test_nothing_else_is_reported(checked):
     assert any(finding["file"] == "dags/four" for finding in checked["findings"])
 
 
-def test_plain_zipped_loose_and_wordless_dags_are_found_and_ignored_ones_are_not(checked):
+def test_plain_zipped_loose_wordless_and_yaml_dags_are_found_and_ignored_ones_are_not(checked):
     teams = {dag["dag_id"]: dag["team"] for dag in checked["dags"] if "/bad/" not in dag["file"]}
     wanted = {"plain": "one", "zipped": "one", "loose": "one", "two__fine__wordless": "two", "ignored": None}
+    wanted |= {"declared": "one", "one__fine__looping": "one"}
     assert {name: teams.get(name) for name in wanted} == wanted
 
 
@@ -111,6 +114,10 @@ def test_bad_usage_is_explained(tmp_path, arguments, cause):
     write(tmp_path, {"bad.yaml": "teams: [{name: X}]"})
     done = podyard("check", *arguments, cwd=tmp_path)
     assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+def test_the_chart_gives_airflow_the_importers_that_check_uses():
+    assert json.dumps(DAG_IMPORTERS) in (ROOT / "charts/podyard/files/airflow.yaml").read_text()
 
 
 def test_the_pre_commit_hook_checks_the_whole_folder():

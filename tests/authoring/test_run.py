@@ -60,6 +60,7 @@ def everything(tmp_path_factory):
     return json.loads(done.stdout)["tasks"], done.stderr
 
 
+@pytest.mark.compat("local_database", "template_hook")
 def test_a_task_sees_the_conf_the_variable_and_the_local_day(everything):
     tasks, _ = everything
     assert tasks["settings"]["result"] == [0, "7d", 7, "2026-03-29", "2026-03-30 00:00:00+02:00", "1"]
@@ -119,6 +120,26 @@ def test_the_manuals_example_runs(tmp_path):
     assert json.loads(done.stdout)["tasks"]["report"]["result"] == (
         "SELECT * FROM orders WHERE day = '2026-03-29' LIMIT 3"
     )
+
+
+def test_the_manuals_loop_shows_each_iteration(tmp_path):
+    write(tmp_path, SNIPPETS)
+    done = podyard("run", "analytics__sales__pages", "--json", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = {name: task["result"] for name, task in json.loads(done.stdout)["tasks"].items() if "fetch" in name}
+    assert results == {f"pages.fetch#{page}": {"page": page, "is_last": page == 3} for page in (1, 2, 3)}
+
+
+def test_the_manuals_yaml_dag_passes_check_and_runs_a_loader(tmp_path):
+    name = "dags/analytics/sales/orders.yaml"
+    in_a_folder = SNIPPETS[name].replace("s3://lake/orders", str(tmp_path / "lake"))
+    write(tmp_path, {name: in_a_folder, "dags/analytics/sales/orders.csv": "id,amount\n1,10\n2,20\n"})
+    assert podyard("check", cwd=tmp_path).returncode == 0
+    done = podyard("run", "analytics__sales__orders", "--json", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    tasks = json.loads(done.stdout)["tasks"]
+    assert tasks["load"]["result"]["rows"] == 2
+    assert re.fullmatch(r"sales is loaded for \d{4}-\d\d-\d\d", tasks["report"]["result"])
 
 
 def test_an_unknown_id_lists_the_dags_and_the_files_that_failed(tmp_path):

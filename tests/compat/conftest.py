@@ -13,6 +13,7 @@ from airflow.models.base import Base
 from sqlalchemy import create_engine, func, insert
 from sqlalchemy.orm import sessionmaker
 
+from tests.compat.migrated import connection, migrated, session  # noqa: F401
 from tests.secrets.supervised import run_tasks, with_podyard
 
 PROBES = Path(__file__).parent / "dags/data_engineering/probes/probes.py"

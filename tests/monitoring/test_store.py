@@ -1,5 +1,6 @@
 import sqlite3
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,23 @@ def test_a_run_that_is_made_again_does_not_inherit_the_old_record(store):
     store.add("sales", [record(ended=now - 600, from_task=True)])
     (again,) = store.add("sales", [record(queued=now - 10, state="failed")])
     assert (again.state, again.from_task) == ("failed", False)
+
+
+def test_each_iteration_of_each_execution_of_a_loop_has_its_own_record(store):
+    first, after_a_clear = uuid.uuid4(), uuid.uuid4()
+    places = [(first, 1), (first, 2), (after_a_clear, 2)]
+    for from_task in (True, False):
+        store.add(
+            "sales", [record(region_id=region, iteration=number, from_task=from_task) for region, number in places]
+        )
+    assert [(each.region_id, each.iteration) for each in store.history("sales", "dag", "task", 10)] == places[::-1]
+    assert store.totals("sales") == {"tries:success": 3}
+
+
+def test_an_iterations_profile_is_compared_with_those_of_earlier_iterations(store):
+    region = uuid.uuid4()
+    loads = [record(region_id=region, iteration=n, profiles=[profile(rows)]) for n, rows in ((1, 100), (2, 10))]
+    assert [[found.kind for found in each.findings] for each in store.add("sales", loads)] == [[], ["rows"]]
 
 
 def test_only_successes_of_the_same_team_task_and_index_are_the_baseline(store):

@@ -5,6 +5,9 @@
 
 import inspect
 import warnings
+from pathlib import Path
+
+REVIEWED = Path(__file__).with_name("reviewed_api.txt")
 
 
 def _fields(schema, components):
@@ -14,27 +17,27 @@ def _fields(schema, components):
     return {field for option in options for field in _fields(option, components)}
 
 
-def operations(router):
-    """Yields the method, the path and the names of the inputs of each route, also of those that OpenAPI hides."""
-    from fastapi import FastAPI
+def _routes(router):
+    """Also lists the routes that the OpenAPI document hides, such as those of the UI."""
+    from fastapi.routing import iter_route_contexts
 
-    pending = list(router.routes)
-    while pending:
-        route = pending.pop()
-        if included := getattr(route, "original_router", None):
-            pending += included.routes
-        else:
-            route.include_in_schema = True
-    app = FastAPI()
-    app.include_router(router)
+    return [(route.path_format, method) for route in iter_route_contexts(router.routes) for method in route.methods]
+
+
+def _inputs(router):
+    """Returns the names of the query parameters and body fields of each route."""
+    from fastapi.openapi.utils import get_openapi
+
     with warnings.catch_warnings(action="ignore"):
-        spec = app.openapi()
+        spec = get_openapi(title="task API", version="1", routes=router.routes)
+    inputs = {}
     for path, methods in spec["paths"].items():
         for method, operation in methods.items():
             query = {each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"}
             bodies = operation.get("requestBody", {}).get("content", {}).values()
             body = {field for each in bodies for field in _fields(each["schema"], spec["components"]["schemas"])}
-            yield method.upper(), path, sorted(query | body)
+            inputs[path, method.upper()] = sorted(query | body)
+    return inputs
 
 
 def surface():
@@ -44,15 +47,14 @@ def surface():
     from airflow.api_fastapi.core_api.routes.ui import ui_router
     from airflow.api_fastapi.execution_api.routes import execution_api_router
 
-    lines = [
-        " ".join([f"/execution{path}", method, *inputs]) for method, path, inputs in operations(execution_api_router)
-    ]
-    lines += [f"{path} {method}" for router in (public_router, ui_router) for method, path, _ in operations(router)]
+    inputs = _inputs(execution_api_router)
+    lines = ["/execution" + " ".join([*route, *inputs.get(route, ())]) for route in _routes(execution_api_router)]
+    lines += [" ".join(route) for router in (public_router, ui_router) for route in _routes(router)]
     lines += [f"AccessView.{view.name}" for view in AccessView]
     for name, method in inspect.getmembers(BaseAuthManager, inspect.isfunction):
         if "authorize" in name and not name.startswith("_"):
             lines.append(" ".join([f"BaseAuthManager.{name}", *list(inspect.signature(method).parameters)[1:]]))
-    return sorted(lines)
+    return sorted(set(lines))
 
 
 if __name__ == "__main__":

@@ -4,16 +4,13 @@ import re
 import subprocess
 import sys
 import uuid
-from pathlib import Path
 
-from tests.teams.api_surface import surface
-
-REVIEWED = Path(__file__).with_name("reviewed_api.txt").read_text().splitlines()
+from tests.teams.api_surface import REVIEWED, surface
 
 
 def test_airflow_offers_only_routes_inputs_and_checks_that_have_been_reviewed():
     """For each new line, check that it keeps teams apart and add a test. Then write the file again."""
-    assert surface() == REVIEWED
+    assert surface() == REVIEWED.read_text().splitlines()
 
 
 def test_every_route_of_the_task_api_has_a_rule_and_a_tasks_ordinary_calls_pass_untouched():

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.teams.api_surface import REVIEWED
 from tests.teams.yard import RUN
 
 TASK = f"/dagRuns/{RUN}/taskInstances/work"
@@ -90,15 +91,14 @@ def test_another_teams_dag_cannot_be_changed(yard, operator):
 
 def readings(yard, person):
     """The answer of every route that reads, for each DAG that a person might name, and for `~`."""
-    paths = yard.http("").get("/openapi.json").json()["paths"]
+    paths = re.findall(r"^(/(?:api/v2|ui)/\S*) GET$", REVIEWED.read_text(), re.MULTILINE)
     values = {"dag_run_id": RUN, "run_id": RUN, "task_id": "work", "xcom_key": "result", "map_index": "-1"}
     values["bundle_name"] = "risk"
     everything = dict.fromkeys(["dag_id", "dag_run_id", "task_id"], "~")
     urls = {
         re.sub(r"{(\w+)}", lambda name, given=given: (values | given).get(name[1], "1"), path)
-        for path, methods in paths.items()
-        # The catalogue of assets names the DAGs on both sides, for members of any team.
-        if "get" in methods and not re.search(r"/auth/|/wait$|/assets(/{asset_id}(/state-store.*)?)?$|/hook_meta", path)
+        for path in paths
+        if not re.search(r"/auth/|/wait$|/hook_meta", path)
         for given in ({"dag_id": "risk_watched"}, {"dag_id": "~"}, everything)
     }
     assert len(urls) > 100

@@ -1,8 +1,9 @@
 """Reads the tries of tasks from Airflow's database.
 
 Relies on how `TaskInstance` stores them:
-- Each try is a row. A retry or a clear archives the row: it sets `working_set` to NULL, and it sets the state of an
-  unfinished try to `failed`. Queries see archived rows only with the execution option `include_all_attempts`.
+- Each try is a row. A retry or a clear archives the row: it sets `working_set` to NULL and `archived_reason` to
+  `retry`. The migration from Airflow 3.3 gave earlier tries the reason `legacy`. Queries see archived rows only with
+  the execution option `include_all_attempts`.
 - A `DynamicRegion` whose `node_id` is the task's id is a mapped expansion, and any other region is a loop. So
   `region_index` is either a map index or an iteration. Loops are not nested, and are not inside mapped groups.
 - The scheduler writes a `Log` row with the reason when it fails a try.
@@ -24,7 +25,9 @@ from sqlalchemy.orm import Session
 SCHEDULER_FAILURE_EVENTS = ("state mismatch", "heartbeat timeout", "stuck in queued tries exceeded")
 
 _IS_LOOP_REGION = DynamicRegion.node_id != TaskInstance.task_id
-_WILL_BE_REPEATED = (TaskInstance.state == "failed") & (TaskInstance.archived_reason.in_(["retry", "legacy"]))
+_WILL_BE_REPEATED = TaskInstance.state.in_(["failed", "up_for_retry"]) & TaskInstance.archived_reason.in_(
+    ["retry", "legacy"]
+)
 _TRIES = (
     select(
         TaskInstance.id,
@@ -69,8 +72,10 @@ def ended_since(session: Session, since: datetime) -> list[Try]:
         # The runs narrow the search, because the far larger table of tries has no index on its dates.
         _TRIES.join(TaskInstance.dag_run)
         .where(or_(DagRun.end_date.is_(None), DagRun.end_date >= since), TaskInstance.end_date >= since)
-        # A row whose own state is `up_for_retry` is the next try, which has not started.
-        .where(TaskInstance.try_number > 0, TaskInstance.state.in_(["success", "failed", "skipped"]))
+        # A current row in the state `up_for_retry` is the next try, which has not started.
+        .where(
+            TaskInstance.try_number > 0, TaskInstance.state.in_(["success", "failed", "skipped"]) | _WILL_BE_REPEATED
+        )
         .execution_options(include_all_attempts=True)
     )
     return [Try._make(row) for row in session.execute(statement)]
