@@ -127,6 +127,7 @@ setup:
   environment: true
   images:
     pullSecrets: true
+  login: true
   teams:
     name: true
     namespace: true

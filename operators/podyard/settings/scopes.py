@@ -58,7 +58,7 @@ _KEYS: dict[str, tuple[str, ...]] = {
     "hub": (*_AIRFLOW_IMAGE, "bucket", "dags", "monitoring.historyDays", "upkeep.backups"),
     "runner": (*_TASK, "tasks.runner.slots"),
     "scheduler": (*_POD_HOOK, "policies.backfillPriority", "tasks.runner", "upkeep.podHours"),
-    "setup": ("images.pullSecrets", "teams.pools"),
+    "setup": ("images.pullSecrets", "login", "teams.pools"),
     "task": _TASK,
     "triggerer": _TASK,
 }

@@ -8,13 +8,13 @@ from podyard import settings
 from podyard.operators import PodOperator, RestLoader
 
 
-def describe(loop, task):
+def describe(*, loop, task):
     print(f"iteration {loop.index} of {task.task_id}")
     hours = task.execution_timeout.total_seconds() / 3600
     return {"index": loop.index, "host": os.uname().nodename, "hours": hours, "team": os.environ["AIRFLOW_CTX_TEAM"]}
 
 
-def enough(loop):
+def enough(*, loop):
     return loop.result["index"] == 2
 
 
