@@ -104,9 +104,11 @@ class Yard:
             {"name": team, "team_name": team, "classpath": local, "kwargs": {"path": str(self.folder / team)}}
             for team in TEAMS
         ]
+        # The setup Job's name ends with a hash.
+        [pod] = [pod for name, pod in self.release.pods().items() if name.startswith(f"yard-{component}")]
         return {
             name: value if isinstance(value, str) else secrets.get(value.get("secretKeyRef", {}).get("key"), "")
-            for name, value in environment(self.release.pods()[f"yard-{component}"]).items()
+            for name, value in environment(pod).items()
         } | {
             "PATH": os.environ["PATH"],
             "AIRFLOW_HOME": str(self.folder),
@@ -185,7 +187,7 @@ class Yard:
 def serve(folder):
     with postgres.serve(folder) as server, oidc_provider.serve(folder) as provider:
         yard = Yard(folder, server.database(), provider)
-        yard.run("api", sys.executable, "-c", SET_UP % PASSWORD)
+        yard.run("setup", sys.executable, "-c", SET_UP % PASSWORD)
         yard.parse(FILES)
         command = [AIRFLOW, "api-server", "--host=127.0.0.1", f"--port={yard.port}"]
         with process(command, folder / "api.log", lambda: listens("127.0.0.1", yard.port), env=yard.environment("api")):
