@@ -21,8 +21,8 @@ class Call(Request):
         super().__init__({**scope, "path_params": path_params}, receive)
         self._airflow, self._untouched = airflow, scope
 
-    async def forward(self, query: str | None = None) -> Response:
-        """Airflow's own answer to this call, or to the same call with another query."""
+    async def forward(self) -> Response:
+        """Returns Airflow's own response to this call."""
         unread: list[Message] = [{"type": "http.request", "body": await self.body()}]
         sent: list[Message] = []
 
@@ -32,8 +32,7 @@ class Call(Request):
         async def send(message: Message) -> None:
             sent.append(message)
 
-        changes = {} if query is None else {"query_string": query.encode()}
-        await self._airflow({**self._untouched, **changes}, receive, send)
+        await self._airflow(dict(self._untouched), receive, send)
         response = Response(b"".join(message.get("body", b"") for message in sent), sent[0]["status"])
         response.raw_headers = list(sent[0]["headers"])
         return response
