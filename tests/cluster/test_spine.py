@@ -61,7 +61,7 @@ def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_go
     assert run.states() == {"talk": "running"}
 
     namespace = stack.team_namespace("data_engineering")
-    stack.kubectl("exec", "-n", namespace, run.task("talk")["hostname"], "--", "touch", "/tmp/may-end")
+    stack.cluster.execute(namespace, run.task("talk")["hostname"], "touch", "/tmp/may-end")
     run.wait()
     wait_for(
         "the pod to go",

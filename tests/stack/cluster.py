@@ -1,9 +1,11 @@
 """A Kubernetes cluster as the host sees it: the embedded one, or the kubectl context that CONTEXT names."""
 
 import base64
+import io
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import tempfile
@@ -13,6 +15,7 @@ from pathlib import Path
 
 from kubernetes import client, config
 
+from podyard.upkeep import UpkeepError, pod_exec
 from tests.stack import builders
 from tests.stack.embedded import furnish, lifecycle
 from tests.stack.embedded.config import CONTEXT
@@ -38,6 +41,26 @@ class Cluster:
 
     def kubectl(self, *words: object, **options) -> str:
         return run(program("kubectl"), "--context", self.context, *words, env=self.environment, **options)
+
+    def execute(self, namespace: str, pod: str, *command: str, container: str = "base") -> str:
+        """The whole output of a command in a pod. Plain `kubectl exec` can lose it, and still exit with 0."""
+        kubectl_exec = [
+            str(program("kubectl")),
+            "--context",
+            self.context,
+            "exec",
+            "-n",
+            namespace,
+            pod,
+            "-c",
+            container,
+        ]
+        output = io.BytesIO()
+        try:
+            pod_exec.execute(kubectl_exec, command, output, environment=self.environment)
+        except UpkeepError as error:
+            raise StackError(f"`{shlex.join(command)}` failed in {namespace}/{pod}: {error}") from None
+        return output.getvalue().decode()
 
     def helm_command(self, *words: object, helm: str = "helm") -> list[str]:
         return [str(word) for word in (program(helm), "--kube-context", self.context, *words)]

@@ -1,20 +1,19 @@
 """An install as an operator's machine reaches it: through kubectl, and so with that person's own rights."""
 
+import io
 import json
-import os
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from podyard.settings import SETTINGS_VARIABLE, Settings
-from podyard.upkeep import UpkeepError
+from podyard.upkeep import UpkeepError, pod_exec
 
 START_SECONDS = 300
 POD_SECONDS = 24 * 3600
@@ -26,18 +25,18 @@ class Install:
     release: str
     context: str | None
 
-    def kubectl(self, *words: str, **streams: Any) -> bytes:
-        command = ["kubectl", *([f"--context={self.context}"] if self.context else []), f"--namespace={self.namespace}"]
-        defaults: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        try:
-            done = subprocess.run([*command, *words], **(defaults | streams))
-        except FileNotFoundError:
-            raise UpkeepError("This command needs kubectl on the PATH.") from None
+    @property
+    def kubectl_command(self) -> list[str]:
+        if not shutil.which("kubectl"):
+            raise UpkeepError("This command needs kubectl on the PATH.")
+        return ["kubectl", *([f"--context={self.context}"] if self.context else []), f"--namespace={self.namespace}"]
+
+    def kubectl(self, *words: str, input: bytes | None = None) -> bytes:
+        done = subprocess.run([*self.kubectl_command, *words], input=input, capture_output=True)
         if done.returncode:
-            lines = done.stderr.decode(errors="replace").strip().splitlines()
-            said = "\n".join(line for line in lines if not line.startswith("command terminated with"))
+            said = done.stderr.decode(errors="replace").strip()
             raise UpkeepError(said.removeprefix("Error: ") or f"kubectl {words[0]} ended with {done.returncode}")
-        return bytes(done.stdout or b"")
+        return done.stdout
 
     def get(self, *words: str) -> Any:
         return json.loads(self.kubectl("get", *words, "--output=json") or "null")
@@ -103,20 +102,18 @@ class Workshop:
     install: Install
     pod: str
 
-    def run(self, *command: str, **streams: Any) -> bytes:
-        fed = ["--stdin"] if "stdin" in streams else []
-        return self.install.kubectl("exec", *fed, self.pod, "--container=base", "--", *command, **streams)
+    def run(self, *command: str, stdout: IO[bytes] | None = None, source: IO[bytes] | None = None) -> bytes:
+        """Returns the command's output, unless `stdout` takes it."""
+        kubectl_exec, captured = [*self.install.kubectl_command, "exec", self.pod, "--container=base"], io.BytesIO()
+        pod_exec.execute(kubectl_exec, command, stdout or captured, source=source)
+        return captured.getvalue()
 
     def put(self, file: Path, path: str) -> None:
-        """The pod counts the bytes while its input stays open: a runtime may drop the last ones when that closes."""
-        reading, writing = os.pipe()
-        with file.open("rb") as source, os.fdopen(writing, "wb", 0) as sink, ThreadPoolExecutor(1) as pool:
-            pool.submit(shutil.copyfileobj, source, sink)
-            with os.fdopen(reading, "rb") as feed:
-                self.run("sh", "-c", 'head -c "$0" >"$1"', str(file.stat().st_size), path, stdin=feed)
+        with file.open("rb") as source:
+            self.run("sh", "-c", 'head -c "$0" >"$1"', str(file.stat().st_size), path, source=source)
 
-    def upkeep(self, *words: str, **streams: Any) -> bytes:
-        return self.run("with-ca", "python", "-m", "podyard.upkeep", *words, **streams)
+    def upkeep(self, *words: str, stdout: IO[bytes] | None = None) -> bytes:
+        return self.run("with-ca", "python", "-m", "podyard.upkeep", *words, stdout=stdout)
 
 
 def trouble_of(pod: Any) -> tuple[str, str] | None:

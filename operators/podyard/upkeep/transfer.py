@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 from pathlib import Path
 
 from podyard.upkeep import UpkeepError
@@ -49,4 +50,6 @@ def restore(install: Install, source: str, key_file: Path | None, *options: str)
             )
         if key_file:
             pod.put(key_file, "/tmp/key")
-        pod.upkeep("restore", _IN_POD, *options, *(["--key-file=/tmp/key"] if key_file else []), stdout=None)
+        pod.upkeep(
+            "restore", _IN_POD, *options, *(["--key-file=/tmp/key"] if key_file else []), stdout=sys.stdout.buffer
+        )

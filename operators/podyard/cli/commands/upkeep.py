@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -54,7 +55,7 @@ def backup(
 def backups(namespace: Namespace = "podyard", release: Release = "podyard", context: Context = None) -> None:
     """List the scheduled backups in the install's bucket or on its hub's volume, oldest first."""
     with _reaching(namespace, release, context) as install, install.workshop("backups") as pod:
-        pod.upkeep("list-backups", stdout=None)
+        pod.upkeep("list-backups", stdout=sys.stdout.buffer)
 
 
 @app.command()
@@ -87,9 +88,9 @@ def rotate_keys(
     """Replace the Fernet key while tasks run, then the signing keys once they have finished. Safe to run again."""
     with _reaching(namespace, release, context) as install, install.workshop("rotate-keys") as pod:
         if only != Keys.SIGNING:
-            pod.upkeep("rotate-fernet", stdout=None)
+            pod.upkeep("rotate-fernet", stdout=sys.stdout.buffer)
         if only != Keys.FERNET:
-            pod.upkeep("rotate-signing", str(wait_minutes), stdout=None)
+            pod.upkeep("rotate-signing", str(wait_minutes), stdout=sys.stdout.buffer)
 
 
 @contextmanager
