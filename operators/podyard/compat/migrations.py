@@ -5,6 +5,7 @@ Relies on `airflow.utils.db.upgradedb`, and on the Alembic scripts being in the 
 newer than the installed release.
 """
 
+from functools import cache
 from pathlib import Path
 
 import airflow.migrations
@@ -18,5 +19,13 @@ def upgrade() -> None:
 
 
 def is_known(revision: str) -> bool:
-    scripts = ScriptDirectory(Path(airflow.migrations.__file__).parent).walk_revisions()
-    return revision in {script.revision for script in scripts}
+    return revision in {script.revision for script in _scripts().walk_revisions()}
+
+
+def is_latest(revision: str) -> bool:
+    return revision in _scripts().get_heads()
+
+
+@cache
+def _scripts() -> ScriptDirectory:
+    return ScriptDirectory(Path(airflow.migrations.__file__).parent)

@@ -181,3 +181,16 @@ def bundle_versions_in_use(database: Connection) -> list[str]:
     statement = """SELECT bundle_version FROM dag_run
         UNION SELECT bundle_version FROM dag UNION SELECT bundle_version FROM dag_version"""
     return [version for (version,) in database.execute(statement) if version]
+
+
+def count_task_rows(database: Connection) -> int:
+    """Works on the previous release's schema too."""
+    [(count,)] = database.execute("SELECT count(*) FROM task_instance")
+    return int(count)
+
+
+def tasks_with_a_heartbeat(database: Connection) -> list[str]:
+    """Names the running tasks that Airflow would not yet fail as lost. Works on the previous release's schema too."""
+    statement = """SELECT dag_id || '.' || task_id FROM task_instance
+        WHERE state = 'running' AND last_heartbeat_at > now() - interval '5 minutes' ORDER BY 1"""
+    return [name for (name,) in database.execute(statement)]

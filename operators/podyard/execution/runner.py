@@ -16,6 +16,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
+import airflow
 import httpx
 import psutil
 
@@ -58,6 +59,9 @@ class Request(BaseHTTPRequestHandler):
         if caller != (install.namespace, f"{install.release}-scheduler"):
             return self._reply(HTTPStatus.FORBIDDEN, "only the scheduler may hand over work")
         workload = self.rfile.read(int(self.headers["Content-Length"]))
+        # An upgrade replaces the runner before the scheduler and the API server.
+        if self.path != f"/tasks/{airflow.__version__}":
+            return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, "it runs another version of Airflow than the scheduler")
         if self.server.draining or len(self.server.slots) >= install.tasks.runner.slots:
             return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, "it has no free slot")
         self._reply(HTTPStatus.OK)

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
+import airflow
 import httpx
 from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.workloads import WorkloadType
@@ -25,6 +26,8 @@ from podyard.kube import TokenFile
 SILENCE_SECONDS = 60
 """The runner writes a blank line every few seconds."""
 QUIET_WAIT_SECONDS = 30
+TASKS_PATH = f"/tasks/{airflow.__version__}"
+"""A runner takes tasks only from a scheduler of its own Airflow version."""
 
 
 class RunnerExecutor(BaseExecutor):
@@ -67,7 +70,7 @@ class RunnerExecutor(BaseExecutor):
         while self._holds(workload):
             taken = False
             try:
-                with self._runner.stream("POST", "/tasks", content=workload.model_dump_json()) as reply:
+                with self._runner.stream("POST", TASKS_PATH, content=workload.model_dump_json()) as reply:
                     taken = reply.is_success
                     answer = reply.read().decode().strip()
             except httpx.TransportError as error:

@@ -23,6 +23,12 @@ def is_current(database: Connection) -> bool:
     )
 
 
+def clear_stamp(database: Connection) -> None:
+    """New pods then wait in their init container. Argo CD would undo a scaling to zero."""
+    if has_table(database, "podyard_schema"):
+        database.execute("DELETE FROM podyard_schema")
+
+
 def wait_until(obstacle: Callable[[Connection], str | None]) -> None:
     """Wait for a database in which `obstacle` finds none, saying what is in the way."""
     deadline, said = time.monotonic() + WAIT_SECONDS, None

@@ -4,14 +4,18 @@ import sys
 
 from podyard.compat import fab, migrations, queries
 from podyard.compat.default_pools import default_pool_of
+from podyard.install import previous_version
+from podyard.install.control_plane import ControlPlane
 from podyard.install.database import is_current, schema_stamp
 from podyard.metadata import Connection
 from podyard.settings.teams import Team
 
 
-def migrate(database: Connection) -> None:
+def migrate(database: Connection, control_plane: ControlPlane) -> None:
     if not is_current(database):
         _refuse_newer_schema(database)
+        if not all(map(migrations.is_latest, queries.schema_revisions(database))):
+            previous_version.stop(database, control_plane)
         migrations.upgrade()
 
 

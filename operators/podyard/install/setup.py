@@ -7,6 +7,7 @@ import httpx
 
 from podyard import kube, metadata, settings
 from podyard.compat import queries
+from podyard.install.control_plane import ControlPlane
 from podyard.install.database import WAIT_SECONDS, wait_until
 from podyard.install.keys import MAKERS, KeyStore
 from podyard.install.namespaces import copy_pull_secrets, require_restricted
@@ -45,7 +46,7 @@ def set_up(kubernetes: httpx.Client) -> None:
         # Airflow reads its settings on import, so not before the keys are there.
         from podyard.install import schema
 
-        schema.migrate(database)
+        schema.migrate(database, ControlPlane(kubernetes))
         schema.add_teams(database, install.teams)
         schema.add_first_admin(database, keys["admin-password"])
         schema.stamp(database)

@@ -14,15 +14,15 @@ import psycopg
 import typer
 
 from podyard import kube, settings
+from podyard.install.control_plane import ControlPlane
 from podyard.install.namespaces import copy_pull_secrets
 from podyard.install.setup import log_in
 from podyard.upkeep import UpkeepError, backup, examination, hub, restore, retention, rotation
-from podyard.upkeep.control_plane import ControlPlane
 
 app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
 kubernetes = kube.connect()
 store = log_in(kubernetes)
-_FAULTS = (UpkeepError, psycopg.OperationalError, httpx.HTTPError)
+_FAULTS = (UpkeepError, TimeoutError, psycopg.OperationalError, httpx.HTTPError)
 
 
 @app.command()

@@ -9,11 +9,11 @@ import httpx
 from podyard import metadata
 from podyard.compat import queries
 from podyard.install import setup
-from podyard.install.database import wait_until
+from podyard.install.control_plane import ControlPlane
+from podyard.install.database import clear_stamp, wait_until
 from podyard.install.keys import KeyStore, fernet_keys
 from podyard.monitoring import canary
 from podyard.upkeep import UpkeepError, archive, dump, hub
-from podyard.upkeep.control_plane import ControlPlane
 
 _RESTORED_KEYS = ("fernet-key", "jwt-secret", "api-secret", "admin-password", "backup-key")
 
@@ -32,9 +32,7 @@ def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, 
         print(f"Restoring the backup of {manifest['release']} from {manifest['made']}.")
 
         print("Stopping Airflow.")
-        # New pods wait for the stamp. Argo CD would undo a scaling to zero.
-        if metadata.has_table(database, "podyard_schema"):
-            database.execute("DELETE FROM podyard_schema")
+        clear_stamp(database)
         control_plane.stop()
 
         keys = json.loads((folder / archive.KEYS).read_bytes())

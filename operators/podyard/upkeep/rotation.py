@@ -10,9 +10,9 @@ import time
 
 from podyard import metadata
 from podyard.compat import queries
+from podyard.install.control_plane import ControlPlane
 from podyard.install.keys import MAKERS, KeyStore
 from podyard.upkeep import UpkeepError, dump
-from podyard.upkeep.control_plane import ControlPlane
 
 
 def rotate_fernet_key(store: KeyStore, control_plane: ControlPlane) -> None:

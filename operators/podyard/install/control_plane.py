@@ -1,4 +1,4 @@
-"""The pods that hold keys, which they read only when they start."""
+"""Restarts and stops the pods that use the database. They read their keys only when they start."""
 
 import hashlib
 import time
@@ -8,7 +8,6 @@ from typing import Any
 import httpx
 
 from podyard import kube, settings
-from podyard.upkeep import UpkeepError
 
 WAIT_SECONDS = 900
 KEY_HOLDERS = ("api", "scheduler", "dag-processor", "triggerer")
@@ -85,7 +84,7 @@ class ControlPlane:
         while left := laggards():
             if time.monotonic() > deadline:
                 names = ", ".join(each["metadata"]["name"] for each in left)
-                raise UpkeepError(
+                raise TimeoutError(
                     f"Waited {WAIT_SECONDS} s for {what}: {names}. Run `podyard doctor`, then this again."
                 )
             time.sleep(2)
