@@ -6,9 +6,9 @@ from tests.servers import gcs as gcs_server
 from tests.servers import postgres as postgres_server
 from tests.servers import s3 as s3_server
 
-CLUSTER_TESTS = [Path(__file__).parent / name for name in ("cluster", "production")]
+CLUSTER_TESTS = [Path(__file__).parent / name for name in ("cluster", "production", "upgrade")]
 
-collect_ignore = ["cluster/dags", "production/dags"]
+collect_ignore = ["cluster/dags", "production/dags", "upgrade/dags"]
 
 
 @pytest.hookimpl(tryfirst=True)

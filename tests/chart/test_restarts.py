@@ -58,6 +58,14 @@ CHANGES = {
         {"api"},
         {
             "ingress.kind": "Ingress",
+            "monitoring.metrics": True,
+            "monitoring.prometheusOperator": True,
+            "resources": {"api": {"limits": {"memory": "3Gi"}}},
+        },
+    ),
+    "login": (
+        {"api", "setup"},
+        {
             "login.oidc.clientId": "airflow",
             "login.oidc.existingSecret": "oidc",
             "login.oidc.groups": {"admins": ["Admin"]},
@@ -65,9 +73,6 @@ CHANGES = {
             "login.oidc.issuer": "https://id.example",
             "login.oidc.scopes": ["groups"],
             "login.oidc.teamGroups": "{team}-{role}",
-            "monitoring.metrics": True,
-            "monitoring.prometheusOperator": True,
-            "resources": {"api": {"limits": {"memory": "3Gi"}}},
         },
     ),
     "hub": (

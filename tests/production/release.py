@@ -2,10 +2,7 @@
 
 import base64
 import json
-import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psycopg
 import yaml
@@ -19,7 +16,6 @@ from tests.stack.embedded.config import NODE_IP
 from tests.stack.embedded.furnish import ctr
 from tests.stack.shell import ROOT, StackError, wait_for
 from tests.stack.stack import Stack
-from tests.stack.tools import program
 
 EXAMPLES = deploy.CHART / "examples"
 URL = "https://airflow.test/airflow"
@@ -97,16 +93,6 @@ class Production(Stack):
             secret = {"metadata": {"name": name}, "type": kind, "stringData": data}
             self.core.create_namespaced_secret(self.namespace, secret)
 
-    def destroy(self, wait=True):
-        """Its namespaces, and so its volumes and keys, and its cluster-wide objects."""
-        names = {self.namespace, *map(self.team_namespace, self.teams)}
-        objects = [f"{kind}/podyard:prod:prod:token-review" for kind in ("clusterrole", "clusterrolebinding")]
-        for kind in ("validatingadmissionpolicy", "validatingadmissionpolicybinding"):
-            objects += [f"{kind}/podyard-{self.team_namespace(team)}" for team in self.teams]
-        self.kubectl("delete", "--ignore-not-found", "--wait=false", *objects, *(f"namespace/{name}" for name in names))
-        left = lambda: names & {each.metadata.name for each in self.core.list_namespace().items}  # noqa: E731
-        wait_for("the namespaces to go", lambda: not (wait and left()), 300, interval=2)
-
     @property
     def values(self):
         return json.loads(OVERRIDES.read_text())
@@ -119,17 +105,6 @@ class Production(Stack):
         options += [] if words[0] == "template" else ["--wait", "--timeout=500s", "--disable-openapi-validation"]
         with self.explained():
             return self.helm(*words, self.release, deploy.CHART, "-n", self.namespace, *options, helm=helm)
-
-    def podyard(self, *words, wait=True):
-        place = ["-n", self.namespace, "--release", self.release, "--context", self.cluster.context]
-        environment = self.cluster.environment
-        environment["PATH"] = f"{program('kubectl').parent}:{environment['PATH']}"
-        command = [Path(sys.executable).with_name("podyard"), *map(str, words), *place]
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        process = subprocess.Popen(command, env=environment, text=True, **streams)
-        if wait:
-            process.said = process.communicate(timeout=800)[0]
-        return process
 
     def wait_until_healthy(self):
         """As Argo CD judges it: only ready pods, all of the present template, and each Job has succeeded."""
@@ -152,10 +127,6 @@ class Production(Stack):
             wait_for("the release to be healthy", is_healthy, 500, interval=4)
         # A new login waits until the Service leads to the new pods.
         vars(self).pop("airflow", None)
-
-    def forget_keys(self):
-        for name in ("keys", "airflow"):
-            vars(self).pop(name, None)
 
     @property
     def url(self):

@@ -191,7 +191,7 @@ class Author:
             self.git("fetch", self.url, "main")
             self.git("reset", "--hard", "FETCH_HEAD")
 
-    def push(self, changes, ref="refs/heads/main"):
+    def push(self, changes, ref="refs/heads/main", force=False):
         """Commit and push. A path's new content is text, bytes, a folder to copy in its place, or None to remove it."""
         for name, content in changes.items():
             path = self.folder / name
@@ -205,7 +205,7 @@ class Author:
                 path.write_bytes(content if isinstance(content, bytes) else content.encode())
         self.git("add", "--all")
         self.git("commit", "--allow-empty", "--message", "Change DAGs")
-        self.git("push", self.url, f"HEAD:{ref}")
+        self.git("push", self.url, f"{'+' if force else ''}HEAD:{ref}")
         return self.git("rev-parse", "HEAD")
 
 

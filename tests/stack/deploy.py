@@ -29,7 +29,7 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
         chart = shutil.copytree(CHART, Path(folder, "chart"))
         files = [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES]
         values = [shutil.copy(file, Path(folder, f"{file.parent.name}.yaml")) for file in files]
-        references = _prepare(stack, values)
+        references = prepare(stack, values, images.product())
         if for_tests:
             credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
             del credentials["tls.key"]
@@ -41,16 +41,16 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     return stack
 
 
-def _prepare(stack: Stack, values: list[Path]) -> dict[str, str]:
+def prepare(stack: Stack, values: list[Path], recipes: dict[str, images.Recipe]) -> dict[str, str]:
     """Return the product's images by name. A build keeps only one core busy, so the services come up beside it."""
-    cluster, recipes = stack.cluster, images.product()
+    cluster = stack.cluster
     cluster.check()
 
     def start_services() -> str:
         built = [images.build(recipe, cluster.builder) for recipe in (recipes["postgres"], services.recipe())]
         starting.result()
         cluster.prepare()
-        _claim_namespaces(stack)
+        claim_namespaces(stack)
         postgres, demo = map(cluster.deliver, built)
         with step("Starting Vault, the warehouse and the sources"):
             services.install(cluster, demo, postgres)
@@ -66,7 +66,7 @@ def _prepare(stack: Stack, values: list[Path]) -> dict[str, str]:
         return {name: cluster.deliver(image) for name, image in built.items()} | {"postgres": serving.result()}
 
 
-def _claim_namespaces(stack: Stack) -> None:
+def claim_namespaces(stack: Stack) -> None:
     """The demo keeps out of namespaces that it did not make, since `make down` deletes them."""
     existing = {each.metadata.name: each.metadata.labels for each in stack.core.list_namespace().items}
     levels = {stack.namespace: "restricted", services.NAMESPACE: "baseline"}

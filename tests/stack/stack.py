@@ -4,6 +4,8 @@ import email
 import email.policy
 import json
 import re
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +20,8 @@ from tests.stack import diagnosis, pushes
 from tests.stack.airflow import Airflow, Run
 from tests.stack.cluster import Cluster
 from tests.stack.demo import services
-from tests.stack.shell import StackError
+from tests.stack.shell import StackError, wait_for
+from tests.stack.tools import program
 
 
 class Stack:
@@ -43,9 +46,8 @@ class Stack:
         pods = self.core.list_namespaced_pod(self.namespace, label_selector=labels).items
         return [pod for pod in pods if not pod.metadata.deletion_timestamp]
 
-    def execute(self, component: str, *command: str, **options) -> str:
-        pod = self.pods(component)[0].metadata.name
-        return self.kubectl("exec", "-i", "-n", self.namespace, pod, "-c", "base", "--", *command, **options)
+    def execute(self, component: str, *command: str) -> str:
+        return self.cluster.execute(self.namespace, self.pods(component)[0].metadata.name, *command)
 
     @cached_property
     def images(self) -> dict[str, str]:
@@ -119,7 +121,7 @@ class Stack:
 
     def in_service(self, name: str, *command: str) -> str:
         """Run a command in the pod of one of the demo's services."""
-        return self.kubectl("exec", "-n", services.NAMESPACE, f"deployment/{name}", "--", *command)
+        return self.cluster.execute(services.NAMESPACE, f"deployment/{name}", *command, container="main")
 
     @contextmanager
     def author(self) -> Iterator[Author]:
@@ -134,6 +136,38 @@ class Stack:
 
     def push_dags(self, files: dict[str, str | None] | None = None, *, wait: bool = True) -> None:
         pushes.push_dags(self, files, wait=wait)
+
+    def podyard(self, *words: object, wait: bool = True) -> subprocess.Popen:
+        """Run the `podyard` command on this release. After a wait, the result's `said` holds its output."""
+        place = ["-n", self.namespace, "--release", self.release, "--context", self.cluster.context]
+        environment = self.cluster.environment
+        environment["PATH"] = f"{program('kubectl').parent}:{environment['PATH']}"
+        command = [Path(sys.executable).with_name("podyard"), *map(str, words), *place]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        process = subprocess.Popen(command, env=environment, text=True, **streams)
+        if wait:
+            process.said = process.communicate(timeout=800)[0]
+        return process
+
+    def forget_keys(self) -> None:
+        """Read the keys and log in again at the next use."""
+        for name in ("keys", "airflow"):
+            vars(self).pop(name, None)
+
+    def destroy(self, wait: bool = True) -> None:
+        """Delete the release's namespaces, and so its volumes and keys, and its cluster-wide objects."""
+        names = {self.namespace, *map(self.team_namespace, self.teams)}
+        review = f"podyard:{self.namespace}:{self.release}:token-review"
+        objects = [f"{kind}/{review}" for kind in ("clusterrole", "clusterrolebinding")]
+        for kind in ("validatingadmissionpolicy", "validatingadmissionpolicybinding"):
+            objects += [f"{kind}/podyard-{self.team_namespace(team)}" for team in self.teams]
+        self.kubectl("delete", "--ignore-not-found", "--wait=false", *objects, *(f"namespace/{name}" for name in names))
+
+        def are_gone() -> bool:
+            return names.isdisjoint(each.metadata.name for each in self.core.list_namespace().items)
+
+        if wait:
+            wait_for("the namespaces to go", are_gone, 300, interval=2)
 
     def mails(self) -> list[email.message.EmailMessage]:
         """All that was sent through the connection `smtp_default`."""

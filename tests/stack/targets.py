@@ -5,15 +5,20 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from tests.stack.shell import ROOT, StackError, say, step
 from tests.stack.tools import install_debian, program
 
-__all__ = ["bench", "demo", "deploy", "down", "images", "push_dags", "test", "test_fast", "tools"]
+if TYPE_CHECKING:
+    from tests.stack.cluster import Cluster
+
+__all__ = ["bench", "demo", "deploy", "down", "images", "push_dags", "test", "test_fast", "test_upgrade", "tools"]
 
 TEST_SERVERS = ("age", "postgres", "smbd", "dovecot", "git", "ssh", "sshd", "openssl")
 
@@ -83,13 +88,7 @@ def test_fast() -> None:
 
 
 def test() -> None:
-    from tests.stack import cluster, deploy
-    from tests.stack.embedded import lifecycle
-
-    chosen = cluster.chosen()
-    chosen.check()
-    install_debian(*TEST_SERVERS, "chromium", "docker-registry")
-    borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
+    from tests.stack import deploy
 
     def story() -> None:
         deployed.result()
@@ -100,15 +99,35 @@ def test() -> None:
         os.nice(5)
         test_fast()
         deployed.result()
-        _show("pytest", "tests/cluster")
+        _show("pytest", "tests/cluster", "tests/upgrade/test_restore.py")
 
-    try:
+    with _cluster_for_tests() as chosen:
+        install_debian(*TEST_SERVERS, "chromium", "docker-registry")
         # The story is the longest and waits the most, so it starts as soon as it can. It has a release of its own.
         with ThreadPoolExecutor() as pool:
             deployed = pool.submit(deploy.deploy, chosen, for_tests=True)
             jobs = [pool.submit(others), pool.submit(story)]
         if failures := {str(job.exception()) or repr(job.exception()) for job in jobs if job.exception()}:
             raise StackError("\n".join(failures))
+
+
+def test_upgrade() -> None:
+    with _cluster_for_tests():
+        install_debian("chromium", "git")
+        _show("pytest", "--capture=no", "--verbose", "tests/upgrade/test_upgrade.py")
+
+
+@contextmanager
+def _cluster_for_tests() -> Iterator["Cluster"]:
+    """Removes the embedded cluster afterwards, unless it was already up."""
+    from tests.stack import cluster
+    from tests.stack.embedded import lifecycle
+
+    chosen = cluster.chosen()
+    chosen.check()
+    borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
+    try:
+        yield chosen
     finally:
         if not borrowed:
             lifecycle.stop()

@@ -33,12 +33,16 @@ def connections(passwords: dict[str, str]) -> dict[str, dict]:
     }
 
 
+def flags_url(passwords: dict[str, str]) -> str:
+    return f"smb://loader:{passwords['fileshare']}@{host('fileshare')}/files/flags"
+
+
 def fill(vault: hvac.Client, passwords: dict[str, str], values: list[Path], release: str, namespace: str) -> None:
     podyard = Path(sys.executable).with_name("podyard")
     files = [word for file in values for word in ("-f", file)]
     policy = run(podyard, "secrets", "policy", *files, "--release", release, "--namespace", namespace)
     wanted = {f"connections/{name}": fields for name, fields in connections(passwords).items()}
-    wanted["variables/flags_url"] = {"value": f"smb://loader:{passwords['fileshare']}@{host('fileshare')}/files/flags"}
+    wanted["variables/flags_url"] = {"value": flags_url(passwords)}
     # Under emulation the script takes seconds, so Vault itself remembers what it was given.
     done = f"cubbyhole/filled-{fingerprint(policy + json.dumps(wanted))}"
     if vault.read(done):

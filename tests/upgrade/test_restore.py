@@ -1,0 +1,53 @@
+"""Restore the backup that the last release made, in `backup/`, into a new install of the working tree."""
+
+import json
+
+import pytest
+
+from tests.stack import deploy
+from tests.stack.shell import ROOT
+from tests.stack.stack import Stack
+from tests.upgrade import stored_data
+from tests.upgrade.release import HERE, Release
+
+BACKUP = HERE / "backup"
+EXPECTED = json.loads((BACKUP / "expected.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def stack(cluster, tmp_path_factory):
+    """With the images of the tests' install. It runs one task, so it needs neither runners nor Vault."""
+    values = {"tasks": {"runner": {"enabled": False}}, "secrets": {"vault": {"url": ""}}}
+    release = Release(cluster, "restored", tmp_path_factory.mktemp("values"), **values)
+    try:
+        deploy.claim_namespaces(release)
+        release.add_secrets({})
+        release.push_branch(ROOT)
+        deploy.install(release, deploy.CHART, release.values, Stack(cluster).images)
+        restored = release.podyard("restore", BACKUP / "backup.age", "--key", BACKUP / "test-only.key", "--paused")
+        assert restored.returncode == 0, restored.said
+        yield release
+    finally:
+        release.destroy()
+
+
+@pytest.fixture(scope="module")
+def restored(stack):
+    return stored_data.read(stack, EXPECTED["runs"])
+
+
+@pytest.mark.parametrize("kind", stored_data.KINDS)
+def test_the_api_shows_all_that_the_last_release_stored(restored, kind):
+    stored_data.assert_kept(kind, EXPECTED["data"], restored)
+
+
+def test_the_ui_shows_it(restored, page):
+    stored_data.assert_the_ui_shows_it(page)
+
+
+def test_a_user_keeps_the_password_and_rights(stack):
+    stored_data.assert_the_member_has_the_same_password_and_rights(stack)
+
+
+def test_a_task_reads_the_stored_connection_and_variable(stack):
+    assert stack.run_dag("stored_secrets").xcom("read") == stored_data.STORED_SECRETS
