@@ -69,12 +69,12 @@ def measure(stack, airflow, namespace, dag_id, runs=RUNS):
     """Median wall seconds by Airflow's own clock, and the machine's CPU seconds until the last pod is gone."""
     airflow.wait_for_dag(dag_id)
     airflow.patch(f"/dags/{dag_id}", is_paused=False)
-    samples = []
+    samples, conf = [], {"another_image": stack.images["postgres"]}
     for number in range(runs):
         # The last pod went at a tick of the kubelet. Without this, each run would start at the same point of the next.
         time.sleep(number / runs)
         before = machine_cpu_seconds()
-        run = airflow.get(airflow.start_dag(dag_id).wait(timeout=900).path)
+        run = airflow.get(airflow.start_dag(dag_id, conf).wait(timeout=900).path)
         pods = lambda: stack.core.list_namespaced_pod(namespace, label_selector="dag_id").items  # noqa: E731
         wait_for("the pods to go", lambda: not pods(), 120, interval=0.5)  # noqa: B023
         wall = datetime.fromisoformat(run["end_date"]) - datetime.fromisoformat(run["queued_at"])

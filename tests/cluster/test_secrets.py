@@ -59,7 +59,8 @@ def canary(stack):
     stack.put_secret("variables/analytics/canary_theirs", value=canaries.ANOTHER_TEAMS)
     namespace = stack.team_namespace(TEAM)
     with watching_pods(stack, namespace) as (specs, pod_logs):
-        leaks, pods = stack.start_dag("canary_leaks"), stack.start_dag("canary_pods")
+        leaks = stack.start_dag("canary_leaks")
+        pods = stack.start_dag("canary_pods", {"foreign_image": stack.images["postgres"]})
         tasks = {task: each.wait("failed") for each in (leaks, pods) for task in each.states()}
         wait_for("the task's last lines", lambda: "Could not log in" in leaks.log("careless"), interval=2)
         wait_for("the failure mail", lambda: re.search(f"Airflow alert.*{re.escape(leaks.run_id)}", mails(stack)))

@@ -41,7 +41,7 @@ for kind in (pod, load, stock_pod):
 
 if not STOCK:
     # An author's own image gets no volume for /tmp, which the kubelet would wait for. Any other image stands for one.
-    other = settings.current().images.reference("postgres")
+    other = "{{ dag_run.conf['another_image'] }}"
     with DAG("pod_of_another_image_chain_5"):
         chain(*(PodOperator(task_id=f"t{n}", image=other, cmds=["true"]) for n in range(5)))
 

@@ -9,7 +9,7 @@ from airflow.sdk import DAG, task
 from podyard import settings
 from podyard.operators import FromConnection, FromSecret, PodOperator, RestLoader
 
-FOREIGN_IMAGE = settings.current().images.reference("postgres")
+FOREIGN_IMAGE = "{{ dag_run.conf.get('foreign_image') }}"
 
 with DAG("canary_pods", default_args={"retries": 0}):
     RestLoader(

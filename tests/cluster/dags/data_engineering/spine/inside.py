@@ -18,7 +18,7 @@ with DAG("spine_inside"):
         install, kubernetes, hub = settings.current(), kube.connect(), client.connect()
         control = f"/api/v1/namespaces/{install.namespace}"
         own = f"/api/v1/namespaces/{install.team_namespace('data_engineering')}"
-        other = f"/api/v1/namespaces/{install.team_namespace('analytics')}"
+        other = f"/api/v1/namespaces/{install.release}-analytics"
         pod = {"metadata": {"name": "x"}, "spec": {"containers": [{"name": "x", "image": "x"}]}}
         api_token = kube.TokenFile(kube.SERVICE_ACCOUNT / "token")
         mounted = [
