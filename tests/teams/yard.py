@@ -104,9 +104,11 @@ class Yard:
             {"name": team, "team_name": team, "classpath": local, "kwargs": {"path": str(self.folder / team)}}
             for team in TEAMS
         ]
+        # The setup Job's name ends with a hash.
+        [pod] = [pod for name, pod in self.release.pods().items() if name.startswith(f"yard-{component}")]
         return {
             name: value if isinstance(value, str) else secrets.get(value.get("secretKeyRef", {}).get("key"), "")
-            for name, value in environment(self.release.pods()[f"yard-{component}"]).items()
+            for name, value in environment(pod).items()
         } | {
             "PATH": os.environ["PATH"],
             "AIRFLOW_HOME": str(self.folder),
@@ -153,14 +155,16 @@ class Yard:
         return self.http("/api/v2", self.token(name).raise_for_status().json()["access_token"])
 
     def instance(self, dag_id, run_id=RUN):
-        [(found,)] = self.sql("SELECT id FROM task_instance WHERE dag_id = %s AND run_id = %s", dag_id, run_id)
+        [(found,)] = self.sql(
+            "SELECT id FROM task_instance WHERE dag_id = %s AND run_id = %s AND working_set", dag_id, run_id
+        )
         return found
 
-    def task(self, instance, secret=JWT_SECRET):
+    def task(self, instance, secret=JWT_SECRET, **more):
         """The execution API, with a token like the one that a running task has."""
         now = int(time.time())
         claims = {"sub": str(instance), "aud": "urn:airflow.apache.org:task", "iat": now, "nbf": now, "exp": now + 3600}
-        return self.http("/execution", jwt.encode(claims, secret, "HS512"))
+        return self.http("/execution", jwt.encode(claims | more, secret, "HS512"))
 
     def start(self, dag_id, run_id=RUN, logical_date=None):
         run = {"dag_run_id": run_id, "logical_date": logical_date, "conf": {"mark": f"{dag_id}_conf"}}
@@ -183,7 +187,7 @@ class Yard:
 def serve(folder):
     with postgres.serve(folder) as server, oidc_provider.serve(folder) as provider:
         yard = Yard(folder, server.database(), provider)
-        yard.run("api", sys.executable, "-c", SET_UP % PASSWORD)
+        yard.run("setup", sys.executable, "-c", SET_UP % PASSWORD)
         yard.parse(FILES)
         command = [AIRFLOW, "api-server", "--host=127.0.0.1", f"--port={yard.port}"]
         with process(command, folder / "api.log", lambda: listens("127.0.0.1", yard.port), env=yard.environment("api")):

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import psycopg
 
-from podyard.metadata import Connection, connect
+from podyard.metadata import Connection, connect, has_table
 
 WAIT_SECONDS = 900
 
@@ -17,14 +17,16 @@ def schema_stamp() -> str:
     return " ".join(f"{name}=={version(name)}" for name in ("apache-airflow-core", "apache-airflow-providers-fab"))
 
 
-def has_table(database: Connection, name: str) -> bool:
-    return database.execute("SELECT to_regclass(%s) IS NOT NULL", [name]).fetchone() == (True,)
-
-
 def is_current(database: Connection) -> bool:
     return has_table(database, "podyard_schema") and bool(
         database.execute("SELECT 1 FROM podyard_schema WHERE stamp = %s", [schema_stamp()]).fetchone()
     )
+
+
+def clear_stamp(database: Connection) -> None:
+    """New pods then wait in their init container. Argo CD would undo a scaling to zero."""
+    if has_table(database, "podyard_schema"):
+        database.execute("DELETE FROM podyard_schema")
 
 
 def wait_until(obstacle: Callable[[Connection], str | None]) -> None:
