@@ -155,3 +155,55 @@ def test_an_archive_that_gained_a_member_adds_only_that(target):
     target.refuses("would double", on_change="append")
     target.load(on_change="append", on_duplicate="skip")
     assert target.column("n") == [1, 2, 3]
+
+
+REPEATS = "repeats .*on_change=replace.*on_duplicate=load"
+
+
+def test_a_cleared_run_keeps_the_rows_that_a_grown_file_had_from_other_runs(target):
+    for run, text in [("1", ROWS), ("2", f"{ROWS}3\n"), ("2", f"{ROWS}3\n"), ("2", f"{ROWS}3\n4\n"), ("2", "n\n9\n")]:
+        target.put(a=text)
+        target.load(run=run, on_change="append")
+    assert target.column("n") == [1, 2, 3, 4, 9]
+
+
+@pytest.mark.parametrize(
+    "later",
+    ["n,v\n1,a\n2,B\n3,c\n4,d\n", "n,v\n2,b\n3,c\n4,d\n5,e\n", "n,v,w\n1,a,x\n2,b,x\n3,c,x\n4,d,x\n"],
+    ids=["a corrected row", "a rolling window", "a new column"],
+)
+def test_a_file_that_repeats_most_of_its_rows_is_not_appended(target, later):
+    target.put(a="n,v\n1,a\n2,b\n3,c\n")
+    target.load()
+    target.put(a=later)
+    target.refuses(REPEATS, on_change="append")
+    target.load(on_change="replace")
+    assert len(target.rows()) == 4
+
+
+def test_a_rewritten_file_with_a_few_equal_rows_is_appended(target):
+    for text in ("n\n1\n2\n3\n4\n", "n\n4\n5\n6\n"):
+        target.put(a=text)
+        target.load(on_change="append")
+    assert target.column("n") == [1, 2, 3, 4, 4, 5, 6]
+
+
+def test_skipping_copies_does_not_double_a_member_that_has_grown(target):
+    options, same = {"on_change": "append", "on_duplicate": "skip"}, "n\n10\n11\n12\n13\n"
+    pack(target.inbox / "a.zip", a="n\n1\n", b=same)
+    target.load(**options)
+    pack(target.inbox / "a.zip", a="n\n1\n", b=same, c="n\n10\n")
+    target.load(**options)
+    pack(target.inbox / "a.zip", a="n\n1\n2\n3\n", b=same, c="n\n10\n")
+    target.refuses(REPEATS, **options)
+    target.load(**options | {"on_change": "replace"})
+    assert target.column("n") == [1, 2, 3, 10, 10, 11, 12, 13]
+
+
+def test_repeated_rows_are_seen_in_a_table_whose_types_respell_them(in_postgres):
+    in_postgres.sql("CREATE TABLE things (n int, details jsonb)")
+    rows = [{"n": n, "details": '{"a":1}'} for n in range(3)]
+    (in_postgres.inbox / "a.json").write_text(json.dumps(rows[:1]))
+    in_postgres.load()
+    (in_postgres.inbox / "a.json").write_text(json.dumps(rows))
+    in_postgres.refuses(REPEATS, on_change="append")

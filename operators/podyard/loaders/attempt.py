@@ -125,6 +125,7 @@ class LoadAttempt:
                 each.size,
                 self._duplicates.member_digests(each, self._tables.has_rows),
                 copy_of=self._duplicates.skipped.get(each),
+                grown=each in self._plan.grown,
             )
             for each in (*self._inputs, *self._duplicates.skipped)
         ]

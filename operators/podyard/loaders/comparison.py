@@ -6,7 +6,7 @@ Only an input whose path is in the load record is compared, so a new file is sti
 import hashlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from podyard.loaders.destinations.base import BOOKKEEPING, Destination, Snapshot
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.formats.reader import read
-from podyard.loaders.inputs import Input
-from podyard.loaders.ledger import Entry, Origin
+from podyard.loaders.inputs import Input, sha256_of
+from podyard.loaders.items import ReadObserver
+from podyard.loaders.ledger import Entry, Origin, Recorded
+from podyard.loaders.spec import LoadSpec
 
 _BLOCK_BYTES = 2**20
 _LINE_ENDS = (b"\n", b"\r")
@@ -32,20 +34,66 @@ class Overlap(NamedTuple):
     stored_in_new: int
 
     @property
-    def one_contains_the_other(self) -> bool:
-        return 0 < self.stored == self.stored_in_new or 0 < self.new == self.new_in_stored
+    def is_mostly_repeated(self) -> bool:
+        """Whether more than half of the rows on one side are also on the other."""
+        return 2 * self.stored_in_new > self.stored or 2 * self.new_in_stored > self.new
+
+
+class _NewMembers(ReadObserver):
+    """Leaves out the members of an archive that have one of these digests."""
+
+    def __init__(self, loaded: set[str]) -> None:
+        self.loaded = loaded
+        self.left_out: set[str] = set()
+
+    def admits(self, source: int, name: str, path: Path) -> bool:
+        if (digest := sha256_of(path)) in self.loaded:
+            self.left_out.add(digest)
+        return digest not in self.loaded
+
+
+def repeats_loaded_rows(
+    each: Input, versions: list[Recorded], spec: LoadSpec, snapshot: Snapshot, destination: Destination
+) -> bool:
+    """Whether appending this changed file would double rows that were loaded from its earlier versions."""
+    skips_members = spec.on_duplicate == "skip" and bool(versions[-1].entry.members)
+    # A member that was skipped last time has its rows under an earlier version of the archive.
+    compared = versions if skips_members else versions[-1:]
+    origins = {recorded.origin for recorded in compared}
+    # A column that the file has gained, or that the destination respells, would make every row look new.
+    columns = {
+        name.casefold()
+        for table in destination.stored_rows(origins)
+        for name in table.column_names
+        if table[name].null_count < len(table)
+    } - {name.casefold() for name in destination.converted_columns()}
+    members = _NewMembers({digest for _, entry in compared for digest in entry.members}) if skips_members else None
+    overlap = compare_rows({each: origins}, spec.read, snapshot, destination, columns=columns, observer=members)[each]
+    if members and members.left_out:
+        # The record does not say which rows a changed member had, so any repeated row counts.
+        return bool(overlap.new_in_stored) and members.left_out != members.loaded
+    return overlap.is_mostly_repeated
 
 
 def compare_rows(
-    origins: Mapping[Input, Iterable[Origin]], options: ReadOptions, snapshot: Snapshot, destination: Destination
+    origins: Mapping[Input, Iterable[Origin]],
+    options: ReadOptions,
+    snapshot: Snapshot,
+    destination: Destination,
+    *,
+    columns: Container[str] | None = None,
+    observer: ReadObserver | None = None,
 ) -> dict[Input, Overlap]:
-    """Read each input, and compare its rows with the destination's rows of the given origins, in any order."""
-    if not origins:
-        return {}
+    """Read each input, and compare its rows with the destination's rows of the given origins, in any order.
+
+    `columns` limits the comparison to these casefolded names, if the input has any of them.
+    """
     new = {each: array("q") for each in origins}
     inputs = {id(file): each for each in origins for file in each.files}
-    with read([file for each in origins for file in each.files], options, snapshot.typed_schema) as reading:
+    files = [file for each in origins for file in each.files]
+    with read(files, options, snapshot.typed_schema, observer or ReadObserver()) as reading:
         names = [name.casefold() for name in reading.schema.names]
+        names = [name for name in names if columns is None or name in columns] or names
         for file, batch in reading.batches():
             new[inputs[id(file)]].extend(_row_hashes(pa.Table.from_batches([batch]), names))
 

@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     """A hash of other read options that were found to give the same rows."""
     missing: bool = False
     """A load found that these rows had been deleted from the destination."""
+    grown: bool = False
+    """The file had grown, so these rows include those that other runs had loaded from its shorter versions."""
 
 
 @dataclass(frozen=True)

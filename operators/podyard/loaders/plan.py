@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from podyard.loaders.destinations.base import Destination, Snapshot
 from podyard.loaders.errors import TerminalError, first_of
@@ -11,9 +11,6 @@ from podyard.loaders.inputs import Input, fetch_all, in_shard
 from podyard.loaders.items import Source
 from podyard.loaders.ledger import Amendments, Load, Origin, Recorded
 from podyard.loaders.spec import LoadSpec
-
-if TYPE_CHECKING:
-    from podyard.loaders.comparison import Overlap
 
 _KEEP_AS_LOADED = "reread=false to keep the rows as they were loaded"
 
@@ -27,6 +24,8 @@ class Plan:
     """Those of them whose rows go too. A merge keeps the rows of a file's earlier content."""
     amendments: Amendments = field(default_factory=dict)
     """What was learned about earlier entries, so that later runs need not find it out again."""
+    grown: set[Input] = field(default_factory=set)
+    """The inputs that take the place of shorter versions which other runs loaded."""
     notes: list[str] = field(default_factory=list)
 
     def delete(self, records: list[Recorded]) -> None:
@@ -77,7 +76,7 @@ class Planner:
             self._settle_changed(fresh)
             self._settle_vanished()
             for each in self._plan.load:
-                self._plan.delete([recorded for recorded in self._known[each.key] if self._is_own(recorded.load)])
+                self._plan.delete([recorded for recorded in self._known[each.key] if self._is_own(recorded)])
         self._amend_the_record()
         return self._plan
 
@@ -98,9 +97,10 @@ class Planner:
     def _fetch(self, inputs: list[Input]) -> None:
         fetch_all(inputs, self._source)
 
-    def _is_own(self, load: Load) -> bool:
-        owner = self._spec.owner
-        return owner is not None and (load.task, load.run) == (owner.task, owner.run)
+    def _is_own(self, recorded: Recorded) -> bool:
+        """Whether all of these rows came from this run, which may therefore replace them when it is repeated."""
+        owner, (load, entry) = self._spec.owner, recorded
+        return owner is not None and (load.task, load.run) == (owner.task, owner.run) and not entry.grown
 
     def _is_gone(self, key: str) -> bool:
         return key not in self._listed and in_shard(key, self._spec.shard)
@@ -124,19 +124,13 @@ class Planner:
         """A run's own earlier output does not count: the run may have been cleared in order to be repeated."""
         if not self._known[each.key]:
             return []
-        others = [recorded for recorded in self._records(each) if not self._is_own(recorded.load)]
+        others = [recorded for recorded in self._records(each) if not self._is_own(recorded)]
         if self._by_interval:
             return others
         stamp = each.item.stamp
         stamped = (entry.digest for _, entry in self._known[each.key] if stamp is not None and entry.stamp == stamp)
         digest = each.digest or next(stamped, None)
         return [recorded for recorded in others if recorded.entry.digest == digest]
-
-    def _compare(self, records: dict[Input, list[Recorded]]) -> "dict[Input, Overlap]":
-        from podyard.loaders.comparison import compare_rows
-
-        origins = {each: {recorded.origin for recorded in own} for each, own in records.items()}
-        return compare_rows(origins, self._spec.read, self._snapshot, self._destination)
 
     def _settle_missing(self, inputs: list[Input]) -> list[Input]:
         """The inputs were loaded, and their rows have since been deleted from the destination."""
@@ -160,10 +154,13 @@ class Planner:
         """The inputs were loaded with other read options. Those that now give other rows are returned."""
         if not inputs:
             return []
+        from podyard.loaders.comparison import compare_rows
+
         same = {each: self._same_content(each) for each in inputs}
+        origins = {each: {recorded.origin for recorded in own} for each, own in same.items()}
         self._fetch(inputs)
         try:
-            overlaps = self._compare(same)
+            overlaps = compare_rows(origins, self._spec.read, self._snapshot, self._destination)
         except TerminalError as error:
             raise TerminalError(
                 f"{error}. The file was loaded before, with other read options: set {_KEEP_AS_LOADED}."
@@ -212,8 +209,8 @@ class Planner:
                 for recorded in versions
                 if (recorded.entry.rows or recorded.entry.copy_of) and not self._snapshot.lacks(recorded)
             ]:
-                others = [recorded for recorded in filled if not self._is_own(recorded.load)]
-                is_retry = any(self._is_own(load) for load, _ in versions)
+                others = [recorded for recorded in filled if not self._is_own(recorded)]
+                is_retry = any(map(self._is_own, versions))
                 if others and not (is_retry and self._spec.on_change == "fail"):
                     changed[each] = others
         if changed and self._spec.on_change == "fail":
@@ -226,26 +223,23 @@ class Planner:
 
     def _settle_appended(self, changed: dict[Input, list[Recorded]]) -> None:
         """A file that has grown by whole lines takes the place of its shorter versions, so no row is doubled."""
-        from podyard.loaders.comparison import leading_versions
+        from podyard.loaders.comparison import leading_versions, repeats_loaded_rows
 
-        rewritten, unclear = {}, []
+        spec, unclear = self._spec, []
         for each, versions in changed.items():
             leading = leading_versions(each, [entry for _, entry in versions])
             shorter = [recorded for recorded in versions if recorded.entry.digest in leading]
             if all(leading.values()) and any(entry.rows for _, entry in shorter):
                 self._plan.delete(shorter)
+                self._plan.grown.add(each)
                 self._plan.notes.append(f"{each.key} has grown, so it was read whole in place of its earlier rows")
-            elif shorter:
+            elif spec.on_duplicate != "load" and (
+                shorter or repeats_loaded_rows(each, versions, spec, self._snapshot, self._destination)
+            ):
                 unclear.append(each)
-            # The members of an archive are told apart by their own digests.
-            elif not (versions[-1].entry.members and self._spec.on_duplicate == "skip"):
-                rewritten[each] = versions[-1:]
-        if self._spec.on_duplicate == "load":
-            return
-        unclear += [each for each, overlap in self._compare(rewritten).items() if overlap.one_contains_the_other]
         if unclear:
             raise TerminalError(
-                f"{first_of([each.key for each in unclear])} repeats the rows that were loaded from it before, so "
+                f"{first_of([each.key for each in unclear])} repeats rows that were loaded from it before, so "
                 "on_change=append would double them. Set on_change=replace if the file holds all of its rows, or "
                 "on_duplicate=load if they are new rows that happen to be equal."
             )
@@ -255,7 +249,7 @@ class Planner:
         vanished = [
             recorded
             for recorded in self._snapshot.ledger
-            if self._is_own(recorded.load) and self._is_gone(recorded.entry.key)
+            if self._is_own(recorded) and self._is_gone(recorded.entry.key)
         ]
         if not vanished or self._source.consumes:
             return

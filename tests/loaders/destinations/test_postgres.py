@@ -222,3 +222,10 @@ def test_a_wrong_password_is_terminal_and_a_server_that_is_down_is_transient(db,
     db.url = db.url.replace(f":{postgres.port}/", f":{free_port()}/")
     with pytest.raises(TransientError, match="refused"):
         db.load()
+
+
+def test_widening_a_real_column_keeps_the_digits_of_its_values(in_postgres):
+    in_postgres.sql("CREATE TABLE things (r real); INSERT INTO things VALUES (0.1)")
+    in_postgres.put(a="r\n16777217\n")
+    in_postgres.load(**{"columns.r": "float"})
+    assert in_postgres.column("r") == [0.1, 16777217]

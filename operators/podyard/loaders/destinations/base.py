@@ -115,6 +115,10 @@ class Destination(ABC):
     def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
         """The rows of these entries of the last snapshot, with their bookkeeping columns."""
 
+    def converted_columns(self) -> Collection[str]:
+        """The columns of the last snapshot that may return a value in another spelling than it was loaded in."""
+        return ()
+
     def has_row_count(self, rows: int) -> bool:
         """False if single rows were added or deleted by others, where the destination allows for that."""
         return True

@@ -74,6 +74,9 @@ class Postgres(Destination):
         yield from self._session.stream(query, schema, json.dumps(list(origins)))
         self._session.rollback()
 
+    def converted_columns(self) -> Collection[str]:
+        return [name for name, column in self._columns.items() if column.cast]
+
     def has_row_count(self, rows: int) -> bool:
         return self._session.rows(f"SELECT count(*) FROM {self._table}") == [(rows,)]
 
@@ -225,6 +228,9 @@ class Postgres(Destination):
             column, kind = self._columns[name], schema.field(name).type
             # A type that does not hold the old one gets this far only when the column has no value.
             using = "" if holds(kind, column.field.type) else " USING NULL"
+            if not using and column.field.type == pa.float32():
+                # A direct cast would turn 0.1 into 0.10000000149011612.
+                using = f" USING {identifier(column.stored_name)}::text::{sql_type(kind)}"
             steps.append(f"ALTER {identifier(column.stored_name)} TYPE {sql_type(kind)}{using}")
         return [*steps, *(f"ADD {name} text" for name in BOOKKEEPING if name not in self._columns)]
 
