@@ -29,7 +29,7 @@ def test_a_task_holds_no_key_and_not_the_databases_address(stack, inside):
     assert not [name for name, key in stack.keys.items() if key in everything]
     assert "podyard-postgres." not in everything
     assert not [volume for volume in inside["pod"]["volumes"] if "secret" in volume]
-    assert inside["mounted"] == ["ca.crt", "hub", "namespace", "token", "vault"]
+    assert inside["mounted"] == ["airflow.cfg", "ca.crt", "hub", "namespace", "token", "vault"]
 
 
 def test_a_task_is_refused_all_that_is_not_its_teams(inside):

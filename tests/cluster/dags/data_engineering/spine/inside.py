@@ -26,6 +26,7 @@ with DAG("spine_inside"):
         ]
         return {
             "environment": dict(os.environ),
+            "options": Path(os.environ["AIRFLOW_CONFIG"]).read_text(),
             "mounted": sorted({path.name for path in mounted}),
             "pod": kubernetes.get(f"{own}/pods/{os.uname().nodename}").json()["spec"] | {"containers": None},
             "root_is_read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
