@@ -112,3 +112,15 @@ def test_a_pods_workload_is_read_from_its_arguments(make_workload):
     workload = make_workload()
     assert workload_of(pod(workload_to_command_args(workload))).ti == workload.ti
     assert [workload_of(pod(args)) for args in (None, ["sleep", "1"])] == [None, None]
+
+
+@pytest.mark.parametrize("is_a_task", [True, False])
+def test_a_pod_from_airflow_3_3_is_adopted_although_it_runs_podyards_program(executor, make_workload, is_a_task):
+    ti = make_workload().ti
+    annotations = {name: str(getattr(ti, name)) for name in ("dag_id", "task_id", "run_id", "try_number")}
+    workload = f'{{"ti": {{"id": "{ti.id}"}}}}' if is_a_task else "[]"
+    main = V1Container(name="base", args=["python", "-m", "podyard.execution.task_pod", "--json-string", workload])
+    pod = V1Pod(metadata=V1ObjectMeta(name="old", annotations=annotations), spec=V1PodSpec(containers=[main]))
+    executor.scheduler_job_id, orphans = "2", {ti.key: ti}
+    executor.adopt_launched_task(Mock(**{"read_namespaced_pod.return_value": pod}), pod, orphans)
+    assert (bool(executor.running), bool(orphans)) == (is_a_task, not is_a_task)

@@ -1,13 +1,16 @@
-"""KubernetesExecutor with hooks for pods that are refused or fail, and with four of its faults corrected.
+"""KubernetesExecutor with hooks for pods that are refused or fail, and with five of its faults corrected.
 
-Relies on its private methods `_handle_pod_publish_error` and `_change_state`, on its queue of pods to create, on its
-records of attempts, and on its `kube_scheduler`. The stock executor has no hook for these events, and reports them
-only in the scheduler's log, which a DAG's author cannot read.
+Relies on its private methods `_handle_pod_publish_error`, `_change_state` and `_task_instance_id_from_pod`, on its
+queue of pods to create, on its records of attempts, and on its `kube_scheduler`. The stock executor has no hook for
+these events, and reports them only in the scheduler's log, which a DAG's author cannot read.
 """
 
+import json
 from datetime import datetime, timedelta
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any, cast
+from uuid import UUID
 
 from airflow.executors import workloads
 from airflow.executors.workloads.types import TaskInstanceUuid
@@ -15,7 +18,7 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import KubernetesExecutor
 from airflow.utils.state import TaskInstanceState
 from cachetools import LRUCache
-from kubernetes.client import V1Pod
+from kubernetes.client import ApiException, V1Pod
 from pydantic import TypeAdapter
 
 from podyard.compat.try_state import find_try
@@ -88,6 +91,21 @@ class HookedKubernetesExecutor(KubernetesExecutor):
         super()._change_state(results, **options)
         if results.state in (None, TaskInstanceState.FAILED):
             self._last_ended_pods[results.key] = results.pod_name
+
+    def _task_instance_id_from_pod(self, pod: Any, kube_client: Any) -> UUID | None:
+        # A pod from Airflow 3.3 has the id only in its arguments, where the stock executor reads it only if the pod
+        # runs Airflow's own program. It would start such a task again beside the pod that still runs it.
+        if found := super()._task_instance_id_from_pod(pod, kube_client):
+            return found
+        try:
+            whole = kube_client.read_namespaced_pod(pod.metadata.name, pod.metadata.namespace)
+            return UUID(json.loads(whole.spec.containers[0].args[-1])["ti"]["id"])
+        except ApiException as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+        except (AttributeError, LookupError, TypeError, ValueError):
+            self.log.warning("The pod %s has the executor's labels, but no task in its arguments", pod.metadata.name)
+        return None
 
     @cached_property
     def _last_ended_pods(self) -> LRUCache[Any, str]:

@@ -16,7 +16,8 @@ OPTIONS = [
     ("workers", "max_failed_heartbeats"),
     ("workers", "secrets_backend"),
 ]
-GATED = k8s.V1Pod(spec=k8s.V1PodSpec(containers=[], scheduling_gates=[k8s.V1PodSchedulingGate("podyard/upgrade-test")]))
+GATE = k8s.V1PodSchedulingGate(name="podyard/upgrade-test")
+GATED = k8s.V1Pod(spec=k8s.V1PodSpec(containers=[], scheduling_gates=[GATE]))
 
 
 def work(ti):
