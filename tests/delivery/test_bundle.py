@@ -8,7 +8,7 @@ import time
 import zipfile
 
 import pytest
-from airflow.utils.file import list_py_file_paths
+from airflow.dag_processing.manager import DagFileProcessorManager
 
 from podyard.delivery import bundle, files
 from podyard.delivery.bundle import NOTICE_FILE, DeliveryError, HubBundle
@@ -71,8 +71,7 @@ def test_airflow_finds_zipped_dags_and_obeys_every_ignore_file(hub):
     plant(hub.dags, {".airflowignore": "draft_*", "second/b/.airflowignore": "old/", "second/z.zip": zipped.getvalue()})
 
     def found(team):
-        root = opened(team).path
-        return {os.path.relpath(path, root) for path in list_py_file_paths(root)}
+        return {str(file.rel_path) for file in DagFileProcessorManager(max_runs=1)._find_files_in_bundle(opened(team))}
 
     with hub.running():
         assert found("first") == {"first/a/dag.py", "common/stray.py", "first/_podyard_canary.py", NOTICE_FILE}
@@ -105,6 +104,15 @@ def test_after_a_revert_every_file_is_due_for_parsing_and_the_changed_one_first(
         last_parse = time.time()
         processor.refresh()
     assert (processor.path / "a.py").stat().st_mtime > (processor.path / NOTICE_FILE).stat().st_mtime >= last_parse
+
+
+@pytest.mark.parametrize("name", ["dag.yaml", "dag.yml"])
+def test_a_yaml_dag_is_due_for_parsing_too(tmp_path, name):
+    plant(tmp_path, {name: "dag_id: daily"})
+    os.utime(tmp_path / name, (0, 0))
+    last_parse = time.time()
+    bundle._mark_for_parsing(tmp_path, previous=tmp_path / "absent")
+    assert (tmp_path / name).stat().st_mtime >= last_parse
 
 
 def test_a_problem_is_an_import_error_of_its_team_alone(hub):

@@ -183,7 +183,7 @@ def _mark_for_parsing(folder: Path, previous: Path) -> None:
     """
     now = time.time()
     for file in folder.rglob("*"):
-        if file.suffix in (".py", ".zip") and file.is_file():
+        if file.suffix in (".py", ".zip", ".yaml", ".yml") and file.is_file():
             old = previous / file.relative_to(folder)
             changed = previous.exists() and not (old.is_file() and old.read_bytes() == file.read_bytes())
             os.utime(file, (now, now + 2 * changed))
