@@ -141,7 +141,7 @@ class Run:
 def _log_line(entry: dict | str) -> str:
     if isinstance(entry, str):
         return entry
-    routine = ("event", "timestamp", "level", "logger", "filename", "lineno")
+    routine = ("event", "timestamp", "level", "logger", "filename", "lineno", "ti_id")
     fields = {key: value for key, value in entry.items() if key not in routine}
     return f"{entry['event']} {json.dumps(fields, ensure_ascii=False)}" if fields else entry["event"]
 
