@@ -44,7 +44,7 @@ def measure(port: str) -> None:
                 monitoring.attach_profile({"table": "sales", "rows": 100, "columns": described})
             wall, cpu = time.perf_counter(), time.process_time()
             listener.on_task_instance_success(
-                SimpleNamespace(task=task, state=TaskInstanceState.SUCCESS, **ids, **times)
+                SimpleNamespace(task=task, state=TaskInstanceState.SUCCESS, loop=None, **ids, **times)
             )
             print(json.dumps([name, time.perf_counter() - wall, time.process_time() - cpu]), flush=True)
             os._exit(0)
