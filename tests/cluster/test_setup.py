@@ -77,7 +77,8 @@ def test_it_makes_untracked_keys_the_teams_their_pools_and_one_admin(cluster, in
     assert set(install.keys()) == {"admin-password", "fernet-key", "jwt-secret", "api-secret", "backup-key"}
     metadata = cluster.core.read_namespaced_secret(install.secret, "default").metadata
     assert not (metadata.labels or metadata.owner_references)
-    assert install.sql("SELECT pool, slots FROM slot_pool WHERE team_name = 'sales'") == [("erp", 3)]
+    pools = install.sql("SELECT pool, slots FROM slot_pool WHERE team_name = 'sales' ORDER BY pool")
+    assert pools == [("default_pool_sales", 128), ("erp", 3)]
     assert install.sql("SELECT username FROM ab_user") == [("admin",)]
 
 
