@@ -114,7 +114,7 @@ def assert_the_ui_shows_it(page):
         (f"{first}/tasks/cities", "first edition: Привет, Bergen"),
         (f"{first}/tasks/retried?try_number=1", "This is try 1"),
         (f"{first}/tasks/greet/mapped/1/xcom", "Hello, Oslo"),
-        (f"{first}/code", "first edition"),
+        (f"{first}/code", "Leaves each kind of record"),
         ("/connections", "db.example"),
     ):
         page.goto(path)
