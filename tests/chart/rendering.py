@@ -19,7 +19,7 @@ class Refused(Exception):
 
 def render_text(values, helm="helm", release="yard", namespace="control"):
     command = [program(helm), "template", release, CHART, "--namespace", namespace, "--values", "-"]
-    done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=280)
+    done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=1200)
     if done.returncode:
         raise Refused(done.stderr)
     return done.stdout

@@ -4,6 +4,8 @@ import base64
 import gzip
 import json
 
+import pytest
+
 from tests.chart.rendering import containers, render
 
 MAX_OBJECT_BYTES = 1 << 20
@@ -15,6 +17,8 @@ def render_teams(count):
     return render(teams=[{"name": f"team_{number:03}", "triggerer": number % 10 == 0} for number in range(count)])
 
 
+# An emulated Helm needs two minutes of CPU for this, and shares the cores with the cluster.
+@pytest.mark.timeout(1200)
 def test_200_teams_render_in_linear_size_and_within_the_limits():
     small, large = render_teams(10), render_teams(200)
     assert len(large.task_pods()) == 200
