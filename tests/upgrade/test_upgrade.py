@@ -110,7 +110,8 @@ def in_flight(stack, before):
     spanning = Run(stack.airflow, started.dag_id, started.run_id)
     adopted = """
         SELECT count(*) FROM task_instance JOIN job ON job.id = queued_by_job_id
-        WHERE task_instance.dag_id = 'in_flight' AND task_instance.state IN ('queued', 'running') AND job.state = 'running'
+        WHERE task_instance.dag_id = 'in_flight' AND task_instance.state IN ('queued', 'running')
+            AND job.state = 'running'
     """
     with step("Finishing the run that spans the upgrade"), stack.explained():
         wait_for("the new scheduler to adopt the tasks", lambda: stack.metadata(adopted) == [(3,)], interval=2)
