@@ -114,14 +114,14 @@ def assert_the_ui_shows_it(page):
         (f"{first}/tasks/cities", "first edition: Привет, Bergen"),
         (f"{first}/tasks/retried?try_number=1", "This is try 1"),
         (f"{first}/tasks/greet/mapped/1/xcom", "Hello, Oslo"),
-        (f"{first}/code", "first edition"),
+        (f"{first}/code", "Leaves each kind of record"),
         ("/connections", "db.example"),
     ):
         page.goto(path)
-        expect(page.get_by_text(text).first).to_be_visible(timeout=90_000)
+        expect(page.get_by_text(text).first).to_be_visible(timeout=40_000)
     for path, text in (
         ("/dags/history/tasks/failing/plugin/monitoring-task", "always fails"),
         ("/security/users", "Åse"),
     ):
         page.goto(path)
-        expect(page.frame_locator("iframe").get_by_text(text).first).to_be_visible(timeout=90_000)
+        expect(page.frame_locator("iframe").get_by_text(text).first).to_be_visible(timeout=40_000)
