@@ -16,6 +16,7 @@ from podyard.monitoring import attach_profile, attach_usage
 from podyard.operators import connections, diagnosis, outlets, plan
 from podyard.operators.handover import Handover
 from podyard.operators.local import load_command, load_locally
+from podyard.operators.option_precedence import UNSET, default_arguments, default_options, take_own_options
 from podyard.operators.options import Filler, with_look_backs
 from podyard.operators.plan import Fields
 from podyard.operators.pod import PodOperator, runs_locally
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 _SPEC_PATH = "/run/podyard/spec.json"
 _EXPANDED = "{{ given by expand }}"
+_OWN_ARGUMENTS = ("conn_id", "destination_conn_id", "if_no_input", "asset")
+_NAMED_OPTIONS = ("options", "table", "destination", "shard")
 
 
 class Loader(PodOperator):
@@ -36,37 +39,49 @@ class Loader(PodOperator):
     :param destination: else the bucket URL, or the folder in a volume, of a Parquet data set.
     :param if_no_input: what becomes of the task when the source has nothing that matches.
     :param asset: whether the destination is an outlet.
-    :param options: options as a dict: for `expand` and `default_args`, and for a name that Airflow uses itself.
+    :param options: options as a dict: for `expand`, and for a name that Airflow uses itself.
+    :param partial_options: set by `partial`, so that `expand(options=...)` adds to them and does not replace them.
     """
 
-    template_fields: Sequence[str] = (*PodOperator.template_fields, "conn_id", "destination_conn_id", "options")
+    template_fields: Sequence[str] = (
+        *PodOperator.template_fields,
+        "conn_id",
+        "destination_conn_id",
+        "options",
+        "partial_options",
+    )
     template_fields_renderers = PodOperator.template_fields_renderers | {"options": "json"}
 
     command: ClassVar[str] = "load"
     source_options: ClassVar[frozenset[str]]
     """The keywords that are the source's."""
+    named_options: ClassVar[tuple[str, ...]] = ()
+    """The source's options that the subclass names in `__init__`, so that `expand` accepts them."""
 
     def __init__(
         self,
         *,
         conn_id: str | None = None,
-        table: Any = None,
-        destination: Any = None,
+        table: Any = UNSET,
+        destination: Any = UNSET,
         destination_conn_id: str | None = None,
         if_no_input: Literal["fail", "skip"] = "fail",
         asset: bool = True,
-        shard: Any = None,
+        shard: Any = UNSET,
         options: Mapping[str, Any] | None = None,
+        partial_options: Mapping[str, Any] | None = None,
         do_xcom_push: bool = True,
         # A load is safe to kill at any point, and must not commit after its run was marked failed.
         termination_grace_period: int = 1,
         **kwargs: Any,
     ) -> None:
-        kwargs |= {"table": table, "destination": destination, "shard": shard}
-        options = {**(options or {}), **self._take_options(kwargs)}
+        kwargs |= {"table": table, "destination": destination, "shard": shard, "options": options}
+        own = take_own_options(kwargs, self._option_names(), injected=(*_NAMED_OPTIONS, *self.named_options))
+        options = self._effective_options(kwargs, {**(partial_options or {}), **own})
         self._check_literals(kwargs.get("task_id"), options, conn_id, destination_conn_id, if_no_input)
         super().__init__(termination_grace_period=termination_grace_period, do_xcom_push=None, **kwargs)
         self.options, self.conn_id, self.destination_conn_id = options, conn_id, destination_conn_id
+        self.partial_options = None
         self.if_no_input, self.do_xcom_push = if_no_input, do_xcom_push
         if asset:
             self.outlets = outlets.with_destination(self.outlets, outlets.asset_name(options, destination_conn_id))
@@ -89,36 +104,45 @@ class Loader(PodOperator):
         return Connection(conn_id=conn_id, conn_type="generic", host="x", login="x", password="x", schema="x")
 
     @classmethod
+    def inapplicable_options(cls, options: Fields) -> frozenset[str]:
+        """The source's options that do not fit this task's source, and that it does not take from `default_args`."""
+        return frozenset()
+
+    @classmethod
     def partial(cls, **kwargs: Any) -> Any:
         """As Airflow's, which knows only the arguments that are spelled out in `__init__`."""
-        options = {**kwargs.pop("options", {}), **cls._take_options(kwargs)}
-        # `path` is spelled out, and required.
-        kwargs |= {"path": options["path"]} if "path" in options else {}
-        kwargs |= {"options": options} if options else {}
-        # What is missing may yet come from `expand` or `default_args`.
-        awaited = {"path", "key", "table"} & (plan.SHARED_OPTIONS | cls.source_options)
+        own = take_own_options(kwargs, cls._option_names())
+        options = cls._effective_options(kwargs, own)
+        # Airflow forgets a mapped task's own `default_args` before it creates the task's instances.
+        kwargs["partial_options"] = default_options(kwargs, cls._option_names()) | own
+        task_defaults = kwargs.get("default_args") or {}
+        kwargs = {name: task_defaults[name] for name in _OWN_ARGUMENTS if name in task_defaults} | kwargs
+        arguments = default_arguments(kwargs) | kwargs
+        # What is missing may yet come from `expand`.
+        awaited = {"path", "key", "table"} & cls._option_names()
         known = dict.fromkeys(awaited - ({"table"} if "destination" in options else set()), _EXPANDED) | options
-        cls._check_literals(kwargs.get("task_id"), known, _EXPANDED, _EXPANDED, kwargs.get("if_no_input", "fail"))
-        if kwargs.get("asset", True):
-            name = outlets.asset_name(options, kwargs.get("destination_conn_id"))
-            kwargs["outlets"] = outlets.with_destination(kwargs.get("outlets"), name)
+        cls._check_literals(kwargs.get("task_id"), known, _EXPANDED, _EXPANDED, arguments.get("if_no_input", "fail"))
+        if arguments.get("asset", True):
+            name = outlets.asset_name(options, arguments.get("destination_conn_id"))
+            kwargs["outlets"] = outlets.with_destination(arguments.get("outlets"), name)
         return super().partial(**kwargs)
 
     @classmethod
     def split(cls, pods: int, *, task_id: str, **kwargs: Any) -> TaskGroup:
         """An append whose files are shared among mapped pods: a group of `share`, which is mapped, and `total`."""
-        if pods < 1 or kwargs.get("mode", "append") != "append":
+        options = cls._effective_options(kwargs, take_own_options(dict(kwargs), cls._option_names()))
+        if pods < 1 or options.get("mode", "append") != "append":
             raise ValueError(f"{cls.__name__} {task_id!r}: only mode=append can be split, and over 1 pod or more")
         # Some checks need all the rows, and are refused with a shard.
-        checks = {"checks": (kwargs.get("options", {}) | kwargs).get("checks"), "shard": {"index": 0, "count": pods}}
-        cls._check_shared(task_id, checks)
-        announced = kwargs.pop("outlets", None)
-        if kwargs.pop("asset", True):
-            name = outlets.asset_name(kwargs.get("options", {}) | kwargs, kwargs.get("destination_conn_id"))
+        cls._check_shared(task_id, {"checks": options.get("checks"), "shard": {"index": 0, "count": pods}})
+        arguments = default_arguments(kwargs) | kwargs
+        announced = arguments.get("outlets")
+        if arguments.get("asset", True):
+            name = outlets.asset_name(options, arguments.get("destination_conn_id"))
             announced = outlets.with_destination(announced, name)
         with TaskGroup(task_id) as group:
             shards = [{"index": index, "count": pods} for index in range(pods)]
-            shares = cls.partial(task_id="share", asset=False, **kwargs).expand(shard=shards)
+            shares = cls.partial(task_id="share", **kwargs | {"asset": False, "outlets": []}).expand(shard=shards)
             outlets.LoadTotal(task_id="total", results=shares.output, outlets=announced)
         return group
 
@@ -226,9 +250,17 @@ class Loader(PodOperator):
             raise ValueError(f"{destination} would be gone with the pod: give a bucket's URL, or a folder in a volume")
 
     @classmethod
-    def _take_options(cls, kwargs: Fields) -> Fields:
-        taken = {name: kwargs.pop(name) for name in list(kwargs) if name in plan.SHARED_OPTIONS | cls.source_options}
-        return {name: value for name, value in taken.items() if value is not None}
+    def _option_names(cls) -> frozenset[str]:
+        return plan.SHARED_OPTIONS | cls.source_options
+
+    @classmethod
+    def _effective_options(cls, arguments: Fields, own: Fields) -> Fields:
+        defaults = default_options(arguments, cls._option_names())
+        options = defaults | own
+        unused = {
+            name for name in cls.inapplicable_options(options) & defaults.keys() if options[name] is defaults[name]
+        }
+        return {name: value for name, value in options.items() if value is not None and name not in unused}
 
     @classmethod
     def _fields(cls, options: Fields, connection: Connection | None) -> Fields:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from podyard.loaders.sources.spec import FileSource, HttpSource, ImapSource, RestSource, SmbSource
 from podyard.operators import connections, project_files
 from podyard.operators.loader import Loader
+from podyard.operators.option_precedence import UNSET
 from podyard.operators.options import is_deferred
 from podyard.operators.plan import Fields
 from podyard.operators.pod import runs_locally
@@ -33,8 +34,9 @@ class CsvLoader(Loader):
     """
 
     source_options = _keywords(FileSource, HttpSource, more=("query",))
+    named_options = ("path",)
 
-    def __init__(self, *, path: Any, **kwargs: Any) -> None:
+    def __init__(self, *, path: Any = UNSET, **kwargs: Any) -> None:
         super().__init__(path=path, **kwargs)
 
     @classmethod
@@ -54,6 +56,14 @@ class CsvLoader(Loader):
     @classmethod
     def stand_in(cls, options: Fields, conn_id: str | None) -> None:
         return None
+
+    @classmethod
+    def inapplicable_options(cls, options: Fields) -> frozenset[str]:
+        path = options.get("path")
+        if path is None or is_deferred(path):
+            return frozenset()
+        is_web = str(path).lower().startswith(("http://", "https://"))
+        return cls.source_options - (_keywords(HttpSource, more=("path", "query")) if is_web else _keywords(FileSource))
 
     def place_source(self, source: Fields, context: "Context") -> dict[str, bytes]:
         if source["kind"] != "file" or source["path"].lower().startswith(("s3://", "gs://")):
@@ -81,8 +91,9 @@ class SmbLoader(Loader):
     """
 
     source_options = _keywords(SmbSource)
+    named_options = ("path",)
 
-    def __init__(self, *, path: Any, **kwargs: Any) -> None:
+    def __init__(self, *, path: Any = UNSET, **kwargs: Any) -> None:
         super().__init__(path=path, **kwargs)
 
     @classmethod
@@ -95,9 +106,10 @@ class EmailLoader(Loader):
     """Loads the attachments of the mails that pass every filter. `since` and `before` also take a span: `7d`."""
 
     source_options = _keywords(ImapSource)
+    named_options = ("folder", "sender", "subject", "attachment")
 
     def __init__(
-        self, *, folder: Any = None, sender: Any = None, subject: Any = None, attachment: Any = None, **kwargs: Any
+        self, *, folder: Any = UNSET, sender: Any = UNSET, subject: Any = UNSET, attachment: Any = UNSET, **kwargs: Any
     ) -> None:
         super().__init__(folder=folder, sender=sender, subject=subject, attachment=attachment, **kwargs)
 
@@ -119,8 +131,9 @@ class RestLoader(Loader):
     """
 
     source_options = _keywords(RestSource, more=("endpoint", "query"))
+    named_options = ("endpoint", "query", "body")
 
-    def __init__(self, *, endpoint: Any = None, query: Any = None, body: Any = None, **kwargs: Any) -> None:
+    def __init__(self, *, endpoint: Any = UNSET, query: Any = UNSET, body: Any = UNSET, **kwargs: Any) -> None:
         super().__init__(endpoint=endpoint, query=query, body=body, **kwargs)
         dag = self.get_dag()
         inherited = {*(dag.params if dag else ()), *kwargs["default_args"].get("params", ())}
