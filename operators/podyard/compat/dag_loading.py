@@ -48,7 +48,9 @@ def load_file(root: Path, file: Path) -> LoadedFile:
     with warnings.catch_warnings(record=True) as raised, patch.object(python_importer, "warnings", not_recording):
         warnings.simplefilter("always", DeprecationWarning)
         dags: list[DAG] = bag.process_file(str(file))
-    return LoadedFile(dags, list(bag.import_errors.values()), raised)
+    # Airflow returns a DAG twice if it is both registered by `with DAG(...)` and found in the module's variables.
+    distinct = list({id(dag): dag for dag in dags}.values())
+    return LoadedFile(distinct, list(bag.import_errors.values()), raised)
 
 
 def serialize(dag: DAG) -> dict[str, Any]:
