@@ -183,6 +183,23 @@ def test_a_viewers_asset_event_starts_nothing_in_that_team(yard):
         assert yard.sql("DELETE FROM asset_dag_run_queue RETURNING target_dag_id") == queued
 
 
+@pytest.mark.parametrize(
+    "route",
+    ["/assets/{}/queuedEvents", "/dags/risk_next/assets/queuedEvents", "/dags/risk_next/assets/{}/queuedEvents"],
+)
+def test_queued_asset_events_are_deleted_only_with_the_right_to_edit_the_waiting_dag(yard, route):
+    [(leads,)] = yard.sql("SELECT id FROM asset WHERE name = 'leads'")
+    yard.person("risk:editor").post("/assets/events", json={"asset_id": leads}).raise_for_status()
+    queued = "SELECT target_dag_id FROM asset_dag_run_queue"
+    try:
+        assert yard.person("sales:operator", "risk:viewer").delete(route.format(leads)).status_code in (403, 404)
+        assert yard.sql(queued) == [("risk_next",)]
+        yard.person("sales:operator", "risk:editor").delete(route.format(leads)).raise_for_status()
+        assert yard.sql(queued) == []
+    finally:
+        yard.sql("DELETE FROM asset_dag_run_queue")
+
+
 def test_an_assets_state_is_changed_by_its_producers_team_only(yard, operator):
     assets = dict(yard.sql("SELECT name, id FROM asset"))
     answers = [
