@@ -107,6 +107,8 @@ dags:
     credentialsSecret: ''
     # How often the hub asks whether the ref has moved.
     pollSeconds: 5
+  # The folders at the top of `dags/` that every team gets. With a single team, all other folders are shared.
+  shared: [shared]
   # The most that one team's folder, and the shared code, may each hold.
   maxSizeMb: 64
 

@@ -2,6 +2,7 @@
 
 VALUES = """
 teams: [{name: one, pools: {db: 1}}, {name: two}, {name: three}]
+dags: {shared: [lib]}
 secrets: {vault: {url: "http://127.0.0.1:PORT"}}
 tasks: {sizes: {small: {}, huge: {limits: {memory: 9Gi}}}}
 policies: {forbiddenOperators: [LatestOnlyOperator]}

@@ -21,7 +21,8 @@ DIGEST = "sha256:" + "a" * 64
 @pytest.fixture
 def dags(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plant(tmp_path, {"values.yaml": "teams: [{name: first}, {name: second}]\nimages: {registry: r.invalid, tag: v1}"})
+    values = "teams: [{name: first}, {name: second}]\nimages: {registry: r.invalid, tag: v1}\ndags: {shared: [common]}"
+    plant(tmp_path, {"values.yaml": values})
     return plant(tmp_path / "dags", {"first/shop/config.yml": CONFIG, "first/shop/sql/q.sql": ALL_THREE})
 
 

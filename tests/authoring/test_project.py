@@ -5,6 +5,7 @@ import pytest
 from podyard.authoring.access import Grant
 from podyard.authoring.layout import Layout
 from podyard.authoring.project import Project, ProjectError, read_config
+from podyard.authoring.workspace import settings_for
 from tests.authoring.support import write
 
 CONFIG = """\
@@ -87,9 +88,20 @@ def test_a_file_outside_any_project_is_told_where_to_go(tmp_path, monkeypatch, p
 
 def test_each_entry_of_dags_has_one_owner(tmp_path):
     write(tmp_path, dict.fromkeys(["one/a/x.py", "two/b/x.py", "lib/x.py", "three/c/config.yml", "old.py"], ""))
-    layout = Layout.of(tmp_path, ["one", "two"])
+    layout = Layout.of(tmp_path, ["one", "two"], ["lib", "three"])
     assert (layout.owned_by("one"), layout.owned_by("two")) == (["one", "old.py"], ["two"])
     assert (layout.shared, layout.unknown) == (("lib",), ("three",))
+
+
+@pytest.mark.parametrize(("teams", "shared"), [(["one"], ("former", "lib")), (["one", "two"], ("lib",))])
+def test_a_folder_must_be_named_as_shared_only_with_several_teams(tmp_path, teams, shared):
+    write(tmp_path, dict.fromkeys(["one/a/x.py", "lib/x.py", "former/a/x.py"], ""))
+    assert Layout.of(tmp_path, teams, ["lib"]).shared == shared
+
+
+def test_without_values_the_folders_that_hold_no_dags_are_shared(tmp_path):
+    write(tmp_path, dict.fromkeys(["one/a/config.yml", "two/a/config.yml", "lib/x.py"], ""))
+    assert settings_for(tmp_path).dags.shared == ["lib"]
 
 
 def test_a_grant_is_read_from_tags():

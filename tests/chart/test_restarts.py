@@ -82,6 +82,7 @@ CHANGES = {
             "dags.git": {"url": "https://git.example/dags.git", "ref": "next", "path": ".", "pollSeconds": 60},
             "dags.git.credentialsSecret": "git",
             "dags.maxSizeMb": 1,
+            "dags.shared": ["common"],
             "monitoring.historyDays": 7,
             "patches": {"hub": {"spec": {"nodeSelector": {"pool": "core"}}}},
         },

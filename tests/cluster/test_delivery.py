@@ -109,7 +109,7 @@ def test_one_teams_faults_are_shown_and_hold_up_no_other(stack, push):
         "machine_learning/typo/config.yml": "retries: 0\nprojekt_id: x\n",
         "machine_learning/unfinished/dag.py": "def (:\n",
         "newcomers/first/config.yml": "",
-        "stray/dag.py": "from airflow.sdk import DAG\n\ndag = DAG('stray')\n",
+        "shared/stray.py": "from airflow.sdk import DAG\n\ndag = DAG('stray')\n",
     }
     push_word(stack, push, "unharmed", faults)
     wait_for("each team's notice", lambda: len(notices(stack)) == len(stack.teams), 120, interval=1)
@@ -117,7 +117,7 @@ def test_one_teams_faults_are_shown_and_hold_up_no_other(stack, push):
     assert "machine_learning/typo/config.yml:2: unknown key 'projekt_id'" in shown["machine_learning"]
     assert "projekt_id" not in shown["analytics"]
     assert "newcomers: not delivered" in shown["analytics"]
-    broken = {"machine_learning/unfinished/dag.py": "SyntaxError", "stray/dag.py": "unknown team"}
+    broken = {"machine_learning/unfinished/dag.py": "SyntaxError", "shared/stray.py": "may define no DAG"}
     wait_for("the files' own errors", lambda: broken.keys() <= stack.airflow.import_errors().keys(), 120, interval=1)
     errors = stack.airflow.import_errors()
     assert all(cause in errors[file] for file, cause in broken.items())

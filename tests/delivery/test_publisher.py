@@ -9,7 +9,8 @@ from podyard.authoring.build import ImageNames, build
 from podyard.delivery.files import File
 from podyard.delivery.publisher import Publisher
 from podyard.delivery.store import Store
-from tests.delivery.trees import install, plant
+from podyard.settings import Settings
+from tests.delivery.trees import TEAMS, install, plant
 
 PROJECTS = ["first/a/x.py", "first/b/x.py", "second/c/x.py", "common/x.py"]
 
@@ -132,3 +133,13 @@ def test_the_stored_format_stays_as_it_is(store, tmp_path):
 def test_the_hub_imports_no_airflow():
     code = "import sys, podyard.delivery.routes; sys.exit('airflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
+
+
+def test_by_default_only_the_folder_named_shared_goes_to_every_team(store, tmp_path):
+    dags = plant(tmp_path / "dags", dict.fromkeys(["first/a/x.py", "shared/x.py", "former/a/x.py"], ""))
+    hub = Publisher(Settings.model_validate({"teams": TEAMS}), store, dags)
+    hub.poll()
+    for team in ("first", "second"):
+        assert {"shared/x.py", "former/a/x.py"} & store.latest_files(team).keys() == {"shared/x.py"}
+        [notice] = hub.notices(team)
+        assert notice.startswith("former: not delivered") and "`dags.shared`" in notice

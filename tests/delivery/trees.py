@@ -7,7 +7,8 @@ TEAMS = [{"name": "first"}, {"name": "second"}]
 
 
 def install(**values):
-    return Settings.model_validate({"environment": "test", "teams": TEAMS} | values)
+    dags = {"shared": ["common"]} | values.pop("dags", {})
+    return Settings.model_validate({"environment": "test", "teams": TEAMS, "dags": dags} | values)
 
 
 def plant(root, files):

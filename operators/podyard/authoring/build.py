@@ -12,7 +12,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from podyard.authoring.layout import Layout
-from podyard.authoring.project import Project, ProjectError
+from podyard.authoring.project import CONFIG_FILE, Project, ProjectError
 from podyard.delivery import files, tree
 from podyard.delivery.files import File, Files
 from podyard.delivery.images import BUILD_FILE, IMAGE_FILE
@@ -70,12 +70,15 @@ class Builder:
         self.root, self.settings, self.names = source.resolve(), settings, names
         self.images: list[tuple[str, str]] = []
         self.already_built = self._is_built()
-        self.layout = Layout.of(self.root, [team.name for team in settings.teams])
+        self.layout = Layout.of(self.root, [team.name for team in settings.teams], settings.dags.shared)
 
     def unknown_teams(self) -> list[Problem]:
         ignore = self._read(self._ignore_file()).files.get(IGNORE_FILE, File(b""))
         ignored = GitIgnoreSpec.from_lines(re.sub(r"\s*#.*", "", ignore.data.decode(errors="replace")).splitlines())
-        reason = f"not delivered, as no team has this name: the chart's `teams` are {', '.join(self.layout.teams)}"
+        reason = (
+            f"not delivered, as no team has this name: the chart's `teams` are {', '.join(self.layout.teams)}. "
+            f"If it is shared code, name it in the chart's `dags.shared`; it may then hold no <project>/{CONFIG_FILE}"
+        )
         return [Problem(name, reason) for name in self.layout.unknown if not ignored.match_file(f"{name}/")]
 
     def shared(self) -> Part:

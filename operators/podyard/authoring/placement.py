@@ -27,7 +27,7 @@ def refuse_misplaced(dag: "DAG") -> None:
     teams = [each.name for each in settings.current().teams]
     if team is None:
         raise AirflowClusterPolicyViolation(
-            f"{file} defines the DAG {dag.dag_id}, but {PurePath(file).parts[0]} is an unknown team, and shared code "
+            f"{file} defines the DAG {dag.dag_id}, but {PurePath(file).parts[0]} is no team's folder, and shared code "
             f"may define no DAG. Move it to the folder of one of the chart's `teams`: {', '.join(teams)}"
         )
     # Ids are global, and a DAG's id names its Variable, so no team may take one from another's range.

@@ -41,13 +41,14 @@ def is_team_name(name: str) -> bool:
 
 
 def settings_for(dags: Path, values: Sequence[Path] = (), environment: str | None = None) -> Settings:
-    """The install's settings. Without values, each folder that holds DAGs counts as a team."""
+    """The install's settings. Without values, each folder that holds DAGs counts as a team, and the rest as shared."""
     if not dags.is_dir():
         raise UsageError(f"{dags} is not a folder")
     try:
         given = Settings.from_values(values).model_dump()
         if not values and (folders := [folder.name for folder in sorted(dags.iterdir()) if _holds_dags(folder)]):
             given["teams"] = [{"name": name} for name in folders]
+            given["dags"]["shared"] = [entry.name for entry in dags.iterdir() if entry.name not in folders]
         return Settings.model_validate(given | ({"environment": environment} if environment else {}))
     except (OSError, yaml.YAMLError) as error:
         raise UsageError(f"cannot read the values: {error}") from None

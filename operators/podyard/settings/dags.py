@@ -1,4 +1,5 @@
 from pathlib import PurePosixPath
+from typing import Annotated
 
 from pydantic import Field, field_validator
 
@@ -28,5 +29,7 @@ class Git(Section):
 
 class Dags(Section):
     git: Git = Field(default_factory=Git)
+    shared: list[Annotated[str, Field(pattern=r"^[^/]+$")]] = Field(default_factory=lambda: ["shared"])
+    """The folders at the top of `dags/` that every team gets. With a single team, all other folders are shared."""
     max_size_mb: int = Field(default=64, gt=0)
     """The most that one team's folder, and the shared code, may each hold."""
