@@ -8,8 +8,8 @@ import time
 import zipfile
 
 import pytest
-from airflow.utils.file import list_py_file_paths
 
+from podyard.compat.dag_loading import find_files
 from podyard.delivery import bundle, files
 from podyard.delivery.bundle import NOTICE_FILE, DeliveryError, HubBundle
 from tests.delivery.trees import contents, plant
@@ -72,7 +72,7 @@ def test_airflow_finds_zipped_dags_and_obeys_every_ignore_file(hub):
 
     def found(team):
         root = opened(team).path
-        return {os.path.relpath(path, root) for path in list_py_file_paths(root)}
+        return {os.path.relpath(path, root) for path in find_files(root)}
 
     with hub.running():
         assert found("first") == {"first/a/dag.py", "common/stray.py", "first/_podyard_canary.py", NOTICE_FILE}
