@@ -20,10 +20,11 @@ SET_UP = f"""
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
 from podyard import metadata, settings
+from podyard.compat import migrations
 from podyard.install import schema
 
 with metadata.connect() as database:
-    schema.migrate(database)
+    migrations.upgrade()
     schema.add_teams(database, settings.current().teams)
     schema.add_first_admin(database, {PASSWORD!r})
 DagBundlesManager().sync_bundles_to_db()

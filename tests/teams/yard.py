@@ -51,10 +51,11 @@ dag("risk_next", schedule=[Asset("leads")])
 }
 SET_UP = """
 from podyard import metadata, settings
+from podyard.compat import migrations
 from podyard.install import schema
 
 with metadata.connect() as connection:
-    schema.migrate(connection)
+    migrations.upgrade()
     schema.add_teams(connection, settings.current().teams)
     schema.add_first_admin(connection, %r)
 """
