@@ -3,8 +3,9 @@ import random
 import shutil
 
 import pytest
+from fastapi import HTTPException
 
-from podyard.hub import log_shipper, log_store, storage
+from podyard.hub import auth, log_shipper, log_store, storage
 from podyard.hub.log_shipper import LogShipper, add_note
 from tests.stack.shell import wait_for
 
@@ -92,3 +93,35 @@ def test_only_the_upkeep_job_reaches_the_backups(hub, team, account, status):
     hub.call_as(team, account)
     with hub.connect() as connection:
         assert connection.get("/upkeep/backups").status_code == status
+
+
+def reject_tokens(hub, times):
+    rejections = iter(range(times))
+
+    def identify():
+        if next(rejections, None) is not None:
+            raise HTTPException(401, "The token has expired.")
+        return auth.Identity("sales")
+
+    hub.app.dependency_overrides[auth.identify] = identify
+
+
+def test_a_log_arrives_when_a_rejected_token_is_renewed_after_the_task_ends(hub, file):
+    reject_tokens(hub, times=3)
+    file.write(b"last words\n")
+    LogShipper("sales", LOG, file.path).finish()
+    hub.call_as("sales")
+    assert hub.log(LOG, ended=True).content == b"last words\n"
+
+
+def test_a_log_whose_token_stays_rejected_is_kept_and_sent_by_the_next_task(hub, file, monkeypatch, capsys):
+    monkeypatch.setattr(log_shipper, "LAST_TRY_SECONDS", 0)
+    reject_tokens(hub, times=1000)
+    file.write(b"last words\n")
+    LogShipper("sales", LOG, file.path).finish()
+    assert "last words" in capsys.readouterr().err
+    hub.call_as("sales")
+    file.path.write_bytes(b"next task\n")
+    LogShipper("sales", "another", file.path).finish()
+    assert hub.log(LOG, ended=True).content == b"last words\n"
+    assert list((file.path.parent / "unsent").iterdir()) == []

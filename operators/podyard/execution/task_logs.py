@@ -31,6 +31,8 @@ class HubLogs:
 
     def __init__(self) -> None:
         self._shippers: dict[Path, LogShipper] = {}
+        # The runner later gives each task a log folder of its own, and removes that when the task ends.
+        self._unsent_folder = _folder() / "unsent"
 
     @property
     def processors(self) -> tuple["Processor", ...]:
@@ -47,7 +49,7 @@ class HubLogs:
 
             # A trigger's lines belong to the log of the task that deferred.
             log_path = re.sub(r"\.trigger\.\d+\.log$", "", str(file.relative_to(_folder())))
-            self._shippers[file] = LogShipper(str(settings.own_team()), log_path, file)
+            self._shippers[file] = LogShipper(str(settings.own_team()), log_path, file, self._unsent_folder)
         return event
 
     def upload(self, path: os.PathLike[str] | str, ti: object = None) -> None:
