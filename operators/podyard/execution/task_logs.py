@@ -13,8 +13,9 @@ from airflow.config_templates.airflow_local_settings import DEFAULT_LOGGING_CONF
 from airflow.configuration import conf
 
 from podyard import settings
-from podyard.compat.task_log_file import log_file_of
+from podyard.compat.task_log_file import log_file_of, rewrite_log_paths
 from podyard.execution.memory import explain_kill
+from podyard.hub.log_paths import shorten
 
 if TYPE_CHECKING:
     from structlog.typing import EventDict, Processor
@@ -60,5 +61,7 @@ class HubLogs:
 REMOTE_TASK_LOG = HubLogs()
 
 LOGGING = deepcopy(DEFAULT_LOGGING_CONFIG)
-if not settings.own_team():
+if settings.own_team():
+    rewrite_log_paths(shorten)
+else:
     LOGGING["handlers"]["task"]["class"] = "podyard.execution.log_reader.HubTaskHandler"

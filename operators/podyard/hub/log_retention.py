@@ -3,6 +3,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from podyard.hub import log_store, storage
+from podyard.hub.log_paths import shorten
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 def remove_old_logs(store: "FileSystem", before: float, kept_runs: Collection[tuple[str, str]]) -> int:
     """Remove the parts last written before this time, but those of these DAG and run ids. Returns their number."""
-    kept = {(f"dag_id={dag}", f"run_id={run}") for dag, run in kept_runs}
+    kept = {(shorten(f"dag_id={dag}"), shorten(f"run_id={run}")) for dag, run in kept_runs}
     removed = 0
     # A DAG at a time, as a listing is held in memory.
     for team in storage.listing(store, log_store.FOLDER):

@@ -16,9 +16,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from podyard.hub import storage
+from podyard.hub.log_paths import shorten
 
 FOLDER = "logs/v1"
 MAX_PART_BYTES = 1 << 30
+MAX_DEPTH = 64
 MARKS_ITS_END = "-e"
 CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was away or full."
 
@@ -34,8 +36,13 @@ class Gap(Exception):
 
 
 def folder(team: str, log_path: str) -> str:
-    relative = PurePosixPath(team, log_path)
-    if relative.is_absolute() or ".." in relative.parts or "\0" in log_path or len(relative.parts) < 2:
+    relative = PurePosixPath(team, shorten(log_path))
+    if (
+        relative.is_absolute()
+        or ".." in relative.parts
+        or "\0" in log_path
+        or not 2 <= len(relative.parts) <= MAX_DEPTH
+    ):
         raise ValueError(f"not a log path: {log_path!r}")
     return f"{FOLDER}/{relative}"
 
