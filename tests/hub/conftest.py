@@ -8,7 +8,8 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from podyard.hub import auth, client, log_routes, upkeep_routes
+from podyard.hub import auth, client, log_routes, log_store, upkeep_routes
+from podyard.hub.log_budget import LogBudget
 
 
 class Hub:
@@ -44,6 +45,7 @@ class Hub:
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("PODYARD_HUB_DATA", str(tmp_path / "hub"))
+    monkeypatch.setattr(log_store, "budget", LogBudget())
     running = Hub()
     monkeypatch.setattr(client, "connect", running.connect)
     running.start()

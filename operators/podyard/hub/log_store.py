@@ -5,6 +5,7 @@ have several writers (a rescheduled sensor, a triggerer, the scheduler), and the
 whose name ends in `-e` is whole once it ends with a blank line.
 """
 
+import errno
 import io
 import json
 import os
@@ -12,17 +13,21 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from podyard.hub import storage
+from podyard.hub.log_budget import BLOCK_BYTES, LogBudget, bytes_on_disk
 from podyard.hub.log_paths import shorten
 
 FOLDER = "logs/v1"
 MAX_PART_BYTES = 1 << 30
 MAX_DEPTH = 64
 MARKS_ITS_END = "-e"
-CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was away or full."
+CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was unavailable or had no room for it."
+
+budget = LogBudget()
 
 changing = threading.Lock()
 """So that no part, nor its folder, is removed in the middle of a write."""
@@ -49,13 +54,39 @@ def folder(team: str, log_path: str) -> str:
 
 def write(part: Path, offset: int, lines: bytes) -> None:
     """Writing at an offset, not appending, makes a repeated request harmless."""
+    team = _team_of(part)
     with changing:
+        if refusal := budget.refusal(team):
+            raise OSError(errno.EDQUOT, refusal)
+        new_entries = list(takewhile(lambda path: not path.exists(), (part, *part.parents)))
         part.parent.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(part, os.O_WRONLY | os.O_CREAT, 0o660), "wb") as file:
+            budget.add(team, len(new_entries) * BLOCK_BYTES)
             if offset > (stored := file.seek(0, os.SEEK_END)):
                 raise Gap(stored)
             file.seek(offset)
             file.write(lines)
+        budget.add(team, bytes_on_disk(max(stored, offset + len(lines))) - bytes_on_disk(stored))
+
+
+def remove_if_unchanged(part: Path, size: int) -> None:
+    """Remove a part from the volume unless it has grown, and then the folders that it leaves empty."""
+    team, logs = _team_of(part), storage.root() / FOLDER
+    with changing, suppress(OSError):
+        if part.stat().st_size == size:
+            part.unlink()
+            budget.add(team, -bytes_on_disk(size))
+            for parent in part.relative_to(logs).parents[:-1]:
+                (logs / parent).rmdir()
+                budget.add(team, -BLOCK_BYTES)
+
+
+def measure_usage() -> None:
+    budget.measure(storage.root() / FOLDER)
+
+
+def _team_of(path: Path) -> str:
+    return path.relative_to(storage.root()).parts[len(PurePosixPath(FOLDER).parts)]
 
 
 def read(log: str, *, has_ended: bool) -> Iterator[bytes]:
@@ -77,6 +108,8 @@ def read(log: str, *, has_ended: bool) -> Iterator[bytes]:
             is_whole &= (yield from _whole_lines(stream)) or not name.endswith(MARKS_ITS_END)
     if has_ended and not is_whole:
         yield _remark(CUT_SHORT)
+    if not (parts and is_whole) and has_ended and (refusal := budget.refusal(_team_of(storage.root() / log))):
+        yield _remark(refusal)
 
 
 def _open(path: str, *, in_volume: bool) -> IO[bytes]:

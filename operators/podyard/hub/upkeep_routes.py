@@ -1,5 +1,6 @@
 """The hub's side of retention, backups and `podyard doctor`."""
 
+import logging
 import shutil
 import tempfile
 import threading
@@ -10,22 +11,43 @@ from pathlib import Path
 from typing import Annotated
 
 import fastapi
-from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
 
+from podyard import settings
 from podyard.delivery.store import Store
-from podyard.hub import backups, snapshot, storage
+from podyard.hub import backups, log_store, snapshot, storage
 from podyard.hub.auth import only_control_plane, only_upkeep
+from podyard.hub.bodies import json_body
 from podyard.hub.log_mover import Mover
 from podyard.hub.log_retention import remove_old_logs
+
+MEASURE_EVERY_SECONDS = 900
 
 mover = Mover()
 
 
+class Retention(BaseModel):
+    before: float
+    kept_runs: list[tuple[str, str]]
+    kept_versions: set[str]
+
+
+def _measure_logs(stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            log_store.measure_usage()
+        except OSError:
+            logging.getLogger(__name__).exception("The size of the teams' logs could not be measured.")
+        stop.wait(MEASURE_EVERY_SECONDS)
+
+
 @asynccontextmanager
-async def _moving_logs(_: FastAPI) -> AsyncIterator[None]:
+async def _maintaining_logs(_: FastAPI) -> AsyncIterator[None]:
     stop = threading.Event()
     threading.Thread(target=mover.run, args=[stop], name="log-mover", daemon=True).start()
+    threading.Thread(target=_measure_logs, args=[stop], name="log-usage", daemon=True).start()
     yield
     stop.set()
 
@@ -49,15 +71,16 @@ def _store_errors() -> Iterator[None]:
 Received = Annotated[Path, Depends(_received)]
 BackupName = Annotated[str, fastapi.Path(pattern=backups.NAME)]
 
-router = APIRouter(lifespan=_moving_logs, dependencies=[Depends(only_control_plane)])
+router = APIRouter(lifespan=_maintaining_logs, dependencies=[Depends(only_control_plane)])
 upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep)])
 
 
 @router.get("/status")
 def status() -> dict[str, float]:
     usage = shutil.disk_usage(storage.root())
+    budgets = [log_store.budget.free_ratio(team.name) for team in settings.current().teams]
     return {
-        "hub_free_ratio": usage.free / usage.total,
+        "hub_free_ratio": min([usage.free / usage.total, *budgets]),
         "bucket_failing": bool(mover.problem),
         "backup_age_seconds": time.time() - backups.last_made(),
     }
@@ -72,13 +95,14 @@ def try_store() -> None:
 
 
 @upkeep.post("/remove-old")
-def remove_old(
-    before: Annotated[float, Body()], kept_runs: list[tuple[str, str]], kept_versions: set[str]
-) -> dict[str, int]:
+def remove_old(wanted: Annotated[Retention, Depends(json_body(Retention))]) -> dict[str, int]:
     with _store_errors():
-        versions = Store(storage.root()).remove_versions(kept_versions, grace_seconds=time.time() - before)
+        grace = time.time() - wanted.before
+        versions = Store(storage.root()).remove_versions(wanted.kept_versions, grace_seconds=grace)
         stores = filter(None, (storage.volume(), storage.bucket()))
-        return {"archives": len(versions), "logs": sum(remove_old_logs(each, before, kept_runs) for each in stores)}
+        logs = sum(remove_old_logs(each, wanted.before, wanted.kept_runs) for each in stores)
+        log_store.measure_usage()
+        return {"archives": len(versions), "logs": logs}
 
 
 @upkeep.get("/volume")
@@ -90,6 +114,7 @@ def take_snapshot(with_logs: bool) -> StreamingResponse:
 def put_back(archive: Received) -> None:
     with _store_errors():
         snapshot.put_back(archive)
+        log_store.measure_usage()
 
 
 @upkeep.get("/backups")

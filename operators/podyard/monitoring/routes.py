@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query, Request
-from pydantic import ValidationError
+from fastapi import APIRouter, Depends, Query
 
 from podyard import settings
 from podyard.hub import storage
 from podyard.hub.auth import Caller, only_control_plane
+from podyard.hub.bodies import json_body
 from podyard.monitoring import MAX_RECORD_BYTES
 from podyard.monitoring.records import Finding, Record
 from podyard.monitoring.store import Store
@@ -27,28 +27,16 @@ async def _team(team: str, caller: Caller) -> str:
     return team
 
 
-async def _record(request: Request) -> Record:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_RECORD_BYTES:
-            raise HTTPException(413, f"a record is limited to {MAX_RECORD_BYTES >> 20} MiB")
-    try:
-        return Record.model_validate_json(body)
-    except ValidationError as error:
-        raise HTTPException(422, [f"{each['loc']}: {each['msg']}" for each in error.errors()[:5]]) from None
-
-
 Team = Annotated[str, Depends(_team)]
 
 
 @router.post("/{team}")
-def add(team: Team, record: Annotated[Record, Depends(_record)]) -> list[Finding]:
+def add(team: Team, record: Annotated[Record, Depends(json_body(Record, MAX_RECORD_BYTES))]) -> list[Finding]:
     return store().add(team, [record])[0].findings
 
 
 @router.post("/{team}/ended", dependencies=[Depends(only_control_plane)])
-def add_ended(team: Team, records: list[Record]) -> list[bool]:
+def add_ended(team: Team, records: Annotated[list[Record], Depends(json_body(list[Record]))]) -> list[bool]:
     """Gives, for each try, whether its task has told of it."""
     return [record.from_task for record in store().add(team, records)]
 
