@@ -125,3 +125,14 @@ def test_a_log_whose_token_stays_rejected_is_kept_and_sent_by_the_next_task(hub,
     LogShipper("sales", "another", file.path).finish()
     assert hub.log(LOG, ended=True).content == b"last words\n"
     assert list((file.path.parent / "unsent").iterdir()) == []
+
+
+@pytest.mark.parametrize("length", [49, 50, 51, 200])
+def test_a_stored_line_past_the_limit_opens_whole_in_pieces(hub, monkeypatch, length):
+    monkeypatch.setattr(log_store, "MAX_LINE_BYTES", 25)
+    stored = f'{{"event":"a"}}\n{"ж" * length}\n{{"event":"b"}}\n\n'.encode()
+    log_store.write(storage.root() / log_store.folder("sales", LOG) / "1-e", 0, stored)
+    first, notice, *pieces, last = (json.loads(line)["event"] for line in hub.log(LOG, ended=True).text.splitlines())
+    assert (first, "".join(pieces), last) == ("a", "ж" * length, "b")
+    assert "shown in pieces" in notice
+    assert max(map(len, pieces)) <= 13

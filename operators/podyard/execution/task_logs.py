@@ -39,9 +39,10 @@ class HubLogs:
     def processors(self) -> tuple["Processor", ...]:
         if not settings.own_team():
             return ()
+        from podyard.secrets.log_events import cut_long_texts
         from podyard.secrets.masking import redact_event
 
-        return (explain_kill, redact_event, self._follow_file)
+        return (explain_kill, cut_long_texts, redact_event, self._follow_file)
 
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         file = log_file_of(logger)

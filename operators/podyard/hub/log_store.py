@@ -5,6 +5,7 @@ have several writers (a rescheduled sensor, a triggerer, the scheduler), and the
 whose name ends in `-e` is whole once it ends with a blank line.
 """
 
+import codecs
 import errno
 import io
 import json
@@ -23,6 +24,8 @@ from podyard.hub.log_paths import shorten
 
 FOLDER = "logs/v1"
 MAX_PART_BYTES = 1 << 30
+MAX_LINE_BYTES = 8 << 20
+"""Above the longest message that a task writes, even if JSON escapes each of its characters."""
 MAX_DEPTH = 64
 MARKS_ITS_END = "-e"
 CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was unavailable or had no room for it."
@@ -122,11 +125,30 @@ def _open(path: str, *, in_volume: bool) -> IO[bytes]:
 
 def _whole_lines(stream: IO[bytes]) -> Generator[bytes, None, bool]:
     """A part may be in the middle of a write. Returns whether the last line is blank."""
-    last = b""
-    while lines := stream.readlines(1 << 18):
-        last = lines[-1]
-        yield b"".join(line for line in lines if line.endswith(b"\n") and line != b"\n")
+    last, batch = b"", bytearray()
+    while line := stream.readline(MAX_LINE_BYTES):
+        last = line
+        is_too_long = len(line) == MAX_LINE_BYTES and not line.endswith(b"\n")
+        if line.endswith(b"\n") and line != b"\n":
+            batch += line
+        if is_too_long or len(batch) >= 1 << 18:
+            yield bytes(batch)
+            batch.clear()
+        if is_too_long:
+            yield from _pieces_of_line(line, stream)
+    yield bytes(batch)
     return last == b"\n"
+
+
+def _pieces_of_line(piece: bytes, stream: IO[bytes]) -> Iterator[bytes]:
+    """Each piece becomes a line, so that all of the text is shown and no reader holds it at once."""
+    yield _remark(f"The next line is longer than {MAX_LINE_BYTES >> 20} MiB, so it is shown in pieces.")
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    # The piece at the end of the file may still grow, and a reader that counts lines would then miss its rest.
+    while piece.endswith(b"\n") or len(piece) == MAX_LINE_BYTES:
+        text = decoder.decode(piece.removesuffix(b"\n"))
+        yield json.dumps({"event": text}, ensure_ascii=False).encode() + b"\n"
+        piece = b"" if piece.endswith(b"\n") else stream.readline(MAX_LINE_BYTES)
 
 
 def _remark(text: str) -> bytes:

@@ -3,10 +3,22 @@
 import json
 from typing import Any
 
+import structlog
 from airflow.listeners import hookimpl
 
 from podyard.secrets.guards import scrub
+from podyard.secrets.log_events import cut_long_texts
 from podyard.secrets.masking import airflow_redact, knows_secrets, redact
+
+
+@hookimpl
+def on_starting(component: object) -> None:
+    # The scheduler and the other jobs call this hook too.
+    if type(component).__name__ != "TaskRunnerMarker":
+        return
+    # Airflow runs a remote log's processors only in the supervisor. Existing loggers share this list, whose last
+    # processor writes the JSON.
+    structlog.get_config()["processors"].insert(-1, cut_long_texts)
 
 
 @hookimpl

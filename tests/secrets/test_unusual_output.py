@@ -1,0 +1,24 @@
+"""What a real task process does with output that is too large or is not valid text."""
+
+import pytest
+
+from tests.secrets.supervised import ROOT, run_tasks, with_podyard
+
+DAG_FILE = ROOT / "tests/secrets/dags/data_engineering/chain/unusual.py"
+TASKS = ["returns_too_much", "prints_too_much"]
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    return run_tasks(tmp_path_factory.mktemp("unusual"), DAG_FILE, "unusual", TASKS, with_podyard())
+
+
+def test_an_xcom_past_the_limit_fails_its_task_with_the_size(outcome):
+    assert (outcome.states["returns_too_much"], "returns_too_much" in outcome.xcoms) == ("failed", False)
+    assert "takes 66.0 MiB as JSON, and the limit is 64 MiB" in outcome.logs["returns_too_much"]
+
+
+@pytest.mark.parametrize("task", ["returns_too_much", "prints_too_much"])
+def test_a_long_message_is_masked_and_cut_with_a_notice(outcome, task):
+    log = outcome.logs[task]
+    assert ("Podyard cut this text" in log, "hidden" in log, len(log) < 1_100_000) == (True, False, True)
