@@ -16,9 +16,5 @@ def test_a_connection_comes_as_airflows_json_form(probes):
     assert probes.xcoms["requests"]["connection"] == unset | {"conn_type": "ftp", "host": "bank"}
 
 
-def test_rendered_fields_reach_the_api_server(probes):
-    assert probes.rendered["requests"] == {"field": "replaced"}
-
-
 def test_there_is_no_supervisor_outside_a_task():
     assert not supervisor_comms.has_supervisor()

@@ -51,6 +51,7 @@ class Outcome:
     states: dict = field(default_factory=dict)
     xcoms: dict = field(default_factory=dict)
     rendered: dict = field(default_factory=dict)
+    ever_rendered: list = field(default_factory=list)
     variables_set: dict = field(default_factory=dict)
     mails: list = field(default_factory=list)
     pod_log: str = ""
@@ -130,6 +131,7 @@ def _api_server(outcome, dag_id, task_ids, database):
                 return {"dag_run": run, "max_tries": 0}
             case _, ["task-instances", number, "rtif"]:
                 outcome.rendered[task_ids[uuid.UUID(number).int]] = body
+                outcome.ever_rendered.append(body)
             case _, ["task-instances", number, "state"]:
                 outcome.states[task_ids[uuid.UUID(number).int]] = body["state"]
             case _, ["xcoms", _, _, task_id, _]:

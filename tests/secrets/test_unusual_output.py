@@ -1,11 +1,11 @@
-"""What a real task process does with output that is too large or is not valid text."""
+"""What a real task process does with output that is too large, is not valid text or holds a secret."""
 
 import pytest
 
 from tests.secrets.supervised import ROOT, run_tasks, with_podyard
 
 DAG_FILE = ROOT / "tests/secrets/dags/data_engineering/chain/unusual.py"
-TASKS = ["returns_too_much", "prints_too_much"]
+TASKS = ["renders_secrets", "returns_too_much", "prints_too_much"]
 
 
 @pytest.fixture(scope="module")
@@ -22,3 +22,10 @@ def test_an_xcom_past_the_limit_fails_its_task_with_the_size(outcome):
 def test_a_long_message_is_masked_and_cut_with_a_notice(outcome, task):
     log = outcome.logs[task]
     assert ("Podyard cut this text" in log, "hidden" in log, len(log) < 1_100_000) == (True, False, True)
+
+
+@pytest.mark.compat("rendered_fields")
+def test_a_short_key_or_nested_secret_is_in_no_version_of_the_rendered_fields(outcome):
+    masked = {"short": "pin ***", "***": 1, "deep": [[[[[[[{"***": "***"}]]]]]]]}
+    assert [fields["op_args"] for fields in outcome.ever_rendered if fields["op_args"]] == [[masked]]
+    assert outcome.states["renders_secrets"] == "success"

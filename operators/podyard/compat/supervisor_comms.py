@@ -1,14 +1,14 @@
 """Requests from a task's process to its supervisor, which passes them to the API server.
 
-Relies on `task_runner.SUPERVISOR_COMMS` and three of its messages. `Variable.get` and `Connection.get` report a failing
-API server as "not found", and Airflow has no hook that runs before it stores rendered fields.
+Relies on `task_runner.SUPERVISOR_COMMS` and two of its messages. `Variable.get` and `Connection.get` report a failing
+API server as "not found".
 """
 
 from typing import Any
 
 from airflow.sdk.exceptions import AirflowRuntimeError, ErrorType
 from airflow.sdk.execution_time import task_runner
-from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection, GetVariable, SetRenderedFields
+from airflow.sdk.execution_time.comms import ErrorResponse, GetConnection, GetVariable
 
 
 def has_supervisor() -> bool:
@@ -25,10 +25,6 @@ def get_connection_json(conn_id: str) -> str | None:
     """Returns None and raises as `get_variable` does."""
     reply = _get(GetConnection(conn_id=conn_id))
     return None if reply is None else str(reply.model_dump_json(by_alias=True, exclude={"type", "conn_id"}))
-
-
-def set_rendered_fields(fields: dict[str, Any]) -> None:
-    task_runner.SUPERVISOR_COMMS.send(SetRenderedFields(rendered_fields=fields))
 
 
 def _get(request: GetConnection | GetVariable) -> Any:

@@ -19,7 +19,6 @@ with DAG("probes"):
 
     @task
     def requests():
-        supervisor_comms.set_rendered_fields({"field": "replaced"})
         names = ("plain", "absent", "failing", "theirs")
         found = {name: attempt(lambda name=name: supervisor_comms.get_variable(name)) for name in names}
         return found | {"connection": json.loads(supervisor_comms.get_connection_json("bank"))}

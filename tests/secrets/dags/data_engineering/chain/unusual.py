@@ -4,7 +4,19 @@ from airflow.sdk import DAG, task
 
 from podyard.secrets.masking import mask
 
-with DAG("unusual"):
+
+def secret_fields():
+    mask("k9", "hidden-word")
+    return {"short": "pin k9", "hidden-word": 1, "deep": [[[[[[[{"k9": "hidden-word"}]]]]]]]}
+
+
+with DAG("unusual", user_defined_macros={"secret_fields": secret_fields}, render_template_as_native_obj=True):
+
+    @task
+    def renders_secrets(fields):
+        assert fields["short"] == "pin k9"
+
+    renders_secrets("{{ secret_fields() }}")
 
     @task
     def returns_too_much():
