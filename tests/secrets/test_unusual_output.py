@@ -5,7 +5,7 @@ import pytest
 from tests.secrets.supervised import ROOT, run_tasks, with_podyard
 
 DAG_FILE = ROOT / "tests/secrets/dags/data_engineering/chain/unusual.py"
-TASKS = ["renders_secrets", "returns_too_much", "prints_too_much"]
+TASKS = ["raises_surrogate", "renders_secrets", "returns_too_much", "prints_too_much"]
 
 
 @pytest.fixture(scope="module")
@@ -29,3 +29,9 @@ def test_a_short_key_or_nested_secret_is_in_no_version_of_the_rendered_fields(ou
     masked = {"short": "pin ***", "***": 1, "deep": [[[[[[[{"***": "***"}]]]]]]]}
     assert [fields["op_args"] for fields in outcome.ever_rendered if fields["op_args"]] == [[masked]]
     assert outcome.states["renders_secrets"] == "success"
+
+
+def test_an_exception_with_a_lone_surrogate_fails_its_task_with_its_traceback(outcome):
+    assert outcome.states["raises_surrogate"] == "failed"
+    for text in (r"bad name \\udcff.csv", r"cause \\ud800", '"name":"raises_surrogate"'):
+        assert text in outcome.logs["raises_surrogate"]

@@ -6,7 +6,7 @@ import structlog
 from airflow.listeners import hookimpl
 
 from podyard.secrets.guards import scrub
-from podyard.secrets.log_events import cut_long_texts
+from podyard.secrets.log_events import cut_long_texts, escape_surrogates
 from podyard.secrets.masking import knows_secrets, redact
 
 
@@ -17,7 +17,7 @@ def on_starting(component: object) -> None:
         return
     # Airflow runs a remote log's processors only in the supervisor. Existing loggers share this list, whose last
     # processor writes the JSON.
-    structlog.get_config()["processors"].insert(-1, cut_long_texts)
+    structlog.get_config()["processors"][-1:-1] = [cut_long_texts, escape_surrogates]
 
     from podyard.compat import rendered_fields
 

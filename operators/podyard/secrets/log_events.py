@@ -8,6 +8,7 @@ from podyard.secrets.masking import redact
 MAX_TEXT_CHARACTERS = 1_000_000
 # Longer than any spelling of a secret, so that one which spans the cut is still recognised.
 _MASKED_PAST_THE_CUT = 400_000
+_MAX_DEPTH = 50
 
 
 def cut_long_texts(_logger: object, _level: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
@@ -17,3 +18,20 @@ def cut_long_texts(_logger: object, _level: str, event: MutableMapping[str, Any]
             masked = redact(value[: MAX_TEXT_CHARACTERS + _MASKED_PAST_THE_CUT])
             event[key] = masked[: MAX_TEXT_CHARACTERS - len(notice)] + notice
     return event
+
+
+def escape_surrogates(_logger: object, _level: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+    """Airflow cannot encode a traceback that holds a lone surrogate, and the task's process would crash on it."""
+    if "exception" in event:
+        event["exception"] = _escaped(event["exception"], _MAX_DEPTH)
+    return event
+
+
+def _escaped(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict) and depth:
+        return {key: _escaped(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth:
+        return [_escaped(item, depth - 1) for item in value]
+    return value

@@ -28,3 +28,9 @@ with DAG("unusual", user_defined_macros={"secret_fields": secret_fields}, render
         print("hidden-word " * 400_000)
 
     returns_too_much(), prints_too_much()
+
+    @task
+    def raises_surrogate():
+        raise ValueError("bad name \udcff.csv") from OSError("cause \ud800")
+
+    raises_surrogate()
