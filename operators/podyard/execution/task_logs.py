@@ -13,8 +13,9 @@ from airflow.config_templates.airflow_local_settings import DEFAULT_LOGGING_CONF
 from airflow.configuration import conf
 
 from podyard import settings
-from podyard.compat.task_log_file import log_file_of
+from podyard.compat.task_log_file import log_file_of, rewrite_log_paths
 from podyard.execution.memory import explain_kill
+from podyard.hub.log_paths import shorten
 
 if TYPE_CHECKING:
     from structlog.typing import EventDict, Processor
@@ -31,14 +32,17 @@ class HubLogs:
 
     def __init__(self) -> None:
         self._shippers: dict[Path, LogShipper] = {}
+        # The runner later gives each task a log folder of its own, and removes that when the task ends.
+        self._unsent_folder = _folder() / "unsent"
 
     @property
     def processors(self) -> tuple["Processor", ...]:
         if not settings.own_team():
             return ()
+        from podyard.secrets.log_events import cut_long_texts
         from podyard.secrets.masking import redact_event
 
-        return (explain_kill, redact_event, self._follow_file)
+        return (explain_kill, cut_long_texts, redact_event, self._follow_file)
 
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         file = log_file_of(logger)
@@ -47,7 +51,7 @@ class HubLogs:
 
             # A trigger's lines belong to the log of the task that deferred.
             log_path = re.sub(r"\.trigger\.\d+\.log$", "", str(file.relative_to(_folder())))
-            self._shippers[file] = LogShipper(str(settings.own_team()), log_path, file)
+            self._shippers[file] = LogShipper(str(settings.own_team()), log_path, file, self._unsent_folder)
         return event
 
     def upload(self, path: os.PathLike[str] | str, ti: object = None) -> None:
@@ -58,5 +62,7 @@ class HubLogs:
 REMOTE_TASK_LOG = HubLogs()
 
 LOGGING = deepcopy(DEFAULT_LOGGING_CONFIG)
-if not settings.own_team():
+if settings.own_team():
+    rewrite_log_paths(shorten)
+else:
     LOGGING["handlers"]["task"]["class"] = "podyard.execution.log_reader.HubTaskHandler"
