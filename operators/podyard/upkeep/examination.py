@@ -72,7 +72,8 @@ def _storage() -> Iterator[Finding]:
         remedy = "Check the hub's pod, the room on its volume, and the address, credentials and rights of `bucket`."
         yield Finding("FAIL", "storage", str(error), remedy)
         return
-    detail = f"the hub can write to {settings.current().bucket.url or 'its volume'}; {free:.0%} of the volume is free"
+    place = settings.current().bucket.url or "its volume"
+    detail = f"the hub can write to {place}; its volume and each team's log budget are at least {free:.0%} free"
     if free < 0.1:
         yield Finding("warn", "storage", detail, "Raise hub.volume.size, set `bucket`, or lower upkeep.runDays.")
     else:
