@@ -24,7 +24,7 @@ def test_a_long_message_is_masked_and_cut_with_a_notice(outcome, task):
     assert ("Podyard cut this text" in log, "hidden" in log, len(log) < 1_100_000) == (True, False, True)
 
 
-@pytest.mark.compat("rendered_fields")
+@pytest.mark.compat("rendered_fields", "task_process")
 def test_a_short_key_or_nested_secret_is_in_no_version_of_the_rendered_fields(outcome):
     masked = {"short": "pin ***", "***": 1, "deep": [[[[[[[{"***": "***"}]]]]]]]}
     assert [fields["op_args"] for fields in outcome.ever_rendered if fields["op_args"]] == [[masked]]

@@ -209,8 +209,8 @@ spec:
 {{/* A whole control-plane pod that runs Airflow: (list $ component part…). */}}
 {{- define "podyard.airflowPod" -}}
 {{- $root := first . }}
-{{- $reader := list $root (index . 1) $root.Values.teams }}
-{{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" .) (include "podyard.controlPlaneConfig" $reader) (include "podyard.database" $reader) }}
+{{- $componentArgs := list $root (index . 1) $root.Values.teams }}
+{{- $parts := list (include "podyard.settings" $componentArgs) (include "podyard.hubToken" .) (include "podyard.controlPlaneConfig" $componentArgs) (include "podyard.database" $componentArgs) }}
 {{- include "podyard.pod" (concat (slice . 0 2) $parts (slice . 2)) }}
 {{- end }}
 
@@ -263,7 +263,7 @@ spec:
 {{- define "podyard.taskPod" -}}
 {{- $root := first . }}
 {{- $account := "spec: {serviceAccountName: podyard-task, automountServiceAccountToken: true}" }}
-{{- $reader := list $root (index . 2) (list (index . 1)) }}
-{{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" .) (include "podyard.taskConfig" $reader) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
+{{- $componentArgs := list $root (index . 2) (list (index . 1)) }}
+{{- $parts := list (include "podyard.settings" $componentArgs) (include "podyard.hubToken" .) (include "podyard.taskConfig" $componentArgs) (include "podyard.teamIdentity" (slice . 0 2)) $account }}
 {{- include "podyard.pod" (concat (list $root (index . 2)) $parts (slice . 3)) }}
 {{- end }}

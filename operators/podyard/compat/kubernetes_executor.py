@@ -1,4 +1,4 @@
-"""KubernetesExecutor with hooks for pods that are refused or fail, and with five of its faults corrected.
+"""KubernetesExecutor with hooks for pods that are refused or fail, and with the fixes that its methods describe.
 
 Relies on its private methods `_handle_pod_publish_error`, `_change_state` and `_task_instance_id_from_pod`, on its
 queue of pods to create, on its records of attempts, and on its `kube_scheduler`. The stock executor has no hook for

@@ -189,8 +189,9 @@ def count_task_rows(database: Connection) -> int:
     return int(count)
 
 
-def tasks_with_a_heartbeat(database: Connection) -> list[str]:
-    """Names the running tasks that Airflow would not yet fail as lost. Works on the previous release's schema too."""
+def live_tasks(database: Connection) -> list[str]:
+    """Names the tasks that run and have a heartbeat, or may be starting. Works on the previous release's schema too."""
     statement = """SELECT dag_id || '.' || task_id FROM task_instance
-        WHERE state = 'running' AND last_heartbeat_at > now() - interval '5 minutes' ORDER BY 1"""
+        WHERE (state = 'running' AND last_heartbeat_at > now() - interval '5 minutes')
+            OR (state = 'queued' AND queued_dttm > now() - interval '5 minutes') ORDER BY 1"""
     return [name for (name,) in database.execute(statement)]

@@ -39,7 +39,7 @@ class ControlPlane:
         self.wait_until_ready()
 
     def stop(self, components: Collection[str] = KEY_HOLDERS) -> None:
-        """End all of today's pods at once. Kubernetes starts others."""
+        """Deletes the current pods and waits until they are gone. Kubernetes starts others."""
         old = {pod["metadata"]["name"] for pod in self._live_pods(components)}
         for name in old:
             self._delete(f"{self._pods}/{name}")
@@ -79,9 +79,9 @@ class ControlPlane:
         if reply.status_code != httpx.codes.NOT_FOUND:
             reply.raise_for_status()
 
-    def _wait(self, what: str, laggards: Callable[[], list[Any]]) -> None:
+    def _wait(self, what: str, pending: Callable[[], list[Any]]) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
-        while left := laggards():
+        while left := pending():
             if time.monotonic() > deadline:
                 names = ", ".join(each["metadata"]["name"] for each in left)
                 raise TimeoutError(

@@ -24,7 +24,7 @@ def is_current(database: Connection) -> bool:
 
 
 def clear_stamp(database: Connection) -> None:
-    """New pods then wait in their init container. Argo CD would undo a scaling to zero."""
+    """Makes new control-plane pods wait in their init container. Argo CD would undo a scaling to zero."""
     if has_table(database, "podyard_schema"):
         database.execute("DELETE FROM podyard_schema")
 

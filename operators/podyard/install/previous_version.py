@@ -1,4 +1,4 @@
-"""Stops the previous version of Airflow before a migration, which its pods would disturb and then fail on.
+"""Stops the previous control plane before a migration, because its pods cannot use the new schema.
 
 Running tasks are not stopped. The migration keeps their rows, the new API server accepts their calls, and the new
 scheduler adopts their pods. But the API server renews a task's token only in its last two minutes, so a task is sure to
@@ -6,6 +6,7 @@ survive only a shorter outage than that. Before a migration that may take longer
 """
 
 import time
+from itertools import count
 
 from podyard import metadata
 from podyard.compat import queries
@@ -14,28 +15,38 @@ from podyard.install.database import clear_stamp
 
 MAX_ROWS_FOR_A_SHORT_MIGRATION = 200_000
 REPORT_SECONDS = 30
+FIRST_HOLD_SECONDS = 600
+RELEASE_SECONDS = 10
 
 
 def stop(database: metadata.Connection, control_plane: ControlPlane) -> None:
-    # The lock is held by a transaction, so that it also holds through a pooler.
-    with metadata.connect() as lock, lock.transaction():
-        # A scheduler that cannot get this lock queues no task.
-        lock.execute("SELECT pg_advisory_xact_lock(%s)", [queries.SCHEDULER_LOCK])
-        if queries.count_task_rows(database) > MAX_ROWS_FOR_A_SHORT_MIGRATION:
-            _wait_for_running_tasks(database)
-        print("Stopping Airflow's control plane for the migration.", flush=True)
-        clear_stamp(database)
-        control_plane.stop()
+    is_long = queries.count_task_rows(database) > MAX_ROWS_FOR_A_SHORT_MIGRATION
+    for attempt in count():
+        # The lock is held by a transaction, so that it also holds through a pooler.
+        with metadata.connect() as lock, lock.transaction():
+            # A scheduler that cannot get this lock queues no task.
+            lock.execute("SELECT pg_advisory_xact_lock(%s)", [queries.SCHEDULER_LOCK])
+            if not is_long or _tasks_finish_within(FIRST_HOLD_SECONDS * 2**attempt, database):
+                print("Stopping Airflow's control plane for the migration.", flush=True)
+                clear_stamp(database)
+                control_plane.stop()
+                return
+        # Each hold is twice as long as the last, so that tasks that are merely long finish within one.
+        print("Letting tasks start for a moment, since a running task may be waiting for one of them.", flush=True)
+        time.sleep(RELEASE_SECONDS)
 
 
-def _wait_for_running_tasks(database: metadata.Connection) -> None:
-    report_at = 0.0
-    while names := queries.tasks_with_a_heartbeat(database):
+def _tasks_finish_within(seconds: float, database: metadata.Connection) -> bool:
+    report_at, deadline = 0.0, time.monotonic() + seconds
+    while names := queries.live_tasks(database):
+        if time.monotonic() > deadline:
+            return False
         if time.monotonic() > report_at:
             report_at = time.monotonic() + REPORT_SECONDS
             print(
                 f"The migration may take longer than a running task can wait, so it starts when {len(names)} tasks "
-                f"have finished ({', '.join(names[:5])}). No new task starts until then.",
+                f"have finished ({', '.join(names[:5])}). New tasks are held back.",
                 flush=True,
             )
         time.sleep(1)
+    return True

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import structlog
 from airflow.listeners import hookimpl
 
+from podyard.compat import task_process
 from podyard.secrets.guards import scrub
 from podyard.secrets.log_events import cut_long_texts, escape_surrogates
 from podyard.secrets.masking import knows_secrets, redact
@@ -13,11 +13,9 @@ from podyard.secrets.masking import knows_secrets, redact
 @hookimpl
 def on_starting(component: object) -> None:
     # The scheduler and the other jobs call this hook too.
-    if type(component).__name__ != "TaskRunnerMarker":
+    if not task_process.is_task_process(component):
         return
-    # Airflow runs a remote log's processors only in the supervisor. Existing loggers share this list, whose last
-    # processor writes the JSON.
-    structlog.get_config()["processors"][-1:-1] = [cut_long_texts, escape_surrogates]
+    task_process.add_log_processors([cut_long_texts, escape_surrogates])
 
     from podyard.compat import rendered_fields
 

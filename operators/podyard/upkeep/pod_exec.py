@@ -1,4 +1,4 @@
-"""Runs a command in a pod through `kubectl exec`, and never takes a part of its output for the whole.
+"""Runs a command in a pod through `kubectl exec`, and fails if its output is cut short.
 
 The container runtime closes the connection as soon as the command ends. A frame that the client sends after that, such
 as the end of its input or a ping, resets the connection, and the proxies on the way drop the output that they have not
