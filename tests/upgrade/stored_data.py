@@ -58,9 +58,11 @@ def read(stack, run_ids):
 
 
 def read_if_complete(stack, run_ids):
-    """A task reports its end before it sends its last log lines and its record, so this reads until nothing changes."""
+    """Returns None until nothing more can change. A task sends its last log lines and its record after its end."""
     data = read(stack, run_ids)
-    return data if data["monitoring"].keys() >= data["logs"].keys() and data == read(stack, run_ids) else None
+    # The API server's sweep later completes each record with the time at which the try was queued.
+    swept = {name for name, record in data["monitoring"].items() if record["queued"]}
+    return data if swept >= data["logs"].keys() and data == read(stack, run_ids) else None
 
 
 def _read_run(run, data):
@@ -97,7 +99,9 @@ def _cut_to(found, expected):
 
 def assert_kept(kind, before, now):
     assert before[kind], f"the last release stored no {kind}"
-    assert _cut_to(now[kind], before[kind]) == before[kind]
+    for name, stored in before[kind].items():
+        found = _cut_to(now[kind].get(name, "missing"), stored)
+        assert found == stored, f"{kind}, {name}:\nbefore: {stored}\nnow:    {found}"
 
 
 def assert_the_member_has_the_same_password_and_rights(stack):
