@@ -96,7 +96,7 @@ def test_the_ref_may_be_a_branch_a_full_name_or_a_commit(server, author, start):
 
 @pytest.mark.parametrize("path", [".", "deep/er [x]/"])
 def test_the_dags_may_be_anywhere_in_the_repository(server, author, start, path):
-    author.push({f"{path}/first/a/x.py": "here"})
+    author.push({"dags": None, "elsewhere": None, f"{path}/first/a/x.py": "here"})
     hub = start(server, path=path)
     assert delivered(hub) == "here"
     assert not [name for name in hub.store.latest_files("first") if ".git" in name]
