@@ -1,9 +1,15 @@
+import random
 from queue import Queue
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from airflow.providers.cncf.kubernetes.executors.kubernetes_executor_types import KubernetesResults
+from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import KubernetesExecutor
+from airflow.providers.cncf.kubernetes.executors.kubernetes_executor_types import (
+    CALLBACK_POD_ANNOTATION_KEY,
+    TASK_INSTANCE_ID_ANNOTATION,
+    KubernetesResults,
+)
 from airflow.providers.cncf.kubernetes.executors.kubernetes_executor_utils import AirflowKubernetesScheduler
 from airflow.providers.cncf.kubernetes.pod_generator import workload_to_command_args
 from kubernetes.client import ApiException, V1Container, V1ObjectMeta, V1Pod, V1PodSpec
@@ -124,3 +130,31 @@ def test_a_pod_from_airflow_3_3_is_adopted_although_it_runs_podyards_program(exe
     executor.scheduler_job_id, orphans = "2", {ti.key: ti}
     executor.adopt_launched_task(Mock(**{"read_namespaced_pod.return_value": pod}), pod, orphans)
     assert (bool(executor.running), bool(orphans)) == (is_a_task, not is_a_task)
+
+
+def test_no_annotations_of_one_pod_keep_another_from_being_adopted(executor, make_workload, monkeypatch):
+    ti = make_workload().ti
+    valid = {name: str(getattr(ti, name)) for name in ("dag_id", "task_id", "run_id", "try_number")}
+    valid[TASK_INSTANCE_ID_ANNOTATION] = str(ti.id)
+    names = [*valid, "map_index", "logical_date", CALLBACK_POD_ANNOTATION_KEY]
+    orphan = Mock(id=ti.id, key=ti.key, queued_by_job_id=1)
+    del executor._list_pods
+    executor.scheduler_job_id, executor.kube_client = "2", Mock()
+    executor.kube_client.read_namespaced_pod.side_effect = ApiException(404)
+    executor._alive_other_scheduler_job_ids = set
+    for seed in range(200):
+        rng = random.Random(seed)
+        changed = valid | {name: rng.choice([None, "", "eu-west", "1.5", "9" * 5000]) for name in rng.sample(names, 3)}
+        broken = {name: value for name, value in changed.items() if value is not None} if seed else None
+        pods = [V1Pod(metadata=V1ObjectMeta(name="pod", annotations=each)) for each in (broken, valid)]
+        monkeypatch.setattr(KubernetesExecutor, "_list_pods", Mock(return_value=pods))
+        executor.running.clear()
+        assert executor.try_adopt_task_instances([orphan]) == [], seed
+        assert executor.running == {executor.get_task_key(orphan)}, seed
+
+
+def test_a_failure_to_explain_a_failed_pod_still_fails_its_task(executor, metadata, make_workload):
+    key = executor.submit(make_workload(**metadata.add_task(state="running")))
+    executor.on_pod_failed = Mock(side_effect=ValueError)
+    executor.report_end(key, "pod", "failed")
+    assert executor.get_event_buffer()[key][0] == "failed"

@@ -6,12 +6,13 @@ from podyard.execution import pod_executor
 from podyard.execution.pod_executor import PodExecutor
 
 
-def test_one_teams_missing_rights_neither_stop_the_scheduler_nor_are_tried_at_each_loop(monkeypatch):
+@pytest.mark.parametrize("error", [ApiException(403, "Forbidden"), ValueError("invalid literal for int()")], ids=repr)
+def test_one_teams_error_neither_stops_the_scheduler_nor_is_tried_at_each_loop(monkeypatch, error):
     tries = []
 
     def refused(executor):
         tries.append(executor)
-        raise ApiException(403, "Forbidden")
+        raise error
 
     monkeypatch.setattr(KubernetesExecutor, "sync", refused)
     executor = PodExecutor()

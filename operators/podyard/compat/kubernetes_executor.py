@@ -1,8 +1,9 @@
 """KubernetesExecutor with hooks for pods that are refused or fail, and with the fixes that its methods describe.
 
-Relies on its private methods `_handle_pod_publish_error`, `_change_state` and `_task_instance_id_from_pod`, on its
-queue of pods to create, on its records of attempts, and on its `kube_scheduler`. The stock executor has no hook for
-these events, and reports them only in the scheduler's log, which a DAG's author cannot read.
+Relies on its private methods `_handle_pod_publish_error`, `_change_state`, `_list_pods` and
+`_task_instance_id_from_pod`, on its queue of pods to create, on its records of attempts, and on its `kube_scheduler`.
+The stock executor has no hook for these events, and reports them only in the scheduler's log, which a DAG's author
+cannot read.
 """
 
 import json
@@ -16,6 +17,11 @@ from airflow.executors import workloads
 from airflow.executors.workloads.types import TaskInstanceUuid
 from airflow.models.taskinstance import TaskInstance
 from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import KubernetesExecutor
+from airflow.providers.cncf.kubernetes.executors.kubernetes_executor_types import (
+    get_callback_id,
+    get_connection_test_id,
+)
+from airflow.providers.cncf.kubernetes.kubernetes_helper_functions import annotations_to_key
 from airflow.utils.state import TaskInstanceState
 from cachetools import LRUCache
 from kubernetes.client import ApiException, V1Pod
@@ -87,10 +93,30 @@ class HookedKubernetesExecutor(KubernetesExecutor):
             results = results._replace(state=TaskInstanceState.FAILED)
         elif results.state == TaskInstanceState.FAILED and results.key in self.running:
             attempt = self.pod_launch_attempts.get(results.key)
-            self.on_pod_failed(attempt.job.command[0] if attempt else None, results.pod_name)
+            try:
+                self.on_pod_failed(attempt.job.command[0] if attempt else None, results.pod_name)
+            except Exception:
+                # The stock code would try this result again at once and without end, which stops the scheduler.
+                self.log.exception("Could not tell why the pod %s failed", results.pod_name)
         super()._change_state(results, **options)
         if results.state in (None, TaskInstanceState.FAILED):
             self._last_ended_pods[results.key] = results.pod_name
+
+    def _list_pods(self, query_kwargs: Any) -> list[Any]:
+        return [pod for pod in super()._list_pods(query_kwargs) if self._has_valid_annotations(pod)]
+
+    def _has_valid_annotations(self, pod: Any) -> bool:
+        """A team can annotate its pods freely, and the stock code raises when it adopts one that it cannot parse."""
+        annotations = pod.metadata.annotations
+        try:
+            if workload_id := get_callback_id(annotations) or get_connection_test_id(annotations):
+                UUID(workload_id)
+            else:
+                annotations_to_key(annotations)
+        except Exception as error:
+            self.log.warning("The pod %s is left alone, as its annotations are not valid: %r", pod.metadata.name, error)
+            return False
+        return True
 
     def _task_instance_id_from_pod(self, pod: Any, kube_client: Any) -> UUID | None:
         # A pod from Airflow 3.3 has the id only in its arguments, where the stock executor reads it only if the pod

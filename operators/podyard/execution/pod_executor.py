@@ -53,9 +53,10 @@ class PodExecutor(HookedKubernetesExecutor):
                 orphans.remove_finished(
                     self.kube_client, self._namespace, timedelta(hours=settings.current().upkeep.pod_hours)
                 )
-        except API_ERRORS as error:
-            # One team's missing namespace or Role must not stop the scheduler of all.
-            self.log.warning("Could not look after the pods in %s: %s", self._namespace, error)
+        except Exception as error:
+            # One team's missing namespace or Role, or one of its pods, must not stop the scheduler of all.
+            unexpected = not isinstance(error, API_ERRORS)
+            self.log.warning("Could not check the pods in %s: %s", self._namespace, error, exc_info=unexpected)
             self._resume_at = now + LOOK_SECONDS
 
     def execute_async(self, key: Any, command: Any, queue: str | None = None, executor_config: Any = None) -> None:
