@@ -32,8 +32,6 @@ PATCHES = [
     SpeedPatch("task_imports", "task", "python_chain_5"),
     SpeedPatch("preloading", "runner", "light_chain_5"),
     SpeedPatch("pod_manager", "runner", "stock_pod_chain_5"),
-    # A supervisor that lingers only holds its slot, so this needs more tasks than there are slots.
-    SpeedPatch("supervisor_exit", "runner", "light_mapped_200"),
 ]
 
 

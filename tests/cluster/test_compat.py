@@ -19,12 +19,6 @@ def test_the_idle_scheduler_polls_for_new_work(stack):
     assert wait_for("the scheduler's query", lambda: stack.metadata(polls, scheduler.status.pod_ip), 60) == [(1,)]
 
 
-@pytest.mark.compat("supervisor_exit")
-@pytest.mark.parametrize("task", TASKS)
-def test_a_supervisor_has_the_short_last_wait(run, task):
-    assert run.xcom(task)["supervisor's wait"] == "podyard.compat.supervisor_exit"
-
-
 @pytest.mark.compat("task_imports", "task_supervisor")
 def test_a_task_pod_runs_podyards_program_without_airflows_models(run):
     report = run.xcom("in_a_pod")

@@ -96,9 +96,6 @@ def run_tasks(folder, dag_file, dag_id, task_ids, environment, database=None):
             [bundle | {"kwargs": {"path": str(dag_file.parents[2])}}]
         ),
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "200",
-        # A supervisor that waited for its next heartbeat before it ended would pass the time-out below.
-        "AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL": "900",
-        "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "9000",
         "AIRFLOW__WORKERS__EXECUTION_API_RETRIES": "1",
         "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
     }

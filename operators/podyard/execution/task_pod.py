@@ -6,7 +6,7 @@ import os
 import runpy
 import sys
 
-from podyard.compat import supervisor_exit, task_imports, task_supervisor
+from podyard.compat import task_imports, task_supervisor
 
 
 def prepare() -> None:
@@ -17,7 +17,6 @@ def prepare() -> None:
     from podyard import settings
 
     configure_logging(output=sys.stdout.buffer, json_output=True)
-    supervisor_exit.install()
     # Both the supervisor and its fork read the settings.
     settings.current()
     gc.freeze()

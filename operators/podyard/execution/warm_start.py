@@ -14,7 +14,6 @@ from kubernetes.client import CoreV1Api
 from pydantic import ValidationError
 
 from podyard import settings
-from podyard.compat import supervisor_exit
 from podyard.compat.preloading import preload_for_tasks
 from podyard.execution import preload
 
@@ -41,7 +40,6 @@ def prepare() -> None:
     for module in (*_FOR_RUNNING, *(["podyard.secrets.vault"] if settings.current().secrets.vault.url else [])):
         import_module(module)
     preload_for_tasks()
-    supervisor_exit.install()
     _build_validators()
     # Otherwise each fork's collector would touch, and so copy, every page.
     gc.collect()

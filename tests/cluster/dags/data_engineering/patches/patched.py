@@ -12,7 +12,7 @@ PRELOADED = "taskflow_decorators" in ProvidersManagerTaskRuntime()._initialized_
 
 
 def report():
-    from airflow.sdk.execution_time.supervisor import ActivitySubprocess, ensure_secrets_backend_loaded
+    from airflow.sdk.execution_time.supervisor import ensure_secrets_backend_loaded
 
     from podyard.compat.supervisor_comms import get_variable
 
@@ -20,7 +20,6 @@ def report():
         "an absent variable": get_variable("patched_absent"),
         "preloaded": PRELOADED,
         "has the models": "sqlalchemy" in sys.modules,
-        "supervisor's wait": ActivitySubprocess._service_subprocess.__module__,
         "secrets back ends": [type(backend).__name__ for backend in ensure_secrets_backend_loaded()],
         "program": Path(f"/proc/{os.getppid()}/cmdline").read_text().split("\0")[:3],
     }
