@@ -90,7 +90,8 @@ class _Table:
         used = {position for position in unnamed if any(filled(row[position : position + 1]) for row in body)}
         names = [re.sub(FORMULA, r"\1", name) for name in self.header]
         self.names = column_names(names, used, self.file, self.context)
-        for position, name in self.names.items() if self.options.quoting is True and self.dialect.quote == '"' else ():
+        may_be_single = self.options.quoting is True and self.dialect.quote == '"' and "'" in rest
+        for position, name in self.names.items() if may_be_single else ():
             values = [row[position].strip() for row in body if filled(row[position : position + 1])]
             if 2 * sum(len(value) > 1 and value[0] == value[-1] == "'" for value in values) > len(values):
                 raise TerminalError(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from podyard.loaders.columns.values import CURRENCY
 from podyard.loaders.formats.header import shape_of
@@ -25,10 +26,7 @@ class TextRow:
     def __init__(self, line: int, last_line: int, cells: Sequence[str], null_values: Sequence[str]):
         self.line, self.last_line = line, last_line
         self.cells = [cell.strip() for cell in cells]
-        self.kinds = [
-            None if cell in null_values or PLACEHOLDER.fullmatch(cell) else KINDS.get(shape_of(cell), "text")
-            for cell in self.cells
-        ]
+        self.kinds = [None if cell in null_values else _kind(cell) for cell in self.cells]
         self.filled = [cell for cell in self.cells if cell]
         self.texts = [cell for cell, kind in zip(self.cells, self.kinds, strict=True) if kind == "text"]
         labels = LABEL.search if len(self.texts) < 3 else TOTAL.fullmatch
@@ -42,6 +40,14 @@ class TextRow:
         """The columns of numbers or dates in which this row has words. A code such as `12B` is no word."""
         typed = (column for column, kinds in enumerate(usual) if kinds - {None} in TYPED)
         return {column for column in typed if self.kinds[column] == "text" and not CODE.match(self.cells[column])}
+
+
+@lru_cache(4096)
+def _kind(cell: str) -> str | None:
+    """`number`, `date` or `text`, and None for a cell that holds no value."""
+    if cell.isdecimal():
+        return "number"
+    return None if len(cell) < 8 and PLACEHOLDER.fullmatch(cell) else KINDS.get(shape_of(cell), "text")
 
 
 def column_kinds(rows: Iterable[TextRow]) -> ColumnKinds:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import eq
 
 from podyard.loaders.formats.header import is_rule, shape_of
 from podyard.loaders.formats.names import fold
@@ -49,8 +50,8 @@ class Comparison:
         """What the row looks like and the options that settle it, or None if it looks like data."""
         if (self.ends_table and options.footer_rows == 0) or not (self.before or options.subheader_rows is None):
             return None
-        repeats = not options.header_line and len(self.names) > 1 and list(map(fold, self.row.cells)) == self.names
-        if repeats or self._is_header():
+        repeats = len(self.names) > 1 and all(map(eq, map(fold, self.row.cells), self.names))
+        if (repeats and not options.header_line) or self._is_header():
             rest = "`footer_rows` to leave out the rest, or irregular_rows=keep"
             rest = rest if self.before else "subheader_rows=1 to leave it out, or subheader_rows=0"
             return f"looks like another header. Set header_line={self.row.line} to read from it, {rest} if it is data"

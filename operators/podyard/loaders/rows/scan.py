@@ -16,7 +16,7 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context
 from podyard.loaders.formats.header import SAMPLE_ROWS
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.rows.row import LABEL, TYPED, TextRow, column_kinds
+from podyard.loaders.rows.row import LABEL, TYPED, ColumnKinds, TextRow, column_kinds
 from podyard.loaders.rows.rules import SUMMED_ROWS, Comparison
 from podyard.loaders.rows.skipping import without_skipped
 
@@ -41,6 +41,8 @@ class _Window:
         self.cells, self.options, self.size = cells, options, len(cells.lines)
         self.table = pa.table(cells.texts())
         self.names = self.table.column_names
+        self.usual: ColumnKinds = previous.usual if previous else []
+        """The kinds of cells in some early rows, which tell what stands out in the later chunks."""
         self.start: int = 0
         self.earlier_lines: list[int] = []
         if previous:
@@ -63,7 +65,9 @@ class _Window:
 
     def rows(self, start: int, stop: int) -> list[TextRow]:
         indexes = range(max(start, -len(self.earlier_lines)), min(stop, self.size))
-        if unread := [index for index in indexes if index not in self._rows]:
+        if len(self._rows) < self.table.num_rows and (
+            unread := [index for index in indexes if index not in self._rows]
+        ):
             columns = (column.to_pylist() for column in self.slice(unread[0], unread[-1] + 1).columns)
             for index, values in enumerate(zip(*columns, strict=True), unread[0]):
                 line, cells = (self.earlier_lines if index < 0 else self.cells.lines)[index], [v or "" for v in values]
@@ -73,8 +77,8 @@ class _Window:
 
     def _outliers(self) -> Iterator[int]:
         """The first rows with a hole in a full column, with words among numbers or dates, or with a total's label."""
-        usual = column_kinds(self.rows(-ROWS_AFTER, ROWS_AFTER)[:ROWS_AFTER])
-        columns = list(zip(self.slice(0, self.size).columns, usual, strict=True))
+        self.usual = self.usual or column_kinds(self.rows(-ROWS_AFTER, ROWS_AFTER)[:ROWS_AFTER])
+        columns = list(zip(self.slice(0, self.size).columns, self.usual, strict=True))
         full = [each for n, (each, kinds) in enumerate(columns) if None not in kinds and not (n and "number" in kinds)]
         typed = [each for each, kinds in columns if kinds - {None} in TYPED]
         texts = [each for each, kinds in columns if "text" in kinds and not each.null_count]
