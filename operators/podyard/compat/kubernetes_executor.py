@@ -103,7 +103,8 @@ class HookedKubernetesExecutor(KubernetesExecutor):
             self._last_ended_pods[results.key] = results.pod_name
 
     def _list_pods(self, query_kwargs: Any) -> list[Any]:
-        return [pod for pod in super()._list_pods(query_kwargs) if self._has_valid_annotations(pod)]
+        pods = super()._list_pods(query_kwargs)  # type: ignore[no-untyped-call]
+        return [pod for pod in pods if self._has_valid_annotations(pod)]
 
     def _has_valid_annotations(self, pod: Any) -> bool:
         """A team can annotate its pods freely, and the stock code raises when it adopts one that it cannot parse."""
