@@ -1,7 +1,7 @@
-# The logic is in tests/stack/. docs/development.md and docs/images.md list the variables.
+# The logic is in tools/stack/. docs/development.md and docs/images.md list the variables.
 UV := .tools/bin/uv
 SYNC := $(UV) sync --quiet --locked --inexact --all-extras
-STACK := .venv/bin/python -m tests.stack
+STACK := .venv/bin/python -m tools.stack
 
 .PHONY: demo down images tools test test-fast test-upgrade deploy bench generate venv
 
@@ -20,7 +20,7 @@ bench: tools
 	@$(STACK) $@
 
 generate: venv
-	@.venv/bin/python -m podyard.cli.generate
+	@.venv/bin/python -m tools.generate
 
 venv: $(UV)
 	@test -d .venv || echo "... Installing Python packages into .venv"

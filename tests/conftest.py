@@ -2,11 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import gcs as gcs_server
-from tests.servers import postgres as postgres_server
-from tests.servers import s3 as s3_server
+from tools.servers import gcs as gcs_server
+from tools.servers import postgres as postgres_server
+from tools.servers import s3 as s3_server
 
-CLUSTER_TESTS = [Path(__file__).parent / name for name in ("cluster", "production", "upgrade")]
+TESTS = Path(__file__).parent
+CLUSTER_TESTS = [TESTS / name for name in ("cluster", "production", "upgrade")]
 
 collect_ignore = ["cluster/dags", "production/dags", "upgrade/dags"]
 
@@ -14,6 +15,8 @@ collect_ignore = ["cluster/dags", "production/dags", "upgrade/dags"]
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        # One process runs all of a folder's tests, so their servers start once and their order is always the same.
+        item.add_marker(pytest.mark.xdist_group(str(item.path.parent.relative_to(TESTS))))
         if any(map(item.path.is_relative_to, CLUSTER_TESTS)):
             item.add_marker(pytest.mark.cluster)
 

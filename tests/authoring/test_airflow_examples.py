@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pytest
 
-from podyard.authoring.check import check
+from podyard.devtools.check import check
 from tests.authoring.support import write
 
 PACKAGES = {"core": "airflow.example_dags", "standard": "airflow.providers.standard.example_dags"}

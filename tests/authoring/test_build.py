@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from podyard.authoring.build import build
 from podyard.cli.commands.build import app
-from podyard.delivery import tree
+from podyard.projects import tree
+from podyard.projects.build import build
 from tests.delivery.trees import contents, install, plant
-from tests.stack.shell import ROOT
+from tools.stack.shell import ROOT
 
 CONFIG = "environments:\n  test: {project_id: shop-test}\n  prod: {project_id: shop-prod}\n"
 ALL_THREE = "__PROJECT_ID__ __PROJECT_BASE__ __IMAGE__"

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from podyard.authoring.check import assert_dags_pass
-from podyard.authoring.discovery import DAG_IMPORTERS
+from podyard.projects.discovery import DAG_IMPORTERS
 from tests.authoring.faulty import FILES, VALUES
 from tests.authoring.support import ROOT, podyard, write
 
@@ -90,7 +90,7 @@ def test_a_file_that_hangs_is_stopped_and_the_rest_are_still_checked(tmp_path):
 
 
 def test_the_reference_dags_pass_and_the_docs_show_their_graph(tmp_path):
-    done = podyard("check", ROOT / "dags", "-f", ROOT / "tests/stack/demo/values.yaml", "--graph", cwd=tmp_path)
+    done = podyard("check", ROOT / "dags", "-f", ROOT / "tools/stack/demo/values.yaml", "--graph", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert [line for line in done.stderr.splitlines()[:-1] if "[slow-parse]" not in line] == []
     assert f"```mermaid\n{done.stdout}```" in (ROOT / "docs/between-dags.md").read_text()

@@ -4,8 +4,8 @@ import pendulum
 import pytest
 from airflow.serialization.serialized_objects import DagSerialization
 
-from podyard.authoring.access import Grant
 from podyard.monitoring.alerts import alert_on_failure
+from podyard.projects.grants import Grant
 from tests.authoring.support import ROOT, dags_of, running, write
 
 FILE = """

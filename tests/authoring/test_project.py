@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from podyard.authoring.access import Grant
-from podyard.authoring.layout import Layout
-from podyard.authoring.project import Project, ProjectError, read_config
-from podyard.authoring.workspace import settings_for
+from podyard.devtools.workspace import settings_for
+from podyard.projects.grants import Grant
+from podyard.projects.layout import Layout
+from podyard.projects.project import Project, ProjectError, read_config
 from tests.authoring.support import write
 
 CONFIG = """\

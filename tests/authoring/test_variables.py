@@ -11,7 +11,7 @@ from podyard.authoring.variables import VarsError, camel_case, is_span, look_bac
 from podyard.secrets import SecretError
 from podyard.secrets.lookup import own_lookup
 from tests.authoring.support import running
-from tests.servers.running import free_port
+from tools.servers.running import free_port
 
 DAILY = DAG("sales", start_date=pendulum.datetime(2022, 1, 1, tz="Europe/Oslo"))
 

@@ -7,8 +7,8 @@ from functools import cache
 
 import yaml
 
-from tests.stack.shell import ROOT
-from tests.stack.tools import program
+from tools.stack.shell import ROOT
+from tools.stack.tools import program
 
 CHART = ROOT / "charts" / "podyard"
 

@@ -4,11 +4,11 @@ import re
 import pytest
 import yaml
 
-from podyard.cli.generate import generated
-from podyard.install.values import Values
 from podyard.settings import Settings, SharedValues
+from podyard.settings.chart_values import Values
 from tests.chart.rendering import CHART, Refused, containers, environment, render, render_text
-from tests.stack.shell import ROOT
+from tools.generate import generated
+from tools.stack.shell import ROOT
 
 API = {"instance_name": 'Q: "$(PGPASSWORD)" #1', "base_url": "https://data.example/airflow/"}
 EVERYTHING = {

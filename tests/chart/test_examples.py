@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from tests.chart.rendering import CHART, Refused, Release, render
-from tests.stack.shell import run
-from tests.stack.tools import program
+from tools.stack.shell import run
+from tools.stack.tools import program
 
 EXAMPLES = CHART / "examples"
 

@@ -7,9 +7,9 @@ from typing import get_args
 import pytest
 
 from podyard import settings
-from podyard.install.values import Values
 from podyard.settings import scopes
 from podyard.settings.base import Section
+from podyard.settings.chart_values import Values
 from tests.chart.rendering import environment, render
 
 BASE = {

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from tests.stack import cluster as clusters
-from tests.stack.embedded import lifecycle
-from tests.stack.stack import Stack
-from tests.stack.tools import program
+from tools.stack import cluster as clusters
+from tools.stack.embedded import lifecycle
+from tools.stack.stack import Stack
+from tools.stack.tools import program
 
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tests.stack.demo import flow
-from tests.stack.shell import wait_for
+from tools.stack.demo import flow
+from tools.stack.shell import wait_for
 
 OSLO = ZoneInfo("Europe/Oslo")
 TRAIN, PUBLISH = flow.STARTED_BY_ORDERS

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from podyard.delivery.bundle import NOTICE_FILE
+from podyard.execution.dag_bundle import NOTICE_FILE
 from tests.delivery.trees import contents, plant, snippet
-from tests.stack import images
-from tests.stack.shell import run, wait_for
+from tools.stack import images
+from tools.stack.shell import run, wait_for
 
 PROMISED_SECONDS = 60
 GATED, PLAIN = "analytics__pushed__gated", "analytics__pushed__plain"

@@ -6,8 +6,8 @@ from decimal import Decimal
 import httpx
 import pytest
 
-from tests.stack.demo import flow, services
-from tests.stack.shell import ROOT, StackError, wait_for
+from tools.stack.demo import flow, services
+from tools.stack.shell import ROOT, StackError, wait_for
 
 
 @pytest.fixture(scope="module")

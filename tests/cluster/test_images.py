@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.stack.demo import services
-from tests.stack.shell import wait_for
+from tools.stack.demo import services
+from tools.stack.shell import wait_for
 
 STRANGER = 1_000_680_000
 

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 TABLE = f"loops_{uuid.uuid4().hex[:8]}"
 OF_THE_RUN = "dag_id=loop_of_pods,kubernetes_pod_operator=True"

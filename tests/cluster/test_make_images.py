@@ -11,10 +11,10 @@ import zipfile
 import httpx
 import pytest
 
-from tests.servers import rest
-from tests.servers.running import free_port, listens, process
-from tests.stack.shell import ROOT, StackError, run
-from tests.stack.tools import program
+from tools.servers import rest
+from tools.servers.running import free_port, listens, process
+from tools.stack.shell import ROOT, StackError, run
+from tools.stack.tools import program
 
 PASSWORD = "index-password-4711"
 WHEEL = "inhouse_tools-1.0-py3-none-any.whl"
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.timeout(900)
 
 def make_images(**variables):
     environment = os.environ | {"REGISTRY": "", **{name: str(value) for name, value in variables.items()}}
-    return run(sys.executable, "-m", "tests.stack", "images", env=environment, cwd=ROOT, timeout=1800).split()
+    return run(sys.executable, "-m", "tools.stack", "images", env=environment, cwd=ROOT, timeout=1800).split()
 
 
 def wheel():

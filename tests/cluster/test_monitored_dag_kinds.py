@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.cluster.test_monitoring import TEAM, records
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 
 @pytest.fixture(scope="module")

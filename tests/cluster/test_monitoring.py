@@ -9,8 +9,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.chart.rendering import CHART
-from tests.stack.shell import wait_for
-from tests.stack.tools import program
+from tools.stack.shell import wait_for
+from tools.stack.tools import program
 
 TEAM = "machine_learning"
 GREEN, RED = (f"{TEAM}__monitored__{name}" for name in ("green", "red"))

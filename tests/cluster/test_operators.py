@@ -15,12 +15,13 @@ from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCal
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from kubernetes import client as k8s
 
-from podyard.operators import FromConnection, orphans
-from podyard.operators.handover import Handover
+from podyard.k8s import orphaned_pods
+from podyard.operators import FromConnection
+from podyard.operators.secret_injection import Handover
 from tests.operators.cable import Cable
 from tests.operators.running import Try
 from tests.operators.yard import PASSWORD, open_yard
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 WAIT_FOR_A_SIGNAL = "trap 'exit 0' TERM; echo ready; sleep 200 & wait"
 
@@ -107,7 +108,7 @@ def test_the_stock_operators_arguments_keep_their_meaning(yard):
     assert [call for call in calls if call != "prepared"] == ["created", "started", "ERROR: me", "completed", "cleaned"]
     (kept,) = yard.pods(attempt)
     assert [container.name for container in kept.spec.containers] == ["base"]
-    assert orphans.LEASE_LABEL not in kept.metadata.labels
+    assert orphaned_pods.LEASE_LABEL not in kept.metadata.labels
 
 
 def test_a_pod_that_has_answered_in_its_log_is_not_waited_for(yard):
@@ -262,9 +263,9 @@ def test_a_pod_whose_launcher_died_before_making_its_secret_goes_when_its_lease_
         in_another_process(first).join(120)
     (pod,) = yard.pods(first)
     assert pod.spec.scheduling_gates
-    assert orphans.remove_orphans(yard.core, yard.namespace) == []
-    ran_out = int(pod.metadata.labels[orphans.LEASE_LABEL]) - orphans.LEASE_SECONDS - 1
-    lease = {"metadata": {"labels": {orphans.LEASE_LABEL: str(ran_out)}}}
+    assert orphaned_pods.remove_orphans(yard.core, yard.namespace) == []
+    ran_out = int(pod.metadata.labels[orphaned_pods.LEASE_LABEL]) - orphaned_pods.LEASE_SECONDS - 1
+    lease = {"metadata": {"labels": {orphaned_pods.LEASE_LABEL: str(ran_out)}}}
     yard.core.patch_namespaced_pod(pod.metadata.name, yard.namespace, lease)
     other = Try(yard.task())
     other.run()
@@ -273,12 +274,14 @@ def test_a_pod_whose_launcher_died_before_making_its_secret_goes_when_its_lease_
 
 
 def test_a_launcher_renews_its_pods_lease(yard, pool, monkeypatch):
-    monkeypatch.setattr(orphans, "RENEW_EVERY", 1)
+    monkeypatch.setattr(orphaned_pods, "RENEW_EVERY", 1)
     attempt = Try(yard.task(WAIT_FOR_A_SIGNAL, termination_grace_period=1))
     pool.submit(attempt.run)
-    first = yard.await_running(attempt).metadata.labels[orphans.LEASE_LABEL]
+    first = yard.await_running(attempt).metadata.labels[orphaned_pods.LEASE_LABEL]
     try:
-        assert wait_for("a later lease", lambda: yard.pods(attempt)[0].metadata.labels[orphans.LEASE_LABEL] > first, 60)
+        assert wait_for(
+            "a later lease", lambda: yard.pods(attempt)[0].metadata.labels[orphaned_pods.LEASE_LABEL] > first, 60
+        )
     finally:
         attempt.task.on_kill()
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 
 def pods_of(stack, dag_id):

@@ -3,9 +3,9 @@
 import io
 import time
 
-from podyard.upkeep import pod_exec
-from tests.stack.demo import services
-from tests.stack.tools import program
+from podyard.admin.upkeep import pod_exec
+from tools.stack.demo import services
+from tools.stack.tools import program
 
 SIZE = 8_000_000
 PING_SECONDS = 5

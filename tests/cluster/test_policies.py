@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 SIZE = {"requests": {"cpu": "15m", "memory": "200Mi"}, "limits": {"memory": "900Mi"}}
 LABELS = {"podyard/team": "analytics", "podyard/project": "policies", "podyard/environment": "dev", "cost": "c-7"}

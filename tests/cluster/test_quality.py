@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from podyard.loaders.report import PREFIX
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 DAG_ID = "data_engineering__quality__checked"
 TABLES = {name: f"{name}_{uuid.uuid4().hex[:8]}" for name in ("stopped", "wide")}

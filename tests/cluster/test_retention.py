@@ -6,8 +6,8 @@ import psycopg
 import pytest
 
 from podyard.compat.queries import remove_old_rows
-from podyard.operators.orphans import remove_finished
-from tests.stack.shell import wait_for
+from podyard.k8s.orphaned_pods import remove_finished
+from tools.stack.shell import wait_for
 
 # Long before any real row.
 BEFORE = datetime(2001, 1, 1, tzinfo=UTC)

@@ -11,8 +11,8 @@ import pytest
 from kubernetes import client as k8s
 
 from tests.secrets import canaries
-from tests.stack.demo import services
-from tests.stack.shell import wait_for
+from tools.stack.demo import services
+from tools.stack.shell import wait_for
 
 TEAM = "data_engineering"
 CANARY_PODS = "dag_id in (canary_leaks, canary_pods)"

@@ -10,11 +10,11 @@ import pytest
 from kubernetes.client import ApiException
 
 from tests.chart.rendering import environment, render
-from tests.servers import postgres
+from tools.servers import postgres
 
 PROGRAM = """
 import json, os, ssl, httpx
-from podyard.install.setup import set_up
+from podyard.admin.install.setup import set_up
 
 host, authority, certificate, key, headers = json.loads(os.environ["ACCESS"])
 tls = ssl.create_default_context(cafile=authority)

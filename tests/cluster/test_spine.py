@@ -6,8 +6,8 @@ import re
 import httpx
 import pytest
 
-from podyard.hub.log_store import CUT_SHORT
-from tests.stack.shell import ROOT, wait_for
+from podyard.hub.logs.store import CUT_SHORT
+from tools.stack.shell import ROOT, wait_for
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.stack.airflow import Airflow, Run
+from tools.stack.airflow import Airflow, Run
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-# What the tests' install changes in the demo's (tests/stack/demo/values.yaml).
+# What the tests' install changes in the demo's (tools/stack/demo/values.yaml).
 teams:
   - name: data_engineering
   - name: machine_learning

@@ -19,11 +19,11 @@ PASSWORD = "a-test-password"
 SET_UP = f"""
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
-from podyard import metadata, settings
+from podyard import metadata_db, settings
 from podyard.compat import migrations
-from podyard.install import schema
+from podyard.admin.install import schema
 
-with metadata.connect() as database:
+with metadata_db.connect() as database:
     migrations.upgrade()
     schema.add_teams(database, settings.current().teams)
     schema.add_first_admin(database, {PASSWORD!r})
@@ -48,7 +48,7 @@ class Migrated:
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__API__SECRET_KEY": PASSWORD * 5,
             "AIRFLOW__API_AUTH__JWT_SECRET": PASSWORD * 5,
-            "AIRFLOW__CORE__AUTH_MANAGER": "podyard.teams.auth_manager.TeamAuthManager",
+            "AIRFLOW__CORE__AUTH_MANAGER": "podyard.api_server.teams.auth_manager.TeamAuthManager",
             "AIRFLOW__CORE__FERNET_KEY": base64.urlsafe_b64encode(bytes(32)).decode(),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__CORE__MULTI_TEAM": "True",

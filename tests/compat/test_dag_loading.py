@@ -32,7 +32,7 @@ print(json.dumps({
 
 
 def test_files_are_found_and_parsed_under_the_policies_and_a_warning_keeps_its_origin(run_python, tmp_path):
-    from podyard.authoring.discovery import DAG_IMPORTERS
+    from podyard.projects.discovery import DAG_IMPORTERS
 
     root = write(tmp_path / "dags", FILES)
     said = run_python(LOAD, ROOT=str(root), AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS=json.dumps(DAG_IMPORTERS))

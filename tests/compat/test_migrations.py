@@ -1,5 +1,5 @@
 from podyard.compat import migrations, queries
-from podyard.metadata import has_table
+from podyard.metadata_db import has_table
 
 REVISION_OF_AIRFLOW_3_3_2 = "d2f4e1b3c5a7"
 

@@ -1,4 +1,4 @@
-"""tests/teams/ checks the same look-ups through a running API server."""
+"""tests/api_server/ checks the same look-ups through a running API server."""
 
 LOOK_UPS = """
 import asyncio, uuid

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.stack.shell import ROOT
+from tools.stack.shell import ROOT
 
 PACKAGE = ROOT / "operators/podyard"
 MODULES = sorted(file.stem for file in PACKAGE.glob("compat/[!_]*.py"))

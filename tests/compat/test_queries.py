@@ -5,7 +5,7 @@ import pytest
 from airflow.utils.db import DBLocks
 
 from podyard.compat import queries
-from podyard.metadata import has_table
+from podyard.metadata_db import has_table
 
 TOMORROW = datetime.now(UTC) + timedelta(days=1)
 

@@ -9,7 +9,7 @@ from sqlalchemy import create_engine, text
 
 from podyard.compat import scheduler_wakeup
 from podyard.compat.scheduler_wakeup import InterruptibleSleep
-from tests.servers.running import free_port
+from tools.servers.running import free_port
 
 FOR_LONG = 120
 

@@ -16,7 +16,7 @@ USES = {
     "the imports of an ordinary task": (
         """
 from airflow.sdk import DAG, task
-import podyard.delivery.bundle, podyard.monitoring.listener, podyard.policies.tasks, podyard.secrets.backend
+import podyard.execution.dag_bundle, podyard.monitoring.listener, podyard.policies.tasks, podyard.secrets.backend
 with DAG("daily"):
     task(task_id="work")(lambda: None)()
 print([name for name in ("sqlalchemy", "airflow.models", "jsonschema", "libcst", "rich") if name in sys.modules])

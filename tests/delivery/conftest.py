@@ -8,10 +8,11 @@ import uvicorn
 from fastapi import FastAPI, Request
 
 from podyard import settings
-from podyard.delivery import routes
-from podyard.hub import auth, client
+from podyard.hub import auth
+from podyard.hub.dags import routes
+from podyard.hub_client import client
 from tests.delivery.trees import install
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 
 class Hub:

@@ -10,8 +10,9 @@ import zipfile
 import pytest
 from airflow.dag_processing.manager import DagFileProcessorManager
 
-from podyard.delivery import bundle, files
-from podyard.delivery.bundle import NOTICE_FILE, DeliveryError, HubBundle
+from podyard.execution import dag_bundle
+from podyard.execution.dag_bundle import NOTICE_FILE, DeliveryError, HubBundle
+from podyard.projects import files
 from tests.delivery.trees import contents, plant
 
 DAG = "from airflow.sdk import DAG\ndag = DAG('{}')\n"
@@ -111,7 +112,7 @@ def test_a_yaml_dag_is_due_for_parsing_too(tmp_path, name):
     plant(tmp_path, {name: "dag_id: daily"})
     os.utime(tmp_path / name, (0, 0))
     last_parse = time.time()
-    bundle._mark_for_parsing(tmp_path, previous=tmp_path / "absent")
+    dag_bundle._mark_for_parsing(tmp_path, previous=tmp_path / "absent")
     assert (tmp_path / name).stat().st_mtime >= last_parse
 
 
@@ -123,7 +124,7 @@ def test_a_problem_is_an_import_error_of_its_team_alone(hub):
 
 
 def test_an_absent_hub_is_shown_and_the_dags_stay(hub, monkeypatch):
-    monkeypatch.setattr(bundle, "UNREPORTED_SECONDS", 0)
+    monkeypatch.setattr(dag_bundle, "UNREPORTED_SECONDS", 0)
     plant(hub.dags, {"first/a/x.py": "1"})
     with hub.running():
         processor = opened()
@@ -151,7 +152,7 @@ def test_a_task_waits_for_a_hub_that_restarts(hub):
 
 
 def test_a_task_does_not_wait_for_ever(hub, monkeypatch):
-    monkeypatch.setattr(bundle, "TASK_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(dag_bundle, "TASK_PATIENCE_SECONDS", 0.5)
     with pytest.raises(DeliveryError, match="The hub does not answer"):
         opened(version="0" * 24)
 
@@ -194,7 +195,7 @@ def test_processes_that_start_together_each_see_a_whole_version(hub):
 
 
 def test_old_versions_leave_the_disk_unless_a_task_still_runs_on_them(hub, monkeypatch):
-    monkeypatch.setattr(bundle, "UNUSED_SECONDS", 0)
+    monkeypatch.setattr(dag_bundle, "UNUSED_SECONDS", 0)
     hub.dags.mkdir()
     with hub.running():
         long_task = opened(version=publish(hub, b"first"))

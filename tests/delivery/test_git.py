@@ -6,12 +6,12 @@ import subprocess
 import pytest
 from pydantic import ValidationError
 
-from podyard.delivery import git
-from podyard.delivery.git import Clone
-from podyard.delivery.publisher import Publisher
-from podyard.delivery.store import Store
+from podyard.hub.dags import git
+from podyard.hub.dags.git import Clone
+from podyard.hub.dags.publisher import Publisher
+from podyard.hub.dags.store import Store
 from tests.delivery.trees import install
-from tests.servers.git import Author, git_server, make_credentials, ssh_access
+from tools.servers.git import Author, git_server, make_credentials, ssh_access
 
 FILE = "dags/first/a/x.py"
 

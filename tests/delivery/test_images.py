@@ -3,7 +3,7 @@ import sys
 from airflow.dag_processing.dagbag import BundleDagBag
 from airflow.serialization.serialized_objects import DagSerialization
 
-from podyard.authoring.build import build_bundle
+from podyard.projects.build import build_bundle
 from podyard.settings import Settings
 from tests.delivery.trees import plant
 

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from podyard.authoring.build import ImageNames, build
-from podyard.delivery.files import File
-from podyard.delivery.publisher import Publisher
-from podyard.delivery.store import Store
+from podyard.hub.dags.publisher import Publisher
+from podyard.hub.dags.store import Store
+from podyard.projects.build import ImageNames, build
+from podyard.projects.files import File
 from podyard.settings import Settings
 from tests.delivery.trees import TEAMS, install, plant
 
@@ -131,7 +131,7 @@ def test_the_stored_format_stays_as_it_is(store, tmp_path):
 
 
 def test_the_hub_imports_no_airflow():
-    code = "import sys, podyard.delivery.routes; sys.exit('airflow' in sys.modules)"
+    code = "import sys, podyard.hub.dags.routes; sys.exit('airflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
 
 

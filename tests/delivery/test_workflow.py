@@ -6,13 +6,13 @@ from pathlib import Path
 
 import yaml
 
-from podyard.delivery.git import Clone
-from podyard.delivery.publisher import Publisher
-from podyard.delivery.store import Store
+from podyard.hub.dags.git import Clone
+from podyard.hub.dags.publisher import Publisher
+from podyard.hub.dags.store import Store
 from tests.delivery.trees import install, plant
-from tests.servers.git import Author, git_server
-from tests.stack.shell import ROOT, run
-from tests.stack.tools import program
+from tools.servers.git import Author, git_server
+from tools.stack.shell import ROOT, run
+from tools.stack.tools import program
 
 DIGEST = "sha256:" + "b" * 64
 DOCKER = f"""#!/bin/sh

@@ -1,7 +1,7 @@
 import re
 
 from podyard.settings import Settings
-from tests.stack.shell import ROOT
+from tools.stack.shell import ROOT
 
 TEAMS = [{"name": "first"}, {"name": "second"}]
 

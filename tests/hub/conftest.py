@@ -8,8 +8,12 @@ import pytest
 import uvicorn
 from fastapi import FastAPI
 
-from podyard.hub import auth, client, log_routes, log_store, upkeep_routes
-from podyard.hub.log_budget import LogBudget
+from podyard.hub import auth
+from podyard.hub.logs import routes as log_routes
+from podyard.hub.logs import store
+from podyard.hub.logs.budget import LogBudget
+from podyard.hub.upkeep import routes as upkeep_routes
+from podyard.hub_client import client
 
 
 class Hub:
@@ -45,7 +49,7 @@ class Hub:
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("PODYARD_HUB_DATA", str(tmp_path / "hub"))
-    monkeypatch.setattr(log_store, "budget", LogBudget())
+    monkeypatch.setattr(store, "budget", LogBudget())
     running = Hub()
     monkeypatch.setattr(client, "connect", running.connect)
     running.start()

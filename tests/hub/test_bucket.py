@@ -8,13 +8,16 @@ import pytest
 from pyarrow import fs
 
 from podyard import settings
-from podyard.hub import backups, log_mover, log_store, snapshot, storage
-from podyard.hub.log_retention import remove_old_logs
-from podyard.hub.log_shipper import LogShipper
+from podyard.hub import storage
+from podyard.hub.logs import store as log_store
+from podyard.hub.logs.mover import Mover
+from podyard.hub.logs.retention import remove_old_logs
+from podyard.hub.records import routes as monitoring
+from podyard.hub.upkeep import backups, snapshot
+from podyard.hub_client.log_shipper import LogShipper
 from podyard.loaders.sources.spec import Storage
 from podyard.loaders.sources.storage import filesystem
-from podyard.monitoring import routes as monitoring
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 LOG = "dag_id=d/run_id=manual__2024-01-01T00:00:00+00:00/task_id=t/attempt=1.log"
 
@@ -43,7 +46,7 @@ def on_volume():
 def move():
     for path in on_volume():
         os.utime(path, (0, 0))
-    (mover := log_mover.Mover()).move_quiet_parts()
+    (mover := Mover()).move_quiet_parts()
     return mover.problem
 
 
@@ -51,7 +54,7 @@ def test_a_log_that_goes_on_after_it_was_moved_is_read_whole_and_once(hub, bucke
     (file := tmp_path / "log").write_bytes(b"first\n")
     shipper = LogShipper("sales", LOG, file)
     wait_for("the first line", lambda: hub.log(LOG).content == b"first\n", 30)
-    log_mover.Mover().move_quiet_parts()
+    Mover().move_quiet_parts()
     assert on_volume()
     assert (move(), on_volume(), hub.log(LOG).content) == ("", [], b"first\n")
     with file.open("ab") as more:

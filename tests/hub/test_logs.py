@@ -5,9 +5,11 @@ import shutil
 import pytest
 from fastapi import HTTPException
 
-from podyard.hub import auth, log_shipper, log_store, storage
-from podyard.hub.log_shipper import LogShipper, add_note
-from tests.stack.shell import wait_for
+from podyard.hub import auth, storage
+from podyard.hub.logs import store
+from podyard.hub_client import log_shipper
+from podyard.hub_client.log_shipper import LogShipper, add_note
+from tools.stack.shell import wait_for
 
 LOG = "dag_id=d/run_id=manual__2024-01-01T00:00:00+00:00/task_id=t/attempt=1.log"
 
@@ -56,13 +58,13 @@ def test_a_second_writer_follows_the_first(hub, file):
 
 
 def test_a_log_past_the_limit_is_cut_and_the_loss_is_reported(hub, file, monkeypatch, capsys):
-    monkeypatch.setattr(log_store, "MAX_PART_BYTES", 10)
+    monkeypatch.setattr(store, "MAX_PART_BYTES", 10)
     monkeypatch.setattr(log_shipper, "CHUNK_BYTES", 5)
     file.write(b"1234\n" * 4)
     LogShipper("sales", LOG, file.path).finish()
     assert hub.log(LOG).content == b"1234\n" * 2
     assert "11 bytes" in capsys.readouterr().err
-    assert json.loads(hub.log(LOG, ended=True).text.splitlines()[-1])["event"] == log_store.CUT_SHORT
+    assert json.loads(hub.log(LOG, ended=True).text.splitlines()[-1])["event"] == store.CUT_SHORT
 
 
 def test_a_team_reaches_only_its_own_logs_and_the_control_plane_all(hub):
@@ -129,9 +131,9 @@ def test_a_log_whose_token_stays_rejected_is_kept_and_sent_by_the_next_task(hub,
 
 @pytest.mark.parametrize("length", [49, 50, 51, 200])
 def test_a_stored_line_past_the_limit_opens_whole_in_pieces(hub, monkeypatch, length):
-    monkeypatch.setattr(log_store, "MAX_LINE_BYTES", 25)
+    monkeypatch.setattr(store, "MAX_LINE_BYTES", 25)
     stored = f'{{"event":"a"}}\n{"ж" * length}\n{{"event":"b"}}\n\n'.encode()
-    log_store.write(storage.root() / log_store.folder("sales", LOG) / "1-e", 0, stored)
+    store.write(storage.root() / store.folder("sales", LOG) / "1-e", 0, stored)
     first, notice, *pieces, last = (json.loads(line)["event"] for line in hub.log(LOG, ended=True).text.splitlines())
     assert (first, "".join(pieces), last) == ("a", "ж" * length, "b")
     assert "shown in pieces" in notice

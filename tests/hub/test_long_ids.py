@@ -8,9 +8,9 @@ import time
 import pytest
 
 from podyard.hub import storage
-from podyard.hub.log_paths import shorten
-from podyard.hub.log_retention import remove_old_logs
-from podyard.hub.log_shipper import add_note
+from podyard.hub.logs.retention import remove_old_logs
+from podyard.hub_client.log_paths import shorten
+from podyard.hub_client.log_shipper import add_note
 
 IDS = [("d" * 250, "r", "t"), ("表" * 90, "r", "t"), ("d", "r" * 250, "t"), ("表" * 250, "r" * 250, "表" * 250)]
 

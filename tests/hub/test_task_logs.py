@@ -4,7 +4,8 @@ import structlog
 from fastapi import HTTPException
 
 from podyard.execution.task_logs import HubLogs
-from podyard.hub import auth, log_shipper
+from podyard.hub import auth
+from podyard.hub_client import log_shipper
 
 
 def test_a_rejected_log_outlives_the_folder_that_the_runner_gave_its_task(hub, tmp_path, monkeypatch):

@@ -6,8 +6,10 @@ import pytest
 from pyarrow import fs
 
 from podyard import settings
-from podyard.hub import log_budget, log_mover, log_store, storage
-from podyard.monitoring import routes as monitoring
+from podyard.hub import storage
+from podyard.hub.logs import budget, store
+from podyard.hub.logs.mover import Mover
+from podyard.hub.records import routes as monitoring
 
 SPACE = 4 << 20
 LINES = b"x" * 1023 + b"\n"
@@ -17,7 +19,7 @@ LINES = b"x" * 1023 + b"\n"
 def small_hub(hub, monkeypatch):
     wanted = settings.Settings(teams=[{"name": "sales"}, {"name": "risk"}])
     monkeypatch.setattr(settings, "current", lambda: wanted)
-    monkeypatch.setattr(log_budget, "space_for_logs", lambda: SPACE)
+    monkeypatch.setattr(budget, "space_for_logs", lambda: SPACE)
     hub.call_as(None, "podyard-setup")
     return hub
 
@@ -43,35 +45,35 @@ def test_a_team_that_fills_its_budget_leaves_the_others_share_and_is_told(small_
 
 
 def test_tiny_logs_count_as_the_blocks_that_they_take(small_hub, monkeypatch):
-    monkeypatch.setattr(log_budget, "space_for_logs", lambda: 100_000)
+    monkeypatch.setattr(budget, "space_for_logs", lambda: 100_000)
     assert fill(small_hub, "sales", b"\n")[1] < 12
 
 
 def test_a_restarted_hub_counts_stored_logs_and_retention_frees_the_budget(small_hub, monkeypatch):
     fill(small_hub, "sales")
-    monkeypatch.setattr(log_store, "budget", log_budget.LogBudget())
-    log_store.measure_usage()
-    assert log_store.budget.refusal("sales")
+    monkeypatch.setattr(store, "budget", budget.LogBudget())
+    store.measure_usage()
+    assert store.budget.refusal("sales")
     with small_hub.connect() as connection:
         wanted = {"before": 1e10, "kept_runs": [], "kept_versions": []}
         assert connection.post("/upkeep/remove-old", json=wanted).json()["logs"] > 0
-    assert log_store.budget.refusal("sales") is None
+    assert store.budget.refusal("sales") is None
 
 
 def test_a_part_that_the_bucket_refuses_blocks_no_other_and_a_move_frees_the_budget(small_hub, tmp_path, monkeypatch):
     fill(small_hub, "sales")
     for number in range(5):
-        log_store.write(storage.root() / log_store.folder("risk", f"refused{number}") / "1", 0, LINES)
+        store.write(storage.root() / store.folder("risk", f"refused{number}") / "1", 0, LINES)
     for folder, _, _ in os.walk(storage.root() / "logs/v1/sales"):
         (tmp_path / "bucket" / os.path.relpath(folder, storage.root())).mkdir(parents=True)
     for part in storage.root().rglob("1*"):
         os.utime(part, (0, 0))
     # This bucket has no folders for the team risk, so it refuses those parts.
     monkeypatch.setattr(storage, "bucket", lambda: fs.SubTreeFileSystem(str(tmp_path / "bucket"), fs.LocalFileSystem()))
-    (mover := log_mover.Mover()).move_quiet_parts()
+    (mover := Mover()).move_quiet_parts()
     assert mover.problem.startswith("risk/refused")
-    assert [team.name for team in (storage.root() / log_store.FOLDER).iterdir()] == ["risk"]
-    assert log_store.budget.free_ratio("sales") > 0.99
+    assert [team.name for team in (storage.root() / store.FOLDER).iterdir()] == ["risk"]
+    assert store.budget.free_ratio("sales") > 0.99
 
 
 @pytest.mark.parametrize("route", ["/records/risk", "/records/sales/ended", "/upkeep/remove-old"])

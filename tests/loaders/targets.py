@@ -9,7 +9,7 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.items import File, Item, Source
 from podyard.loaders.overrides import build_spec
 from podyard.loaders.sources.spec import Storage
-from tests.servers.postgres import query
+from tools.servers.postgres import query
 
 
 class Answers(Source):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from podyard.loaders.command import run_command
-from tests.servers.running import free_port
+from tools.servers.running import free_port
 
 PODYARD = Path(sys.executable).with_name("podyard")
 MANUAL = Path(__file__).parents[2] / "docs/loaders.md"

@@ -1,7 +1,7 @@
 import pytest
 
-from podyard.hub import client
-from podyard.monitoring import routes
+from podyard.hub.records import routes
+from podyard.hub_client import client
 from tests.hub.conftest import Hub
 
 

@@ -10,7 +10,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from tests.authoring.support import podyard, write
-from tests.servers.running import free_port, web_server
+from tools.servers.running import free_port, web_server
 
 DAG = """
     from airflow.sdk import task

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from tests.chart.rendering import CHART, Refused, environment, render
-from tests.stack.shell import ROOT
-from tests.stack.tools import program
+from tools.stack.shell import ROOT
+from tools.stack.tools import program
 
 PRODUCTION = yaml.safe_load((CHART / "examples/production.yaml").read_text())["monitoring"]
 # For each alert: a series, its values minute by minute when all is well and when not, and when it must have fired.

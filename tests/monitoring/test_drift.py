@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from podyard.monitoring.drift import compare
+from podyard.hub.records.drift import compare
 from tests.monitoring.samples import profile
 
 USUAL = [profile(1000, nulls=10), profile(1200, nulls=12), profile(90_000, nulls=900)]

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from podyard.monitoring import routes
+from podyard.hub.records import routes
 from tests.monitoring.samples import record
 from tests.secrets import supervised
-from tests.servers.running import free_port, web_server
+from tools.servers.running import free_port, web_server
 
 DAG_FILE = Path(__file__).parent / "dags/data_engineering/watched/tasks.py"
 TEAM, TOKEN = supervised.TEAM, "hush-hush-1234"

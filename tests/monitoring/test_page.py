@@ -8,12 +8,12 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from podyard.monitoring import routes
+from podyard.hub.records import routes
+from tests.api_server import yard as yards
 from tests.cluster.conftest import QUIET_BROWSER
 from tests.monitoring.samples import record
-from tests.stack.shell import wait_for
-from tests.stack.tools import program
-from tests.teams import yard as yards
+from tools.stack.shell import wait_for
+from tools.stack.tools import program
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from podyard.hub.records.store import Store
 from podyard.monitoring import MAX_RECORD_BYTES
-from podyard.monitoring.store import Store
 from tests.monitoring.samples import profile, record
 
 

@@ -1,8 +1,8 @@
 import uuid
 from datetime import UTC, datetime
 
+from podyard.api_server.monitoring.reconciler import _id_of
 from podyard.compat.try_history import Try
-from podyard.monitoring.sweep import _id_of
 
 QUEUED = datetime(2026, 1, 1, tzinfo=UTC)
 FAILED = Try(uuid.uuid4(), "dag", "task", "run", -1, None, uuid.uuid4(), 1, "failed", "", QUEUED, None, QUEUED)

@@ -9,13 +9,13 @@ from functools import partial
 import yaml
 
 from podyard import settings
-from podyard.delivery.publisher import Publisher
-from podyard.delivery.store import Store
+from podyard.hub.dags.publisher import Publisher
+from podyard.hub.dags.store import Store
 from podyard.monitoring import canary
 from tests.authoring.support import podyard, write
 from tests.chart.rendering import render
 from tests.delivery.trees import install, plant
-from tests.stack.shell import ROOT
+from tools.stack.shell import ROOT
 
 MANUAL = (ROOT / "docs/monitoring.md").read_text()
 

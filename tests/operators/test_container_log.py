@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podyard.operators.container_log import GAP_NOTICE, Cursor
-from podyard.operators.relay import Relay
+from podyard.operators.log_forwarder import Relay
 
 START = datetime(2026, 1, 1, 23, 59, 58, tzinfo=UTC)
 

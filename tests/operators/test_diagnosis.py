@@ -7,7 +7,7 @@ import sys
 import pytest
 from kubernetes.client import ApiException, CoreV1Event, V1Pod
 
-from podyard.operators.diagnosis import BENEFIT_OF_THE_DOUBT, why_died, why_refused, why_waiting
+from podyard.k8s.pod_diagnosis import BENEFIT_OF_THE_DOUBT, why_died, why_refused, why_waiting
 
 
 def pod(state=None, *, sidecar=None, **status):
@@ -107,5 +107,5 @@ def test_a_sidecar_that_is_killed_at_the_end_is_no_failure():
 
 
 def test_the_executor_can_import_it_without_airflow():
-    code = "import sys, podyard.operators.diagnosis, podyard.operators.orphans; sys.exit('airflow' in sys.modules)"
+    code = "import sys, podyard.k8s.pod_diagnosis, podyard.k8s.orphaned_pods; sys.exit('airflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0

@@ -12,8 +12,8 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 from podyard.loaders.report import report_lines
 from podyard.operators import CsvLoader, EmailLoader, LookBack, PodOperator, RestLoader, SmbLoader, Var
 from tests.operators.running import Try
-from tests.servers import dovecot, postgres, rest, samba
-from tests.servers.running import free_port
+from tools.servers import dovecot, postgres, rest, samba
+from tools.servers.running import free_port
 
 INTO = {"task_id": "load", "table": "sales", "destination_conn_id": "warehouse"}
 CSV = "id;amount\n007;1,50\n008;2,25\n"

@@ -1,7 +1,7 @@
 import pytest
 from kubernetes.client import V1Pod
 
-from podyard.operators.stock import PodWatcher
+from podyard.operators.stock_operator import PodWatcher
 
 ENDED, FAILED, RUNNING = {"terminated": {"exitCode": 0}}, {"terminated": {"exitCode": 1}}, {"running": {}}
 

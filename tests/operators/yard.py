@@ -9,9 +9,9 @@ from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperato
 
 from podyard import settings
 from podyard.operators import PodOperator
-from podyard.operators.stock import WatchInsteadOfSleeping
+from podyard.operators.stock_operator import WatchInsteadOfSleeping
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 PASSWORD = 'p@ss/"wo\\rd\nпароль $(HOME)'
 

@@ -3,7 +3,7 @@ from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperato
 from airflow.sdk import DAG
 
 from podyard.operators import PodOperator
-from podyard.operators.stock import WatchInsteadOfSleeping
+from podyard.operators.stock_operator import WatchInsteadOfSleeping
 from podyard.policies import tasks
 
 

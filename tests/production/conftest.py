@@ -13,9 +13,9 @@ from tests.cluster.conftest import cluster  # noqa: F401
 from tests.production import argocd, outside
 from tests.production.release import OVERRIDES, Production
 from tests.production.traffic import Recorder
-from tests.stack import deploy
-from tests.stack.shell import run
-from tests.stack.tools import program
+from tools.stack import deploy
+from tools.stack.shell import run
+from tools.stack.tools import program
 
 
 def pytest_collection_modifyitems(items):

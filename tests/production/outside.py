@@ -16,12 +16,12 @@ from pathlib import Path
 
 import httpx
 
-from tests.servers import postgres, s3
-from tests.servers.running import certificate, listens, process
-from tests.stack.embedded import lifecycle
-from tests.stack.embedded.config import HOME, NODE_IP
-from tests.stack.shell import ROOT, StackError, run, wait_for
-from tests.stack.tools import install_debian, program
+from tools.servers import postgres, s3
+from tools.servers.running import certificate, listens, process
+from tools.stack.embedded import lifecycle
+from tools.stack.embedded.config import HOME, NODE_IP
+from tools.stack.shell import ROOT, StackError, run, wait_for
+from tools.stack.tools import install_debian, program
 
 FOLDER = HOME / "outside"
 POSTGRES = postgres.Postgres(NODE_IP, 5432)

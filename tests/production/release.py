@@ -8,14 +8,14 @@ import psycopg
 import yaml
 
 from tests.production import outside
-from tests.servers import postgres
-from tests.stack import deploy, diagnosis
-from tests.stack.airflow import Run
-from tests.stack.demo import services, vault
-from tests.stack.embedded.config import NODE_IP
-from tests.stack.embedded.furnish import ctr
-from tests.stack.shell import ROOT, StackError, wait_for
-from tests.stack.stack import Stack
+from tools.servers import postgres
+from tools.stack import deploy, diagnosis
+from tools.stack.airflow import Run
+from tools.stack.demo import services, vault
+from tools.stack.embedded.config import NODE_IP
+from tools.stack.embedded.provision_node import ctr
+from tools.stack.shell import ROOT, StackError, wait_for
+from tools.stack.stack import Stack
 
 EXAMPLES = deploy.CHART / "examples"
 URL = "https://airflow.test/airflow"

@@ -7,8 +7,8 @@ from kubernetes.client import ApiException
 from tests.cluster.conftest import QUIET_BROWSER
 from tests.production import outside
 from tests.production.release import URL
-from tests.stack.stack import Stack
-from tests.stack.tools import program
+from tools.stack.stack import Stack
+from tools.stack.tools import program
 
 
 def test_a_connection_stored_through_the_pooler_is_read_by_a_task(prod):

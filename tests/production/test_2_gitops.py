@@ -1,6 +1,6 @@
 from tests.production import argocd
 from tests.production.release import TEAM
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 
 def containers(prod):

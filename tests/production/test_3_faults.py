@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from tests.production.release import TEAM
-from tests.stack.shell import wait_for
+from tools.stack.shell import wait_for
 
 
 def runner(prod):

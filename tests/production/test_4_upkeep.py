@@ -7,9 +7,9 @@ from pyarrow import fs
 
 from tests.production import outside
 from tests.production.release import TEAM
-from tests.servers import postgres
-from tests.stack.airflow import Run
-from tests.stack.shell import wait_for
+from tools.servers import postgres
+from tools.stack.airflow import Run
+from tools.stack.shell import wait_for
 
 
 def in_bucket(folder):

@@ -11,10 +11,10 @@ from ipaddress import ip_address, ip_network
 
 from kubernetes.client import NetworkingV1Api
 
-from podyard.operators.streams import Stream
-from tests.stack.embedded import lifecycle
-from tests.stack.embedded.config import HOME, POD_RANGE
-from tests.stack.tools import program
+from podyard.k8s.watches import Stream
+from tools.stack.embedded import lifecycle
+from tools.stack.embedded.config import HOME, POD_RANGE
+from tools.stack.tools import program
 
 # The reply's source is the pod itself, also where the request went to a Service.
 _FLOW = re.compile(r"\[([\d.]+) *\].*?NEW\] (\w+) .*?src=(\S+) .*? src=(\S+) dst=\S+ sport=(\d+)")

@@ -4,7 +4,7 @@ import pytest
 
 from podyard.secrets import masking, policy
 from podyard.settings import Settings
-from tests.servers import vault as vault_server
+from tools.servers import vault as vault_server
 
 
 @pytest.fixture(scope="session")

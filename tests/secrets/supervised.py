@@ -74,7 +74,7 @@ def run_tasks(folder, dag_file, dag_id, task_ids, environment, database=None):
     """`database` maps paths such as `variables/name` to a reply, or to an HTTP status."""
     from aiosmtpd.controller import Controller
 
-    from tests.servers.running import free_port, web_server
+    from tools.servers.running import free_port, web_server
 
     outcome = Outcome()
 

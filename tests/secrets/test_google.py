@@ -4,7 +4,7 @@ import pytest
 from podyard.secrets import errors, policy, secret_manager
 from podyard.secrets.lookup import Lookup
 from podyard.settings import Settings
-from tests.servers import secret_manager as server
+from tools.servers import secret_manager as server
 
 WORKLOAD = "shared.svc.id.goog[podyard-sales/podyard-task]"
 ACCOUNTS = {"sales": WORKLOAD, "sales_eu": "eu@shared.iam.example", "risk": "risk-pods@shared.iam.example"}

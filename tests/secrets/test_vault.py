@@ -13,7 +13,7 @@ from podyard.secrets import errors, policy
 from podyard.secrets import vault as vault_module
 from podyard.secrets.lookup import Lookup
 from podyard.settings import Settings
-from tests.servers.running import free_port, web_server
+from tools.servers.running import free_port, web_server
 
 TEAM = "data_engineering"
 LOGIN = "auth/approle/login"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.cluster.conftest import browser, page  # noqa: F401
-from tests.stack import cluster as clusters
+from tools.stack import cluster as clusters
 
 
 @pytest.fixture(scope="session")

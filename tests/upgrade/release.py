@@ -8,9 +8,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.stack import deploy
-from tests.stack.demo import services, vault
-from tests.stack.stack import Stack
+from tools.stack import deploy
+from tools.stack.demo import services, vault
+from tools.stack.stack import Stack
 
 HERE = Path(__file__).parent
 TEST_KEYS = {

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.stack.airflow import Airflow, Run
-from tests.stack.shell import wait_for
+from tools.stack.airflow import Airflow, Run
+from tools.stack.shell import wait_for
 
 KINDS = ("runs", "tries", "logs", "xcoms", "dag_versions", "monitoring", "connections", "variables", "users")
 MEMBER = {"username": "member", "password": "test-member-password"}

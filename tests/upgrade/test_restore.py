@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from tests.stack import deploy
-from tests.stack.shell import ROOT
-from tests.stack.stack import Stack
 from tests.upgrade import stored_data
 from tests.upgrade.release import HERE, Release
+from tools.stack import deploy
+from tools.stack.shell import ROOT
+from tools.stack.stack import Stack
 
 BACKUP = HERE / "backup"
 EXPECTED = json.loads((BACKUP / "expected.json").read_text())

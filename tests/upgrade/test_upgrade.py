@@ -12,12 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.stack import deploy, images
-from tests.stack.airflow import Run
-from tests.stack.demo import flow
-from tests.stack.shell import ROOT, STATE, locked, run, step, wait_for
 from tests.upgrade import stored_data
 from tests.upgrade.release import HERE, TEST_KEYS, Release
+from tools.stack import deploy, images
+from tools.stack.airflow import Run
+from tools.stack.demo import flow
+from tools.stack.shell import ROOT, STATE, locked, run, step, wait_for
 
 LAST_RELEASE = SimpleNamespace(commit="b3d15de", version="0.1.0")
 RUNNING = ["running_in_a_pod", "running_on_the_runner"]
@@ -146,7 +146,7 @@ def test_the_queued_pod_starts_with_its_old_image_and_that_images_options(in_fli
 def test_the_new_runner_refuses_a_task_as_the_last_releases_scheduler_offers_it(stack, in_flight):
     offer = f"""
 import httpx, pathlib
-from podyard.kube import TokenFile
+from podyard.k8s.in_cluster import TokenFile
 token = TokenFile(pathlib.Path("/var/run/secrets/podyard/runner-analytics"))
 reply = httpx.post("http://podyard-runner.{stack.team_namespace("analytics")}:8080/tasks", auth=token, timeout=60)
 print(reply.status_code, reply.text)

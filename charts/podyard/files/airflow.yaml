@@ -4,7 +4,7 @@ everywhere:
     multi_team: true
     load_examples: false
     # Otherwise a file without the words "airflow" and "dag" is skipped, with no error.
-    might_contain_dag_callable: podyard.authoring.discovery.might_define_dag
+    might_contain_dag_callable: podyard.projects.discovery.might_define_dag
     # A cleared run should use the mended code.
     rerun_with_latest_version: true
     hostname_callable: socket.gethostname
@@ -21,7 +21,7 @@ everywhere:
 
 controlPlane:
   core:
-    auth_manager: podyard.teams.auth_manager.TeamAuthManager
+    auth_manager: podyard.api_server.teams.auth_manager.TeamAuthManager
     # A push should be live in seconds.
     min_serialized_dag_update_interval: 0
   dag_processor:
@@ -47,8 +47,8 @@ ownDatabase:
     # Airflow would give the same URL to asyncpg, which refuses libpq's options, such as `sslmode`.
     sql_alchemy_conn_async_cmd: >-
       sh -c "printenv AIRFLOW__DATABASE__SQL_ALCHEMY_CONN | sed 's/^[^:]*/postgresql+psycopg/' | tr -d '\n'"
-    sql_alchemy_connect_args: podyard.metadata.UNPREPARED
-    sql_alchemy_connect_args_async: podyard.metadata.UNPREPARED
+    sql_alchemy_connect_args: podyard.metadata_db.UNPREPARED
+    sql_alchemy_connect_args_async: podyard.metadata_db.UNPREPARED
 
 # Each team's executor, which inherits nothing from the global section.
 executor:

@@ -63,7 +63,7 @@ http://{{ .Release.Name }}-api.{{ .Release.Namespace }}.svc:8080{{ (include "pod
 {{- define "podyard.config" -}}
 {{- $root := first . }}
 {{- $component := index . 1 }}
-{{- $executors := list "podyard.execution.no_team.NoTeamExecutor" }}
+{{- $executors := list "podyard.execution.rejecting_executor.NoTeamExecutor" }}
 {{- $tasks := $root.Values.tasks }}
 {{- $teamExecutors := "KubernetesExecutor:podyard.execution.pod_executor.PodExecutor" }}
 {{- if $tasks.runner.enabled }}
@@ -72,7 +72,7 @@ http://{{ .Release.Name }}-api.{{ .Release.Namespace }}.svc:8080{{ (include "pod
 {{- $bundles := list }}
 {{- range last . }}
   {{- $executors = append $executors (printf "%s=%s" .name $teamExecutors) }}
-  {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.delivery.bundle.HubBundle" "kwargs" dict) }}
+  {{- $bundles = append $bundles (dict "name" .name "team_name" .name "classpath" "podyard.execution.dag_bundle.HubBundle" "kwargs" dict) }}
 {{- end }}
 {{- $core := dict "executor" (join ";" $executors) "execution_api_server_url" (include "podyard.executionApi" $root) }}
 {{- $config := dict "core" $core "dag_processor" (dict "dag_bundle_config_list" (toJson $bundles)) }}
@@ -195,7 +195,7 @@ spec:
   initContainers:
     - name: wait-for-schema
       {{- include "podyard.container" (initial .) | nindent 6 }}
-      args: [python, -m, podyard.install.wait{{ range last . }}, {{ quote .name }}{{ end }}]
+      args: [python, -m, podyard.admin.install.wait{{ range last . }}, {{ quote .name }}{{ end }}]
       env:
         {{- include "podyard.databaseLogin" $root | nindent 8 }}
         {{- include "podyard.caEnv" $root | nindent 8 }}
@@ -217,13 +217,13 @@ spec:
 {{/* Airflow's own check starts all of Airflow. This one asks the database for the job's heartbeat. */}}
 {{- define "podyard.heartbeatProbes" -}}
 startupProbe:
-  exec: {command: [with-ca, python, -m, podyard.install.alive]}
+  exec: {command: [with-ca, python, -m, podyard.admin.install.heartbeat_probe]}
   initialDelaySeconds: 5
   periodSeconds: 5
   timeoutSeconds: 30
   failureThreshold: 120
 livenessProbe:
-  exec: {command: [with-ca, python, -m, podyard.install.alive]}
+  exec: {command: [with-ca, python, -m, podyard.admin.install.heartbeat_probe]}
   periodSeconds: 60
   timeoutSeconds: 30
 {{- end }}

@@ -2,7 +2,7 @@
 spec:
   containers:
     - name: base
-      args: [python, -m, podyard.execution.component, api-server, --proxy-headers]
+      args: [python, -m, podyard.airflow_command, api-server, --proxy-headers]
       env:
         {{- include "podyard.keyEnv" (list . "AIRFLOW__API_AUTH__JWT_SECRET" "jwt-secret") | nindent 8 }}
         {{- include "podyard.keyEnv" (list . "AIRFLOW__API__SECRET_KEY" "api-secret") | nindent 8 }}

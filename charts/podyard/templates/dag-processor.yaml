@@ -2,7 +2,7 @@
 spec:
   containers:
     - name: base
-      args: [python, -m, podyard.execution.component, dag-processor]
+      args: [python, -m, podyard.airflow_command, dag-processor]
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
 {{- end -}}
 apiVersion: apps/v1

@@ -16,7 +16,7 @@ spec:
   automountServiceAccountToken: true
   containers:
     - name: base
-      args: [python, -m, podyard.execution.component, scheduler]
+      args: [python, -m, podyard.airflow_command, scheduler]
       env:
         {{- include "podyard.keyEnv" (list . "AIRFLOW__API_AUTH__JWT_SECRET" "jwt-secret") | nindent 8 }}
         {{- range .Values.teams }}

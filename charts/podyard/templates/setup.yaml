@@ -13,7 +13,7 @@ spec:
   automountServiceAccountToken: true
   containers:
     - name: base
-      args: [python, -m, podyard.install.setup]
+      args: [python, -m, podyard.admin.install.setup]
       env:
         - {name: PODYARD_KEYS_SECRET, value: {{ include "podyard.keysSecret" . | quote }}}
         {{- with .Values.database.existingSecret }}
@@ -26,7 +26,7 @@ spec:
 
 {{- $pod := include "podyard.setupPod" (list . "setup") }}
 {{- $job := printf "%s-setup-%s" .Release.Name (sha256sum $pod | trunc 8) }}
-{{- $nightly := printf "spec: {restartPolicy: Never, containers: [{name: base, args: [python, -m, podyard.upkeep, nightly, %s]}]}" $job -}}
+{{- $nightly := printf "spec: {restartPolicy: Never, containers: [{name: base, args: [python, -m, podyard.admin.upkeep, nightly, %s]}]}" $job -}}
 # An ordinary Job, so that `helm --wait` and Argo CD both start it at once. A Job cannot be changed, hence the hash.
 apiVersion: batch/v1
 kind: Job

@@ -5,7 +5,7 @@ spec:
   serviceAccountName: {{ last . }}
   containers:
     - name: base
-      args: [python, -m, podyard.execution.component, triggerer, --skip-serve-logs, --team-name, {{ quote $team.name }}]
+      args: [python, -m, podyard.airflow_command, triggerer, --skip-serve-logs, --team-name, {{ quote $team.name }}]
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
 {{- end }}
 

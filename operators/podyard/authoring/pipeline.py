@@ -12,13 +12,13 @@ from airflow.sdk import DAG, Asset, AssetAll, AssetAny, DeltaDataIntervalTimetab
 from dateutil.relativedelta import relativedelta
 
 from podyard import settings
-from podyard.authoring.access import Grant
 from podyard.authoring.intervals import complete_context
-from podyard.authoring.project import Project, ProjectConfig
 from podyard.authoring.timetable import IntervalTimetable
 from podyard.compat.template_hook import DagWithTemplateHook
-from podyard.delivery.images import project_image
 from podyard.monitoring.alerts import add_alert, deadline_alert
+from podyard.projects.grants import Grant
+from podyard.projects.images import project_image
+from podyard.projects.project import Project, ProjectConfig
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -11,7 +11,7 @@ deletes by age alone, including unfinished runs and the last run, which `depends
 from collections.abc import Iterator
 from datetime import datetime
 
-from podyard.metadata import Connection, has_table
+from podyard.metadata_db import Connection, has_table
 
 SCHEDULER_LOCK = 2
 """The advisory lock that a scheduler must hold to queue tasks: `DBLocks.SCHEDULER_CRITICAL_SECTION`."""

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from kubernetes.client import CoreV1Api, V1Pod
 
-from podyard.operators import diagnosis
-from podyard.operators.diagnosis import Obstacle
-from podyard.operators.streams import REQUEST_TIMEOUT
+from podyard.k8s import pod_diagnosis
+from podyard.k8s.pod_diagnosis import Obstacle
+from podyard.k8s.watches import REQUEST_TIMEOUT
 
 SLOW_START = timedelta(seconds=3)
 # Each look at a pod's events is a request, made in the scheduler's loop.
@@ -18,7 +18,7 @@ EVENTS_EVERY_SECONDS = 20
 @dataclass
 class _Case:
     told: set[str] = field(default_factory=set)
-    doubt: diagnosis.Doubt = field(default_factory=diagnosis.Doubt)
+    doubt: pod_diagnosis.Doubt = field(default_factory=pod_diagnosis.Doubt)
     events: list[object] = field(default_factory=list)
     events_due: float = field(default_factory=lambda: time.monotonic() + EVENTS_EVERY_SECONDS / 2)
 
@@ -47,7 +47,7 @@ class PendingPods:
         case, now = self._cases[pod.metadata.uid], time.monotonic()
         if now > case.events_due:
             case.events, case.events_due = self._events_of(pod), now + EVENTS_EVERY_SECONDS
-        obstacle = diagnosis.why_waiting(pod, case.events)
+        obstacle = pod_diagnosis.why_waiting(pod, case.events)
         if case.doubt.is_over(obstacle) and obstacle:
             return Obstacle(obstacle.cause, 0)
         if obstacle is None or obstacle.cause in case.told:
@@ -59,4 +59,4 @@ class PendingPods:
         events = self._client.list_namespaced_event(
             self._namespace, field_selector=f"involvedObject.uid={pod.metadata.uid}", _request_timeout=REQUEST_TIMEOUT
         ).items
-        return sorted(events, key=diagnosis.time_of)
+        return sorted(events, key=pod_diagnosis.time_of)

@@ -13,10 +13,10 @@ from podyard import settings
 from podyard.compat.kubernetes_executor import HookedKubernetesExecutor, workload_of
 from podyard.compat.try_state import find_try
 from podyard.execution import memory
-from podyard.execution.notes import tell_author, tell_of_wait
+from podyard.execution.log_messages import tell_author, tell_of_wait
 from podyard.execution.pending_pods import PendingPods
-from podyard.operators import diagnosis, orphans
-from podyard.operators.streams import API_ERRORS, REQUEST_TIMEOUT
+from podyard.k8s import orphaned_pods, pod_diagnosis
+from podyard.k8s.watches import API_ERRORS, REQUEST_TIMEOUT
 from podyard.policies import labels
 from podyard.policies.hardening import fill
 from podyard.policies.overrides import OverrideRefused, check_executor_config
@@ -49,8 +49,8 @@ class PodExecutor(HookedKubernetesExecutor):
                 self._check_pending_pods()
             if now > self._sweep_at:
                 self._sweep_at = now + SWEEP_SECONDS
-                orphans.remove_orphans(self.kube_client, self._namespace)
-                orphans.remove_finished(
+                orphaned_pods.remove_orphans(self.kube_client, self._namespace)
+                orphaned_pods.remove_finished(
                     self.kube_client, self._namespace, timedelta(hours=settings.current().upkeep.pod_hours)
                 )
         except Exception as error:
@@ -72,7 +72,7 @@ class PodExecutor(HookedKubernetesExecutor):
         if not isinstance(error, k8s.ApiException):
             tell_author(self.team_name, workload, f"The task's pod could not be made: {error.__cause__ or error}")
             return False
-        obstacle = diagnosis.why_refused(error)
+        obstacle = pod_diagnosis.why_refused(error)
         if obstacle.hopeless:
             tell_author(self.team_name, workload, obstacle.cause)
         elif first:
@@ -87,7 +87,7 @@ class PodExecutor(HookedKubernetesExecutor):
         except API_ERRORS:
             tell_author(self.team_name, workload, f"The task's pod {pod_name} was deleted before it had finished.")
         else:
-            cause = diagnosis.why_died(pod, memory.SETTING_OF_A_POD) or "The task's pod failed."
+            cause = pod_diagnosis.why_died(pod, memory.SETTING_OF_A_POD) or "The task's pod failed."
             tell_author(self.team_name, workload or workload_of(pod), cause)
 
     @cached_property

@@ -12,7 +12,7 @@ _FOR_PARSING = (
     "podyard.authoring.pipeline",
     "podyard.authoring.variables",
     "podyard.operators.loaders",
-    "podyard.operators.stock",
+    "podyard.operators.stock_operator",
     "podyard.policies.dags",
     "podyard.policies.tasks",
 )

@@ -22,7 +22,7 @@ import psutil
 
 from podyard import settings
 from podyard.execution import warm_start
-from podyard.token_review import account_of
+from podyard.k8s.token_review import account_of
 
 KEEP_ALIVE_SECONDS = 5
 

@@ -20,8 +20,8 @@ from airflow.utils.state import TaskInstanceState
 from podyard import settings
 from podyard.compat.try_state import find_try
 from podyard.execution import memory
-from podyard.execution.notes import tell_author, tell_of_wait
-from podyard.kube import TokenFile
+from podyard.execution.log_messages import tell_author, tell_of_wait
+from podyard.k8s.in_cluster import TokenFile
 
 SILENCE_SECONDS = 60
 """The runner writes a blank line every few seconds."""

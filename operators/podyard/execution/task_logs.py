@@ -15,12 +15,12 @@ from airflow.configuration import conf
 from podyard import settings
 from podyard.compat.task_log_file import log_file_of, rewrite_log_paths
 from podyard.execution.memory import explain_kill
-from podyard.hub.log_paths import shorten
+from podyard.hub_client.log_paths import shorten
 
 if TYPE_CHECKING:
     from structlog.typing import EventDict, Processor
 
-    from podyard.hub.log_shipper import LogShipper
+    from podyard.hub_client.log_shipper import LogShipper
 
 
 def _folder() -> Path:
@@ -47,7 +47,7 @@ class HubLogs:
     def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         file = log_file_of(logger)
         if file and file not in self._shippers and file.is_relative_to(_folder()):
-            from podyard.hub.log_shipper import LogShipper
+            from podyard.hub_client.log_shipper import LogShipper
 
             # A trigger's lines belong to the log of the task that deferred.
             log_path = re.sub(r"\.trigger\.\d+\.log$", "", str(file.relative_to(_folder())))
@@ -65,4 +65,4 @@ LOGGING = deepcopy(DEFAULT_LOGGING_CONFIG)
 if settings.own_team():
     rewrite_log_paths(shorten)
 else:
-    LOGGING["handlers"]["task"]["class"] = "podyard.execution.log_reader.HubTaskHandler"
+    LOGGING["handlers"]["task"]["class"] = "podyard.api_server.log_reader.HubTaskHandler"

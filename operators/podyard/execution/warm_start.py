@@ -19,8 +19,8 @@ from podyard.execution import preload
 
 _FOR_RUNNING = (
     "jinja2.ext",
-    "podyard.delivery.bundle",
-    "podyard.hub.log_shipper",
+    "podyard.execution.dag_bundle",
+    "podyard.hub_client.log_shipper",
     "podyard.monitoring.observe",
     "podyard.policies.pods",
     "podyard.secrets.backend",

@@ -2,10 +2,11 @@ import logging
 
 from fastapi import FastAPI
 
-from podyard.delivery import routes as dag_routes
-from podyard.hub import log_routes, upkeep_routes
-from podyard.monitoring import json_logs
-from podyard.monitoring import routes as monitoring_routes
+from podyard.hub import json_logs
+from podyard.hub.dags import routes as dag_routes
+from podyard.hub.logs import routes as log_routes
+from podyard.hub.records import routes as monitoring_routes
+from podyard.hub.upkeep import routes as upkeep_routes
 
 logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 logging.getLogger("podyard").setLevel(logging.INFO)

@@ -8,7 +8,7 @@ from fastapi import Depends, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from podyard import settings
-from podyard.token_review import account_of
+from podyard.k8s.token_review import account_of
 
 AUDIENCE = "podyard-hub"
 

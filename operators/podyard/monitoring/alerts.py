@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from podyard import settings
-from podyard.authoring.placement import team_of
 from podyard.monitoring import canary, identify_try
+from podyard.projects.placement import team_of
 from podyard.settings.pipelines import TeamAlerts
 
 if TYPE_CHECKING:

@@ -29,10 +29,9 @@ def file_of(team: str) -> tuple[str, bytes]:
 
 
 def build(team: str, file: str) -> Any:
+    from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
     from airflow.providers.standard.operators.python import PythonOperator, ShortCircuitOperator
     from airflow.sdk import DAG
-
-    from podyard.operators import PodOperator
 
     install = settings.current()
     dag = DAG(
@@ -50,7 +49,7 @@ def build(team: str, file: str) -> Any:
     dag.fileloc = file
     sing = ShortCircuitOperator(task_id="sing", python_callable=_sing, queue="runner", dag=dag)
     sing >> PythonOperator(task_id="in_a_pod", python_callable=_ask_the_secret_store, queue="pod", dag=dag)
-    sing >> PodOperator(
+    sing >> KubernetesPodOperator(
         task_id="launch",
         image=install.images.reference("loader"),
         cmds=["python", "-c", _KNOCK, "{{ dag_run.conf.host }}", "{{ dag_run.conf.port }}"],

@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from podyard import monitoring
-from podyard.hub import client
+from podyard.hub_client import client
 from podyard.secrets.errors import SecretDenied, TransientError
 from podyard.secrets.masking import airflow_redact, redact
 

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from podyard.operators.handover import FromConnection, FromSecret
     from podyard.operators.loaders import CsvLoader, EmailLoader, RestLoader, SmbLoader
     from podyard.operators.options import LookBack, Var
     from podyard.operators.pod import PodOperator
+    from podyard.operators.secret_injection import FromConnection, FromSecret
     from podyard.operators.table_check import TableCheck
 
 __all__ = [

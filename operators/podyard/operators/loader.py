@@ -10,16 +10,17 @@ from airflow.sdk import Connection, TaskGroup
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 from kubernetes import client as k8s
 
+from podyard.k8s import pod_diagnosis
 from podyard.loaders.report import PREFIX, read_report
 from podyard.loaders.spec import UNREAD_SOURCE
 from podyard.monitoring import attach_profile, attach_usage
-from podyard.operators import connections, diagnosis, outlets, plan
-from podyard.operators.handover import Handover
+from podyard.operators import connections, outlets, plan
 from podyard.operators.local import load_command, load_locally
 from podyard.operators.option_precedence import UNSET, default_arguments, default_options, take_own_options
 from podyard.operators.options import Filler, with_look_backs
 from podyard.operators.plan import Fields
 from podyard.operators.pod import PodOperator, runs_locally
+from podyard.operators.secret_injection import Handover
 from podyard.secrets.masking import redact
 
 if TYPE_CHECKING:
@@ -180,7 +181,7 @@ class Loader(PodOperator):
     def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
         ended = self.base_container_end(pod)
         outcome = _outcome(ended.message) if ended else self._reported_outcome()
-        if not outcome or (outcome["status"] == "failed" and diagnosis.why_disrupted(pod)):
+        if not outcome or (outcome["status"] == "failed" and pod_diagnosis.why_disrupted(pod)):
             super().conclude(pod, context)
             raise AirflowException("The loader ended without a result.")
         return self._report(outcome, context)

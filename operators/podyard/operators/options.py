@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from podyard.operators.handover import Reference
+from podyard.operators.secret_injection import Reference
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

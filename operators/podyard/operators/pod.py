@@ -16,13 +16,21 @@ from kubernetes import client as k8s
 from kubernetes.utils import parse_quantity
 
 from podyard.compat.pod_operator import log_pod_events, normalize_pod_name
-from podyard.operators import diagnosis
-from podyard.operators.attendance import Attendance, Orders
-from podyard.operators.handover import Handover, Reference
-from podyard.operators.launch import CHECKED_LABEL, ITERATION_LABEL, Launcher, Patience, PodError, is_finished, name_of
-from podyard.operators.orphans import LEASE_LABEL
-from podyard.operators.relay import Relay
-from podyard.operators.streams import API_ERRORS
+from podyard.k8s import pod_diagnosis
+from podyard.k8s.orphaned_pods import LEASE_LABEL
+from podyard.k8s.watches import API_ERRORS
+from podyard.operators.log_forwarder import Relay
+from podyard.operators.pod_launcher import (
+    CHECKED_LABEL,
+    ITERATION_LABEL,
+    Launcher,
+    Patience,
+    PodError,
+    is_finished,
+    name_of,
+)
+from podyard.operators.pod_monitor import Attendance, Orders
+from podyard.operators.secret_injection import Handover, Reference
 from podyard.secrets.masking import holds_secret, redact
 
 if TYPE_CHECKING:
@@ -138,14 +146,14 @@ class PodOperator(KubernetesPodOperator):
     def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
         """Turn the finished pod into the task's result, or its failure."""
         ended = self.base_container_end(pod)
-        if ended and ended.exit_code in self.skip_on_exit_code and not diagnosis.why_disrupted(pod):
+        if ended and ended.exit_code in self.skip_on_exit_code and not pod_diagnosis.why_disrupted(pod):
             raise AirflowSkipException(f"Pod {name_of(pod)} ended with exit code {ended.exit_code}.")
-        if cause := diagnosis.why_died(pod, MEMORY_SETTING):
+        if cause := pod_diagnosis.why_died(pod, MEMORY_SETTING):
             raise PodError(f"{cause}\n{pod}" if self.log_pod_spec_on_failure else cause)
         if not (self.do_xcom_push and ended and ended.message):
             return None
         # The kubelet cuts a message without a word: at 4 KB, and at 12 KB for all of a pod's containers.
-        limit = min(4096, 12288 // len(diagnosis.container_statuses(pod)))
+        limit = min(4096, 12288 // len(pod_diagnosis.container_statuses(pod)))
         if len(ended.message.encode()) >= limit:
             raise PodError(f"The pod's result must be under {limit} bytes. Store it, and return where.", hopeless=True)
         try:
@@ -164,7 +172,7 @@ class PodOperator(KubernetesPodOperator):
         return False
 
     def base_container_end(self, pod: k8s.V1Pod) -> k8s.V1ContainerStateTerminated | None:
-        statuses = diagnosis.container_statuses(pod)
+        statuses = pod_diagnosis.container_statuses(pod)
         return next((s.state.terminated for s in statuses if s.name == self.base_container_name and s.state), None)
 
     def on_kill(self) -> None:
@@ -231,7 +239,7 @@ class PodOperator(KubernetesPodOperator):
         failed = True
         try:
             attendance.run()
-            failed = diagnosis.why_died(attendance.pod, MEMORY_SETTING) is not None
+            failed = pod_diagnosis.why_died(attendance.pod, MEMORY_SETTING) is not None
         finally:
             self.remote_pod = attendance.pod
             if failed and self.log_events_on_failure:
@@ -256,7 +264,7 @@ class PodOperator(KubernetesPodOperator):
 
     def _keeps_finished(self, pod: k8s.V1Pod) -> bool:
         if self.on_finish_action == OnFinishAction.DELETE_SUCCEEDED_POD:
-            return diagnosis.why_died(pod, MEMORY_SETTING) is not None
+            return pod_diagnosis.why_died(pod, MEMORY_SETTING) is not None
         return self.on_finish_action != OnFinishAction.DELETE_POD
 
     def _base_container(self, pod: k8s.V1Pod) -> k8s.V1Container:

@@ -1,10 +1,11 @@
 from typing import Any
 
 from podyard import settings
-from podyard.authoring.placement import refuse_misplaced, team_of
+from podyard.policies.dag_ids import refuse_taken_id
 from podyard.policies.labels import project_of
+from podyard.policies.placement import refuse_misplaced
 from podyard.policies.violation import violation
-from podyard.teams.dag_ids import refuse_taken_id
+from podyard.projects.placement import team_of
 
 
 def apply(dag: Any) -> None:

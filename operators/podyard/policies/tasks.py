@@ -2,14 +2,14 @@ from datetime import timedelta
 from typing import Any
 
 from podyard import settings
-from podyard.authoring.placement import team_of
 from podyard.compat.operator_arguments import get_argument, set_argument
-from podyard.delivery.images import use_project_image
 from podyard.monitoring.alerts import add_alert
 from podyard.policies import labels, routing
 from podyard.policies.operator_classes import is_a
 from podyard.policies.overrides import OverrideRefused, check_executor_config
+from podyard.policies.project_image import use_project_image
 from podyard.policies.violation import violation
+from podyard.projects.placement import team_of
 from podyard.secrets.guards import guard_callbacks
 from podyard.settings import Settings
 
@@ -58,7 +58,7 @@ def _adapt_launcher(task: Any) -> None:
     if get_argument(task, "deferrable") or getattr(task, "deferrable", False):
         set_argument(task, "deferrable", False)
     if not is_a(task, "PodOperator"):
-        from podyard.operators.stock import WatchInsteadOfSleeping
+        from podyard.operators.stock_operator import WatchInsteadOfSleeping
 
         own = getattr(task, "callbacks", None) or get_argument(task, "callbacks") or []
         own = own if isinstance(own, list) else [own]

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from podyard.loaders.errors import TerminalError, TransientError
-from tests.servers.running import free_port
+from tools.servers.running import free_port
 
 LONG = "Наименование банка получателя платежа"
 

@@ -10,7 +10,7 @@ import yaml
 
 from podyard.loaders.engine import run_load
 from podyard.loaders.spec import LoadSpec
-from tests.servers import dovecot, rest, samba
+from tools.servers import dovecot, rest, samba
 
 MANUAL = (Path(__file__).parents[3] / "docs/sources.md").read_text()
 EXAMPLES = [yaml.safe_load(text)["source"] for text in re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)]

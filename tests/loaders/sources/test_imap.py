@@ -11,9 +11,9 @@ from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.overrides import build_spec
 from podyard.loaders.preview import Preview
 from tests.loaders.sources.fetching import contents, fetched, opened
-from tests.servers import dovecot
-from tests.servers.dovecot import mail
-from tests.servers.running import free_port
+from tools.servers import dovecot
+from tools.servers.dovecot import mail
+from tools.servers.running import free_port
 
 REPORTS = '"&BB4EQgRHBFEEQgRL- &- \\"Q1\\""'
 """`Отчёты & "Q1"` on the wire."""

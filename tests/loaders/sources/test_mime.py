@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podyard.loaders.sources import mime
-from tests.servers.dovecot import mail
+from tools.servers.dovecot import mail
 
 
 def parts(raw):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from podyard.loaders.errors import NoInputError, TerminalError
 from tests.loaders.sources.fetching import contents
-from tests.servers.rest import Reply, answering
+from tools.servers.rest import Reply, answering
 
 ALL = list(range(1, 24))
 PAGE = {"kind": "page"}

@@ -11,8 +11,8 @@ import smbclient
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.sources import smb
 from tests.loaders.sources.fetching import contents, fetched, opened, write
-from tests.servers import samba
-from tests.servers.running import free_port
+from tools.servers import samba
+from tools.servers.running import free_port
 
 
 @pytest.fixture(scope="module")

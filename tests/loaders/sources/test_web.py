@@ -16,8 +16,8 @@ import pytest
 from podyard.loaders.errors import LoadError, NoInputError, TerminalError, TransientError
 from podyard.loaders.sources.pace import retry_after
 from tests.loaders.sources.fetching import contents, fetched, opened
-from tests.servers.rest import Reply, answering
-from tests.servers.running import certificate, free_port
+from tools.servers.rest import Reply, answering
+from tools.servers.running import certificate, free_port
 
 CSV = b"id\n1\n"
 SECRET = "s3cr3t/+value"

@@ -28,7 +28,7 @@ def build(
 
     import yaml
 
-    from podyard.authoring.build import BuildError, ImageNames, replace_build
+    from podyard.projects.build import BuildError, ImageNames, replace_build
     from podyard.settings import Settings, current
 
     try:

@@ -27,8 +27,8 @@ def check(
 
     import yaml
 
-    from podyard.authoring import check as checks
-    from podyard.authoring.workspace import UsageError
+    from podyard.devtools import check as checks
+    from podyard.devtools.workspace import UsageError
 
     try:
         report = checks.check(dags, values or [], env, timeout=timeout, pod_of=pod)

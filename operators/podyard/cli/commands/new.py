@@ -12,8 +12,8 @@ def new(
     dags: Annotated[Path, typer.Option(help="The folder of all teams.")] = Path("dags"),
 ) -> None:
     """Start a project, with one DAG that runs as it is."""
-    from podyard.authoring.new import new_project
-    from podyard.authoring.workspace import UsageError
+    from podyard.devtools.new import new_project
+    from podyard.devtools.workspace import UsageError
 
     try:
         folder, dag_id = new_project(dags, project)

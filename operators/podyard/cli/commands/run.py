@@ -26,8 +26,8 @@ def run(
     import json
     from datetime import datetime
 
-    from podyard.authoring import run as local
-    from podyard.authoring.workspace import UsageError
+    from podyard.devtools import run as local
+    from podyard.devtools.workspace import UsageError
 
     try:
         parsed = json.loads(conf)

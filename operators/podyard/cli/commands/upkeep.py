@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from podyard.upkeep.remote import Install
+    from podyard.admin.upkeep.remote import Install
 
 app = typer.Typer()
 
@@ -25,7 +25,7 @@ class Keys(StrEnum):
 @app.command()
 def doctor(namespace: Namespace = "podyard", release: Release = "podyard", context: Context = None) -> None:
     """Check a live install, and name the remedy for each failure. Exits with 1 if there is one."""
-    from podyard.upkeep.doctor import check
+    from podyard.admin.upkeep.doctor import check
 
     failed = False
     with _reaching(namespace, release, context) as install:
@@ -44,7 +44,7 @@ def backup(
     context: Context = None,
 ) -> None:
     """Save a live install's database, keys, DAG versions, monitoring history and logs in one encrypted file."""
-    from podyard.upkeep import transfer
+    from podyard.admin.upkeep import transfer
 
     with _reaching(namespace, release, context) as install:
         transfer.back_up(install, file, key)
@@ -71,7 +71,7 @@ def restore(
     context: Context = None,
 ) -> None:
     """Put a backup in place of an install's database and keys. Airflow is stopped meanwhile."""
-    from podyard.upkeep import transfer
+    from podyard.admin.upkeep import transfer
 
     with _reaching(namespace, release, context) as install:
         transfer.restore(install, source, key, *["--replace"] * replace, *["--paused"] * paused)
@@ -95,8 +95,8 @@ def rotate_keys(
 
 @contextmanager
 def _reaching(namespace: str, release: str, context: str | None) -> Iterator["Install"]:
-    from podyard.upkeep import UpkeepError
-    from podyard.upkeep.remote import Install
+    from podyard.admin.upkeep import UpkeepError
+    from podyard.admin.upkeep.remote import Install
 
     try:
         yield Install(namespace, release, context)

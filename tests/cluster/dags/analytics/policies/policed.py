@@ -9,7 +9,8 @@ from pathlib import Path
 from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
 from airflow.sdk import DAG, task
 
-from podyard import kube, settings
+from podyard import settings
+from podyard.k8s import in_cluster
 
 LOADER = settings.current().images.reference("loader")
 NAMESPACE = "/api/v1/namespaces/podyard-analytics"
@@ -41,7 +42,7 @@ with DAG("policed", max_active_runs=1000):
 
     @task(executor_config={"size": "tested"}, execution_timeout=timedelta(days=30))
     def own_pod(task):
-        pod = kube.connect().get(f"{NAMESPACE}/pods/{os.uname().nodename}").json()
+        pod = in_cluster.connect().get(f"{NAMESPACE}/pods/{os.uname().nodename}").json()
         return {
             "labels": pod["metadata"]["labels"],
             "resources": pod["spec"]["containers"][0]["resources"],
@@ -53,7 +54,7 @@ with DAG("policed", max_active_runs=1000):
     def past_the_hook():
         import httpx
 
-        kubernetes = kube.connect()
+        kubernetes = in_cluster.connect()
         pods = {
             "ordinary": restricted_pod(),
             "privileged": restricted_pod(container={"securityContext": {"privileged": True}}),
@@ -72,7 +73,7 @@ with DAG("policed", max_active_runs=1000):
         secret = {"metadata": token, "type": "kubernetes.io/service-account-token"}
         replies["a lasting token"] = kubernetes.post(f"{NAMESPACE}/secrets?dryRun=All", json=secret)
         answers = {name: "allowed" if reply.is_success else reply.json()["message"] for name, reply in replies.items()}
-        own_token = kube.TokenFile(kube.SERVICE_ACCOUNT / "token")
+        own_token = in_cluster.TokenFile(in_cluster.SERVICE_ACCOUNT / "token")
         work = httpx.post("http://podyard-runner:8080/tasks", content="{}", auth=own_token, timeout=60)
         return answers | {"work for the runner": work.status_code}
 

@@ -12,15 +12,16 @@ with DAG("spine_inside"):
     def look_around():
         import httpx
 
-        from podyard import kube, settings
-        from podyard.hub import client
+        from podyard import settings
+        from podyard.hub_client import client
+        from podyard.k8s import in_cluster
 
-        install, kubernetes, hub = settings.current(), kube.connect(), client.connect()
+        install, kubernetes, hub = settings.current(), in_cluster.connect(), client.connect()
         control = f"/api/v1/namespaces/{install.namespace}"
         own = f"/api/v1/namespaces/{install.team_namespace('data_engineering')}"
         other = f"/api/v1/namespaces/{install.release}-analytics"
         pod = {"metadata": {"name": "x"}, "spec": {"containers": [{"name": "x", "image": "x"}]}}
-        api_token = kube.TokenFile(kube.SERVICE_ACCOUNT / "token")
+        api_token = in_cluster.TokenFile(in_cluster.SERVICE_ACCOUNT / "token")
         mounted = [
             path for root in ("/etc/podyard", "/run/secrets") for path in Path(root).rglob("*") if path.is_file()
         ]

@@ -10,7 +10,7 @@ from airflow.sdk import DAG, BaseOperator, Connection, task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from podyard import settings
-from podyard.hub import client
+from podyard.hub_client import client
 from podyard.monitoring import attach_profile, attach_usage
 from podyard.secrets import secret
 from podyard.secrets.lookup import own_lookup

@@ -1,0 +1,65 @@
+"""The release's Secret. It is made in the cluster, because a rendered one would change at every sync."""
+
+import base64
+import secrets
+import subprocess
+from collections.abc import Callable, Mapping
+
+import httpx
+
+from podyard.k8s import in_cluster
+
+
+def _fernet_key() -> str:
+    return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+
+
+def _age_key() -> str:
+    return subprocess.run(["age-keygen"], capture_output=True, text=True, check=True).stdout.split()[-1]
+
+
+MAKERS: dict[str, Callable[[], str]] = {
+    "postgres-password": lambda: secrets.token_hex(24),
+    "admin-password": lambda: secrets.token_hex(12),
+    "fernet-key": _fernet_key,
+    "jwt-secret": lambda: secrets.token_hex(64),
+    "api-secret": lambda: secrets.token_hex(32),
+    "backup-key": _age_key,
+}
+
+
+class KeyStore:
+    def __init__(self, kubernetes: httpx.Client, namespace: str, name: str) -> None:
+        self._kubernetes, self.name = kubernetes, name
+        self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
+
+    def read(self) -> tuple[dict[str, str], str | None]:
+        """The keys, and the Secret's version if it exists."""
+        reply = self._kubernetes.get(f"{self._secrets}/{self.name}")
+        if reply.status_code == httpx.codes.NOT_FOUND:
+            return {}, None
+        secret = reply.raise_for_status().json()
+        keys = {name: base64.b64decode(value).decode() for name, value in secret.get("data", {}).items()}
+        return keys, secret["metadata"]["resourceVersion"]
+
+    def ensure(self, *names: str) -> dict[str, str]:
+        """Add those that are missing. A write that races with another fails, so no key is ever overwritten."""
+        keys, version = self.read()
+        missing = {name: MAKERS[name]() for name in names if name not in keys}
+        if missing and version is None:
+            secret = {"metadata": {"name": self.name}, "stringData": missing}
+            self._kubernetes.post(self._secrets, json=secret).raise_for_status()
+        elif missing:
+            self.write(missing, version)
+        return keys | missing
+
+    def write(self, keys: Mapping[str, str | None], version: str | None = None) -> None:
+        """None removes a key. With a version, this fails if the Secret has changed since."""
+        data = {name: key and base64.b64encode(key.encode()).decode() for name, key in keys.items()}
+        patch = {"data": data, "metadata": {"resourceVersion": version} if version else {}}
+        self._kubernetes.patch(f"{self._secrets}/{self.name}", json=patch, headers=in_cluster.MERGE).raise_for_status()
+
+
+def fernet_keys(*key_sets: Mapping[str, str]) -> str:
+    """All of their Fernet keys, in order. Airflow encrypts with the first, and decrypts with any."""
+    return ",".join(dict.fromkeys(key for keys in key_sets for key in keys["fernet-key"].split(",")))

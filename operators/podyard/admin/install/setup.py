@@ -1,0 +1,57 @@
+"""The setup Job: keys, then the schema, the teams and the first admin. Running it again changes nothing."""
+
+import os
+import sys
+
+import httpx
+
+from podyard import metadata_db, settings
+from podyard.admin.install.control_plane import ControlPlane
+from podyard.admin.install.database import WAIT_SECONDS, wait_until
+from podyard.admin.install.keys import MAKERS, KeyStore
+from podyard.admin.install.namespaces import copy_pull_secrets, require_restricted
+from podyard.compat import queries
+from podyard.k8s import in_cluster
+
+LOCK = int.from_bytes(b"podyard")
+
+
+def log_in(kubernetes: httpx.Client) -> KeyStore:
+    """Point this process and its children at the database itself, past any pooler."""
+    store = KeyStore(kubernetes, settings.current().namespace, os.environ["PODYARD_KEYS_SECRET"])
+    if os.environ.get("PODYARD_BUNDLED_DATABASE"):
+        os.environ["PGPASSWORD"] = store.ensure("postgres-password")["postgres-password"]
+    if direct := os.environ.get("PODYARD_DIRECT_DATABASE"):
+        os.environ[metadata_db.URL_VARIABLE] = direct
+    return store
+
+
+def set_up(kubernetes: httpx.Client) -> None:
+    install = settings.current()
+    require_restricted(kubernetes, install)
+    copy_pull_secrets(kubernetes, install)
+    store = log_in(kubernetes)
+    wait_until(lambda _: None)
+    # The lock is held by a transaction, so that it also holds through a pooler.
+    with metadata_db.connect() as lock, lock.transaction(), metadata_db.connect() as database:
+        lock.execute(f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
+        lock.execute("SELECT pg_advisory_xact_lock(%s)", [LOCK])
+        if "fernet-key" not in store.read()[0] and queries.holds_encrypted_rows(database):
+            sys.exit(
+                f"The database holds encrypted rows, but the Secret {store.name} has no fernet-key. "
+                "A new key could not read them: put the old one back."
+            )
+        keys = store.ensure(*(name for name in MAKERS if name != "postgres-password"))
+        os.environ["AIRFLOW__CORE__FERNET_KEY"] = keys["fernet-key"]
+
+        # Airflow reads its settings on import, so not before the keys are there.
+        from podyard.admin.install import schema
+
+        schema.migrate(database, ControlPlane(kubernetes))
+        schema.add_teams(database, install.teams)
+        schema.add_first_admin(database, keys["admin-password"])
+        schema.stamp(database)
+
+
+if __name__ == "__main__":
+    set_up(in_cluster.connect())

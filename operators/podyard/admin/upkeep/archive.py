@@ -1,0 +1,50 @@
+"""A backup's file.
+
+Format 1 is a tar archive, encrypted with age, of `manifest.json`, `keys.json`, `database.sql.gz` (pg_dump's plain
+format) and `hub.tar`.
+"""
+
+import json
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from podyard.admin.upkeep import UpkeepError
+
+FORMAT = 1
+MANIFEST, KEYS, DATABASE, HUB = "manifest.json", "keys.json", "database.sql.gz", "hub.tar"
+
+
+def seal(folder: Path, file: Path, key: str, recipients: Iterable[str]) -> None:
+    own = _run("age-keygen", "-y", stdin=key).strip()
+    with tempfile.NamedTemporaryFile(dir=folder.parent) as plain:
+        with tarfile.open(plain.name, "w") as tar:
+            for name in (MANIFEST, KEYS, DATABASE, HUB):
+                tar.add(folder / name, name)
+                (folder / name).unlink()
+        _run("age", *(f"--recipient={each}" for each in (own, *recipients)), f"--output={file}", plain.name)
+
+
+def unseal(file: Path, folder: Path, key: str) -> dict[str, Any]:
+    """Returns the manifest. age has then vouched for every byte."""
+    with tempfile.NamedTemporaryFile(dir=folder) as plain:
+        try:
+            _run("age", "--decrypt", "--identity=-", f"--output={plain.name}", str(file), stdin=key)
+            with tarfile.open(plain.name) as tar:
+                tar.extractall(folder, filter="data")
+            manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+        except (UpkeepError, tarfile.TarError, FileNotFoundError) as error:
+            raise UpkeepError(f"This key is not the backup's, or the file is damaged or no backup. {error}") from None
+    if manifest["format"] > FORMAT:
+        raise UpkeepError(f"The backup is in format {manifest['format']}, and this release reads {FORMAT}. Upgrade it.")
+    return manifest
+
+
+def _run(*command: str, stdin: str = "") -> str:
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise UpkeepError(done.stderr.partition("\n")[0])
+    return done.stdout

@@ -1,0 +1,74 @@
+"""Runs each team's canary DAG for `podyard doctor`, and reads what went wrong from its logs."""
+
+import json
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from podyard import metadata_db, settings
+from podyard.admin.upkeep import hub
+from podyard.admin.upkeep.findings import Finding
+from podyard.compat import queries
+from podyard.compat.manual_runs import trigger_run
+from podyard.monitoring import canary
+
+WAIT_SECONDS = 180
+_TASKS = {
+    "sing": ("the runner and the secret store", "`podyard secrets check` and the runner's pod tell more."),
+    "in_a_pod": ("a task's own pod", "Check the team's quota, and that its namespace can pull the airflow image."),
+    "launch": ("an operator's pod", "Check the team's quota, and that its namespace can pull the loader image."),
+}
+_ENDS = {"success", "failed", "upstream_failed", "skipped"}
+
+
+def try_each_team(database: metadata_db.Connection) -> Iterator[Finding]:
+    run, teams = f"doctor__{datetime.now(UTC):%Y%m%dT%H%M%S}", []
+    for team in settings.current().teams:
+        dag = canary.dag_id(team.name)
+        match queries.is_dag_paused(database, dag):
+            case None:
+                remedy = "Airflow's import errors and the hub's log say why. Check dags.git."
+                yield Finding("FAIL", f"DAGs of {team.name}", "none has been delivered and parsed", remedy)
+            case True:
+                yield Finding("FAIL", f"canary of {team.name}", "it is paused", f"Unpause {dag}.")
+            case _:
+                address = {"host": database.info.host, "port": database.info.port}
+                trigger_run(dag, run, address)
+                teams.append(team.name)
+    deadline = time.monotonic() + WAIT_SECONDS
+    for name in teams:
+        while True:
+            states = queries.task_states(database, canary.dag_id(name), run)
+            if set(states.values()) <= _ENDS or time.monotonic() > deadline:
+                break
+            time.sleep(1)
+        yield from _judge(name, run, states)
+
+
+def _judge(team: str, run: str, states: dict[str, str | None]) -> Iterator[Finding]:
+    for task, (tried, remedy) in _TASKS.items():
+        if (state := states.get(task)) == "success":
+            continue
+        if state in (None, "scheduled"):
+            remedy = "Check that a scheduler runs, and that no `podyard rotate-keys` holds tasks back."
+        cause = next(reversed(_said(team, run, task, "warning", "error", "critical")), f"it is {state or 'waiting'}")
+        yield Finding("FAIL", f"canary of {team}", f"{tried}: {cause}", remedy)
+        if task == "sing":
+            return
+    if set(states.values()) == {"success"}:
+        yield Finding("ok", f"canary of {team}", "ran on the runner, asked the secret store and started both images")
+    if any(canary.DATABASE_IS_OPEN in line for line in _said(team, run, "launch", "info")):
+        remedy = (
+            "Use a network plugin that enforces NetworkPolicies. For your own server, set networkPolicy.closedToTasks."
+        )
+        yield Finding("warn", f"network of {team}", "its pods can connect to the metadata database", remedy)
+
+
+def _said(team: str, run: str, task: str, *levels: str) -> list[str]:
+    path = f"dag_id={canary.dag_id(team)}/run_id={run}/task_id={task}/attempt=1.log"
+    lines = map(json.loads, hub.ask("GET", f"/logs/{team}", params={"path": path}).content.splitlines())
+    return [
+        str((line.get("error_detail") or [{}])[0].get("exc_value") or line["event"])
+        for line in lines
+        if line.get("level") in levels
+    ]

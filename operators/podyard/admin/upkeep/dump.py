@@ -1,0 +1,66 @@
+"""The metadata database to a file and back, with PostgreSQL's own programs."""
+
+import gzip
+import os
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from podyard import metadata_db
+from podyard.admin.upkeep import UpkeepError
+from podyard.compat import queries
+
+_DROP_TABLES = b"""
+SELECT format('DROP %s IF EXISTS %s CASCADE', CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'SEQUENCE' END, oid::regclass)
+FROM pg_class WHERE relnamespace = current_schema()::regnamespace AND relkind IN ('r', 'S')
+AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = oid AND deptype = 'e') ORDER BY relkind DESC \\gexec
+"""
+
+
+def refuse_pooler(database: metadata_db.Connection) -> None:
+    """pg_dump empties its connection's search path, and a pooler would hand that connection on to Airflow."""
+    # A pooler makes up the process id that it gives at login.
+    if database.execute("SELECT pg_backend_pid()").fetchone() != (database.info.backend_pid,):
+        raise UpkeepError(
+            "The database's URL leads to a pooler. Add the key `direct-uri`, with a URL of the server itself, "
+            "to the Secret that database.existingSecret names."
+        )
+
+
+def save(file: Path, *options: str) -> None:
+    """Airflow's tables, as of one moment. Without the stamp, pods wait until a restore has been migrated."""
+    left_out = ["--exclude-table=pg_catalog.*"]
+    left_out += [f"--exclude-table-data={table}" for table in ("podyard_schema", queries.LOGIN_SESSIONS_TABLE)]
+    command = ["pg_dump", "--table=*", "--no-owner", "--no-privileges", "--compress=3", f"--file={file}", *left_out]
+    address, environment = _login()
+    done = subprocess.run([*command, *options, address], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise UpkeepError(f"pg_dump failed: {done.stderr.strip()}")
+
+
+def replace_with(file: Path) -> None:
+    """In one transaction, which is committed only if the whole file was read."""
+    address, environment = _login()
+    command = ["psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", address]
+    with tempfile.TemporaryFile("w+") as said, gzip.open(file) as script:
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": said}
+        with suppress(BrokenPipeError), subprocess.Popen(command, env=environment, **streams) as psql:  # type: ignore[call-overload]
+            psql.stdin.write(b"BEGIN; SET client_min_messages = warning;\n" + _DROP_TABLES)
+            # pg_dump writes this setting also for a server that is too old to have it.
+            psql.stdin.write(script.read(4096).replace(b"\nSET transaction_timeout = 0;\n", b"\n"))
+            while chunk := script.read(1 << 20):
+                psql.stdin.write(chunk)
+            psql.stdin.write(b"COMMIT;\n")
+        if psql.wait():
+            said.seek(0)
+            raise UpkeepError(f"The database is as it was, since psql failed: {said.read()[-1000:]}")
+
+
+def _login() -> tuple[str, dict[str, str]]:
+    """The password goes by the environment, as the node can read a command line."""
+    fields = {name: str(value) for name, value in conninfo_to_dict(metadata_db.url()).items()}
+    password = {"PGPASSWORD": fields.pop("password")} if "password" in fields else {}
+    return make_conninfo("", **fields), os.environ | password

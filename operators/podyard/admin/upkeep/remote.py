@@ -1,0 +1,136 @@
+"""An install as an operator's machine reaches it: through kubectl, and so with that person's own rights."""
+
+import io
+import json
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from podyard.admin.upkeep import UpkeepError, pod_exec
+from podyard.settings import SETTINGS_VARIABLE, Settings
+
+START_SECONDS = 300
+POD_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Install:
+    namespace: str
+    release: str
+    context: str | None
+
+    @property
+    def kubectl_command(self) -> list[str]:
+        if not shutil.which("kubectl"):
+            raise UpkeepError("This command needs kubectl on the PATH.")
+        return ["kubectl", *([f"--context={self.context}"] if self.context else []), f"--namespace={self.namespace}"]
+
+    def kubectl(self, *words: str, input: bytes | None = None) -> bytes:
+        done = subprocess.run([*self.kubectl_command, *words], input=input, capture_output=True)
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip()
+            raise UpkeepError(said.removeprefix("Error: ") or f"kubectl {words[0]} ended with {done.returncode}")
+        return done.stdout
+
+    def get(self, *words: str) -> Any:
+        return json.loads(self.kubectl("get", *words, "--output=json") or "null")
+
+    def create(self, *objects: dict[str, Any], output: str = "name") -> bytes:
+        listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
+        return self.kubectl("create", "--validate=false", "--filename=-", f"--output={output}", input=listing)
+
+    @cached_property
+    def template(self) -> Any:
+        if not (upkeep := self.get("cronjob", f"{self.release}-upkeep", "--ignore-not-found")):
+            raise UpkeepError(
+                f"The namespace {self.namespace} has no release named {self.release}. "
+                "Give --namespace, --release or --context."
+            )
+        return upkeep["spec"]["jobTemplate"]["spec"]["template"]
+
+    @cached_property
+    def settings(self) -> Settings:
+        variables = {each["name"]: each.get("value") for each in self.template["spec"]["containers"][0]["env"]}
+        found = json.loads(variables[SETTINGS_VARIABLE])
+        # Only what every release has: the install's may be newer than this command's.
+        teams = [{name: team[name] for name in ("name", "namespace") if name in team} for team in found["teams"]]
+        return Settings.model_validate({"release": self.release, "namespace": self.namespace, "teams": teams})
+
+    @contextmanager
+    def workshop(self, purpose: str) -> Iterator["Workshop"]:
+        """A pod to work in. It displaces that of an earlier, interrupted command for the same purpose."""
+        name, spec = f"{self.release}-{purpose}", self.template["spec"]
+        main = spec["containers"][0] | {"args": ["sleep", str(POD_SECONDS)]}
+        pod = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": self.template["metadata"] | {"name": name},
+            "spec": spec | {"containers": [main, *spec["containers"][1:]]},
+        }
+        try:
+            self.create(pod)
+        except UpkeepError as error:
+            if "AlreadyExists" not in str(error):
+                raise
+            self.kubectl("delete", "pod", name)
+            self.create(pod)
+        try:
+            self._wait_for(name)
+            yield Workshop(self, name)
+        finally:
+            self.kubectl("delete", "pod", name, "--wait=false", "--ignore-not-found")
+
+    def _wait_for(self, name: str) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while (pod := self.get("pod", name))["status"]["phase"] != "Running":
+            reason, message = trouble_of(pod) or ("Pending", "")
+            if reason in ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError") or (
+                time.monotonic() > deadline
+            ):
+                raise UpkeepError(f"The pod {name} does not start. {reason}: {message}")
+            time.sleep(1)
+
+
+@dataclass(frozen=True)
+class Workshop:
+    install: Install
+    pod: str
+
+    def run(self, *command: str, stdout: IO[bytes] | None = None, source: IO[bytes] | None = None) -> bytes:
+        """Returns the command's output, unless `stdout` takes it."""
+        kubectl_exec, captured = [*self.install.kubectl_command, "exec", self.pod, "--container=base"], io.BytesIO()
+        pod_exec.execute(kubectl_exec, command, stdout or captured, source=source)
+        return captured.getvalue()
+
+    def put(self, file: Path, path: str) -> None:
+        with file.open("rb") as source:
+            self.run("sh", "-c", 'head -c "$0" >"$1"', str(file.stat().st_size), path, source=source)
+
+    def upkeep(self, *words: str, stdout: IO[bytes] | None = None) -> bytes:
+        return self.run("with-ca", "python", "-m", "podyard.admin.upkeep", *words, stdout=stdout)
+
+
+def trouble_of(pod: Any) -> tuple[str, str] | None:
+    """Kubernetes' reason and message, if the pod is neither ready nor done."""
+    status = pod["status"]
+    conditions = {each["type"]: each for each in status.get("conditions", [])}
+    if status["phase"] == "Succeeded" or conditions.get("Ready", {}).get("status") == "True":
+        return None
+    if conditions.get("PodScheduled", {}).get("status") == "False":
+        return "Unschedulable", conditions["PodScheduled"].get("message", "")
+    for container in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
+        state = container["state"]
+        ended = state.get("terminated") or container["lastState"].get("terminated") or {}
+        if ended.get("exitCode"):
+            return ended.get("reason", "Error"), ended.get("message", "").strip()[-400:]
+        if (waiting := state.get("waiting")) and waiting["reason"] != "PodInitializing":
+            return waiting["reason"], waiting.get("message", "")
+        if container["name"] == "wait-for-schema" and "running" in state:
+            return "WaitingForSchema", ""
+    return "NotReady", status.get("message", "")

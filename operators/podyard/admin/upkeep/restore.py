@@ -1,0 +1,65 @@
+"""Put a backup in place of what an install holds. After an interruption it can be run again, with --replace."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import httpx
+
+from podyard import metadata_db
+from podyard.admin.install import setup
+from podyard.admin.install.control_plane import ControlPlane
+from podyard.admin.install.database import clear_stamp, wait_until
+from podyard.admin.install.keys import KeyStore, fernet_keys
+from podyard.admin.upkeep import UpkeepError, archive, dump, hub
+from podyard.compat import queries
+from podyard.monitoring import canary
+
+_RESTORED_KEYS = ("fernet-key", "jwt-secret", "api-secret", "admin-password", "backup-key")
+
+
+def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, replace: bool, paused: bool) -> None:
+    wait_until(lambda _: None)
+    with tempfile.TemporaryDirectory() as name, metadata_db.connect() as database:
+        folder, control_plane = Path(name), ControlPlane(kubernetes)
+        manifest = archive.unseal(file, folder, key)
+        dump.refuse_pooler(database)
+        _refuse_newer(manifest["revision"], manifest["versions"])
+        # No setup Job may let the pods start meanwhile.
+        database.execute("SELECT pg_advisory_lock(%s)", [setup.LOCK])
+        if not replace:
+            _refuse_to_overwrite(database)
+        print(f"Restoring the backup of {manifest['release']} from {manifest['made']}.")
+
+        print("Stopping Airflow.")
+        clear_stamp(database)
+        control_plane.stop()
+
+        keys = json.loads((folder / archive.KEYS).read_bytes())
+        # Whichever rows an interruption leaves, a key reads them.
+        store.write({"fernet-key": fernet_keys(keys, store.ensure("fernet-key"))})
+        dump.replace_with(folder / archive.DATABASE)
+        store.write({name: keys[name] for name in _RESTORED_KEYS} | {"rotation": None})
+        hub.upload("/upkeep/volume", folder / archive.HUB)
+        if paused:
+            queries.pause_all_dags(database)
+    print("Migrating, and starting Airflow.")
+    setup.set_up(kubernetes)
+    control_plane.wait_until_ready()
+    print("Restored. Passwords and the backup key are now those of the backup.")
+
+
+def _refuse_newer(revision: str, versions: str) -> None:
+    from podyard.compat.migrations import is_known
+
+    if not is_known(revision):
+        raise UpkeepError(f"The backup is from a newer Airflow ({versions}) than this install's. Upgrade it first.")
+
+
+def _refuse_to_overwrite(database: metadata_db.Connection) -> None:
+    runs, stored = queries.count_user_data(database, canary.SUFFIX)
+    if runs or stored:
+        raise UpkeepError(
+            f"This install holds {runs} runs and {stored} connections and Variables, which would be lost. "
+            "Back it up if you want them, then add --replace."
+        )

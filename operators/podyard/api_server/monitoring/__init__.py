@@ -1,0 +1,1 @@
+"""The Monitoring page, the Prometheus metrics and the reconciler of task records."""

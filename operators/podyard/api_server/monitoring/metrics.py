@@ -1,0 +1,100 @@
+"""Prometheus metrics, read at each scrape. Labels hold teams and fixed words, never a DAG or a task."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+import httpx
+from airflow.utils.session import create_session
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy.orm import Session
+
+from podyard import settings
+from podyard.compat import statistics
+from podyard.hub_client import client
+from podyard.monitoring import canary
+from podyard.monitoring.records import Kind, State
+
+PORT = 9090
+_UNFINISHED = ("scheduled", "queued", "running", "deferred", "up_for_retry", "up_for_reschedule")
+_TOTALS = {
+    "task_seconds": "Time for which ended tries ran.",
+    "queue_seconds": "Time for which ended tries were queued.",
+    "cpu_seconds": "CPU time of ended tries.",
+    "secret_store_failures": "Tries that failed because a secret store was unreachable, sealed or refusing.",
+    "profiled_rows": "Rows in the profiles of loads and tables.",
+}
+_STATUS = {
+    "hub_free_ratio": "The free share of the hub's volume, or of a team's log budget if that is lower.",
+    "bucket_failing": "Whether logs could not be moved to the bucket.",
+    "backup_age_seconds": "Since the last scheduled backup was stored.",
+}
+_SPLIT_TOTALS = {
+    "tries": ("Ended tries.", "state", get_args(State)),
+    "data_findings": ("Profiles that departed from earlier ones.", "kind", get_args(Kind)),
+}
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self._teams = [team.name for team in settings.current().teams]
+        self._started = datetime.now(UTC)
+
+    def collect(self) -> Iterator[Metric]:
+        with create_session(scoped=False) as session:
+            yield from self._of_airflow(session)
+        try:
+            with client.connect() as hub:
+                replies = {team: hub.get(f"/records/{team}/totals", timeout=3) for team in self._teams}
+                status = hub.get("/status", timeout=3).raise_for_status().json()
+            totals = {team: reply.raise_for_status().json() for team, reply in replies.items()}
+        except httpx.HTTPError:
+            totals, status = {}, {}
+        for name, value in status.items():
+            if name != "backup_age_seconds" or settings.current().upkeep.backups:
+                yield GaugeMetricFamily(f"podyard_{name}", _STATUS[name], value=value)
+        yield GaugeMetricFamily("podyard_hub_up", "Whether the hub gave its totals.", value=bool(totals))
+        for name, text in _TOTALS.items():
+            amounts = {(team,): total.get(name, 0) for team, total in totals.items()}
+            yield _family(CounterMetricFamily, name, text, ["team"], amounts)
+        for name, (text, label, words) in _SPLIT_TOTALS.items():
+            split = {(team, word): total.get(f"{name}:{word}", 0) for team, total in totals.items() for word in words}
+            yield _family(CounterMetricFamily, name, text, ["team", label], split)
+
+    def _of_airflow(self, session: Session) -> Iterator[Metric]:
+        def gauge(name: str, text: str, labels: list[str], values: dict[Any, Any]) -> Metric:
+            return _family(GaugeMetricFamily, name, text, labels, values)
+
+        def age(moment: datetime | None) -> float:
+            """An event that never happened counts from the start of this process."""
+            return (datetime.now(UTC) - (moment or self._started)).total_seconds()
+
+        beats = {(name,): age(statistics.last_heartbeat(session, name)) for name in statistics.JOB_TYPES}
+        yield gauge("heartbeat_age_seconds", "Since the last heartbeat.", ["component"], beats)
+
+        rows = statistics.task_counts(session, _UNFINISHED)
+        counts = {(team, state): count for team, state, count, _ in rows}
+        tasks = {(team, state): counts.get((team, state), 0) for team in self._teams for state in _UNFINISHED}
+        yield gauge("tasks", "Unfinished tasks.", ["team", "state"], tasks)
+        oldest = {team: age(queued) for team, state, _, queued in rows if state == "queued" and queued}
+        waits = {(team,): oldest.get(team, 0) for team in self._teams}
+        yield gauge("oldest_queued_task_seconds", "The longest wait among queued tasks.", ["team"], waits)
+
+        broken = statistics.import_errors_by_bundle(session)
+        errors = {(team,): broken[team] for team in self._teams}
+        yield gauge("import_errors", "DAG files that cannot be parsed.", ["team"], errors)
+
+        ages = {
+            (team,): age(statistics.last_success(session, canary.dag_id(team)))
+            for team in self._teams
+            if settings.current().monitoring.canary
+        }
+        yield gauge("canary_age_seconds", "Since the team's canary last succeeded.", ["team"], ages)
+
+
+def _family(kind: Any, name: str, text: str, labels: list[str], values: dict[Any, Any]) -> Metric:
+    family = kind(f"podyard_{name}", text, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
+    return family  # type: ignore[no-any-return]

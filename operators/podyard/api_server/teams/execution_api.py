@@ -1,0 +1,176 @@
+"""What one team's task may do with another's things. Every route of the execution API is listed; any other is refused.
+
+The SDK writes a refusal's text to the task's log, so each one names the remedy.
+"""
+
+from functools import partial
+
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from podyard import settings
+from podyard.api_server.teams.gate import Call, Gate, Refused, Rule, content_of, with_content
+from podyard.api_server.teams.variable_lock import variable_lock
+from podyard.compat import api_auth, ownership
+from podyard.projects.grants import Grant
+
+
+async def _calling_team(call: Call) -> str:
+    if not (workload_id := await api_auth.workload_id_of(call)):
+        raise Refused("Invalid auth token")
+    if not (team := await ownership.team_of_workload(workload_id)):
+        raise Refused("Only a team's task or callback may make this call, and this token belongs to none.")
+    return team
+
+
+def _dag_id(call: Call) -> str:
+    return str(call.path_params.get("dag_id") or call.query_params.get("dag_id", ""))
+
+
+async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
+    """Refuse unless the DAG is the team's own, or gives it one of `grants`. Say whether it is the team's own."""
+    dag = await ownership.dag_owner(dag_id)
+    if dag is None:
+        return False  # Airflow has the answer to that.
+    if dag.team == team:
+        return True
+    if any(team in grant.teams(dag.tags) for grant in grants):
+        return False
+    remedies = " ".join(
+        f"To let {team} {grant.name.lower()} it, its authors add {grant.replace('-', '_')}=['{team}'] to "
+        f"make_pipeline, or the tag {grant.tag(team)}."
+        for grant in grants
+    )
+    raise Refused(f"The DAG {dag_id} belongs to {dag.team or 'no team'}. {remedies}")
+
+
+async def _use_dag(*grants: Grant, call: Call) -> Response:
+    await _require_grant(await _calling_team(call), _dag_id(call), *grants)
+    return await call.forward()
+
+
+async def _trigger(call: Call) -> Response:
+    return await _use_dag(Grant.TRIGGER, call=call)
+
+
+async def _watch(call: Call) -> Response:
+    return await _use_dag(Grant.WATCH, call=call)
+
+
+async def _follow(call: Call) -> Response:
+    """TriggerDagRunOperator makes these calls too, before and after it triggers."""
+    return await _use_dag(Grant.TRIGGER, Grant.WATCH, call=call)
+
+
+async def _read_run(call: Call) -> Response:
+    team, dag_id, is_own = await _calling_team(call), _dag_id(call), False
+    try:
+        is_own = await _require_grant(team, dag_id, Grant.TRIGGER, Grant.WATCH)
+    except Refused:
+        # A run that an asset started takes its interval from the run behind the event.
+        if not await ownership.has_started_run_of(team, dag_id, call.path_params.get("run_id", "")):
+            raise
+    response = await call.forward()
+    if is_own or response.status_code != 200 or not (run := content_of(response)):
+        return response
+    return with_content(response, run | dict.fromkeys(run.keys() & {"conf", "note", "triggering_user_name"}))
+
+
+async def _list_variables(call: Call) -> Response:
+    """Airflow lists the keys of all teams to a caller without a team."""
+    await _calling_team(call)
+    return await call.forward()
+
+
+async def _require_own_variable(team: str, key: str) -> bool:
+    """Say whether it exists."""
+    found = await ownership.variable_owner(key)
+    if found and found.team != team:
+        whose = f"belongs to {found.team}" if found.team else "is shared by all teams"
+        raise Refused(f"The Variable {key} {whose}, so {team} cannot change it. Use a key such as {team}__{key}.")
+    return found is not None
+
+
+async def _set_variable(call: Call) -> Response:
+    team, key = await _calling_team(call), call.path_params["key"]
+    if await _require_own_variable(team, key):
+        return await call.forward()
+    for other in settings.current().teams:
+        if other.name != team and key.startswith(f"{other.name}__"):
+            raise Refused(f"Variables that begin with {other.name}__ are that team's. Use another key.")
+    await call.body()  # A slow sender must not hold the lock.
+    async with variable_lock(key):
+        await _require_own_variable(team, key)
+        return await call.forward()
+
+
+async def _delete_variable(call: Call) -> Response:
+    await _require_own_variable(await _calling_team(call), call.path_params["key"])
+    return await call.forward()
+
+
+async def _use_asset(call: Call, *, by_alias: bool = False) -> Response:
+    """An asset belongs to the teams whose tasks have it as an outlet. They write, and their `consumer_teams` read."""
+    team, name, uri = await _calling_team(call), call.query_params.get("name"), call.query_params.get("uri")
+    producers = await (ownership.alias_producers(name) if by_alias else ownership.asset_producers(name, uri))
+    own = {each.asset for each in producers if each.team == team}
+    for asset, owner, consumers in (each for each in producers if each.asset not in own):
+        if call.method != "GET":
+            raise Refused(f"The asset {asset} belongs to {owner}, so {team} cannot change its state.")
+        if consumers is not None and team not in consumers:
+            raise Refused(f"The asset {asset} belongs to {owner}, who can add {team} to its consumer_teams.")
+    return await call.forward()
+
+
+async def unknown(call: Call) -> Response:
+    raise Refused(f"Podyard has no rule between teams for {call.method} {call.url.path}, so it is closed.")
+
+
+_OWN_TASK = "/task-instances/{id:uuid}"
+_RULES: dict[str, Rule | None] = {
+    # Airflow holds these to the token's own task, callback or team, so ordinary calls cost no look-up here.
+    f"PUT {_OWN_TASK}/heartbeat": None,
+    "GET,POST,DELETE /xcoms/{path:path}": None,
+    f"PATCH {_OWN_TASK}/run": None,
+    f"PATCH {_OWN_TASK}/state": None,
+    f"PUT {_OWN_TASK}/rtif": None,
+    f"PATCH {_OWN_TASK}/skip-downstream": None,
+    f"PATCH {_OWN_TASK}/rendered-map-index": None,
+    f"PATCH {_OWN_TASK}/dag-run-note": None,
+    f"GET {_OWN_TASK}/previous-successful-dagrun": None,
+    f"GET {_OWN_TASK}/validate-inlets-and-outlets": None,
+    "GET /variables/keys": _list_variables,
+    "GET /variables/{key:path}": None,
+    "GET /connections/{id}": None,
+    "GET /task-reschedules/{id:uuid}/start_date": None,
+    "GET,POST,PATCH /hitlDetails/{id:uuid}": None,
+    "GET,PUT,DELETE /store/ti/{path:path}": None,
+    "PATCH /callbacks/{id:uuid}/run": None,
+    "GET,PATCH /connection-tests/{path:path}": None,
+    "GET /health": None,
+    "GET /health/ping": None,
+    # Assets' definitions are one catalogue for all teams.
+    "GET /assets/by-name": None,
+    "GET /assets/by-uri": None,
+    "GET /assets/by-alias": None,
+    "GET /asset-events/by-asset": _use_asset,
+    "GET /asset-events/by-asset-alias": partial(_use_asset, by_alias=True),
+    "GET,PUT,DELETE /store/asset/{by}/{part}": _use_asset,
+    "PUT /variables/{key:path}": _set_variable,
+    "DELETE /variables/{key:path}": _delete_variable,
+    "POST /dag-runs/{dag_id}/{run_id}": _trigger,
+    "POST /dag-runs/{dag_id}/{run_id}/clear": _trigger,
+    "GET /dags/{dag_id}": _follow,
+    "GET /dag-runs/count": _follow,
+    "GET /dag-runs/{dag_id}/{run_id}/state": _follow,
+    "GET /dag-runs/{dag_id}/{run_id}": _read_run,
+    "GET /dag-runs/previous": _read_run,
+    "GET /task-instances/count": _watch,
+    "GET /task-instances/states": _watch,
+    "GET /task-instances/breadcrumbs": _watch,
+    "GET /task-instances/previous/{dag_id}/{task_id}": _watch,
+}
+
+
+def gate(app: ASGIApp) -> Gate:
+    return Gate(app, "/execution", _RULES, otherwise=unknown)

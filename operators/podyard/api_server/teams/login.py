@@ -1,0 +1,75 @@
+"""The chart's `login` as FAB's options. FAB checks passwords, and Authlib runs the OIDC flow."""
+
+import os
+from typing import Any
+
+from airflow.providers.fab.auth_manager.security_manager.override import FabAirflowSecurityManagerOverride
+from flask_appbuilder.const import AUTH_OAUTH  # type: ignore[import-untyped]
+
+from podyard import settings
+from podyard.api_server.teams.roles import team_roles
+
+OIDC_PREFIX = "oidc:"
+CLIENT_SECRET_VARIABLE = "PODYARD_OIDC_CLIENT_SECRET"
+
+
+class TeamSecurityManager(FabAirflowSecurityManagerOverride):
+    ROLE_CONFIGS = FabAirflowSecurityManagerOverride.ROLE_CONFIGS + team_roles()
+
+    def registeruseroauthview(self) -> None:
+        """Accounts are made at the first login, and FAB would also serve a public sign-up form for that."""
+
+    def get_oauth_user_info(self, provider: str, resp: dict[str, Any]) -> dict[str, Any]:
+        if "id_token" not in resp:
+            raise ValueError("the provider sent no ID token")
+        # Authlib has checked the ID token's signature, issuer, audience, age and nonce, and left its claims here.
+        claims = resp["userinfo"]
+        # People can often choose their name and address, but not their subject.
+        username = OIDC_PREFIX + claims["sub"]
+        if (known := self.find_user(username=username)) and known.username != username:
+            raise ValueError(f"{username} and {known.username} differ only in case, which FAB cannot tell apart")
+        email = claims.get("email") or ""
+        groups = claims.get(settings.current().login.oidc.groups_claim) or []
+        return {
+            "username": username,
+            "first_name": claims.get("given_name") or claims.get("name") or claims.get("preferred_username") or email,
+            "last_name": (claims.get("given_name") and claims.get("family_name")) or "",
+            # An address is unique in FAB, and another account's must not bar this one.
+            "email": "" if self.find_user(email=email) else email,
+            "role_keys": [groups] if isinstance(groups, str) else groups,
+        }
+
+
+def _roles_by_group() -> dict[str, list[str]]:
+    oidc = settings.current().login.oidc
+    roles = {group: list(names) for group, names in oidc.groups.items()}
+    for name in (each["role"] for each in team_roles() if oidc.team_groups):
+        team, role = name.split(":")
+        roles.setdefault(oidc.team_groups.replace("{team}", team).replace("{role}", role), []).append(name)
+    return roles
+
+
+def options() -> dict[str, Any]:
+    always = {"SECURITY_MANAGER_CLASS": TeamSecurityManager}
+    oidc = settings.current().login.oidc
+    if not oidc.issuer:
+        return always
+    client = {
+        "client_id": oidc.client_id,
+        # Only the API server has it.
+        "client_secret": os.environ.get(CLIENT_SECRET_VARIABLE, "").strip(),
+        "server_metadata_url": f"{oidc.issuer.rstrip('/')}/.well-known/openid-configuration",
+        "client_kwargs": {
+            "scope": " ".join(dict.fromkeys(["openid", *oidc.scopes])),
+            "code_challenge_method": "S256",
+            "default_timeout": 20,
+        },
+    }
+    return always | {
+        "AUTH_TYPE": AUTH_OAUTH,
+        "OAUTH_PROVIDERS": [{"name": "sso", "icon": "fa-key", "token_key": "access_token", "remote_app": client}],
+        "AUTH_USER_REGISTRATION": True,
+        "AUTH_USER_REGISTRATION_ROLE": "Public",
+        "AUTH_ROLES_MAPPING": _roles_by_group(),
+        "AUTH_ROLES_SYNC_AT_LOGIN": True,
+    }

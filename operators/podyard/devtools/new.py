@@ -1,0 +1,61 @@
+"""`podyard new`: a project that passes `check`, and runs."""
+
+import keyword
+import re
+from pathlib import Path
+
+from podyard.devtools.workspace import UsageError, is_team_name
+from podyard.projects.project import CONFIG_FILE, Project
+
+_CONFIG = """\
+# Every key is optional.
+# owner: {team}
+# tags: [daily]
+# timezone: Europe/Oslo
+# retries: 2
+# project_id: my-google-project-dev
+# environments:
+#   prod:
+#     project_id: my-google-project
+"""
+
+_DAG = '''\
+"""Say here what this pipeline is for. Airflow shows it on the DAG's page."""
+
+from airflow.sdk import task
+
+from podyard import PipelineContext, make_pipeline, vars_from
+
+
+def pipeline(context: PipelineContext) -> None:
+    @task
+    def greet(data_interval_start=None, data_interval_end=None) -> str:
+        name = vars_from(context.team)
+        print(f"This run covers {data_interval_start} up to {data_interval_end}")
+        return f"Hello, {name}"
+
+    greet()
+
+
+make_pipeline(pipeline, schedule="@daily", doc_md=__doc__)
+'''
+
+
+def new_project(dags: Path, path: str) -> tuple[Path, str]:
+    """The project's folder, and the id of its DAG."""
+    team, _, name = path.strip("/").partition("/")
+    if not is_team_name(team) or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
+        raise UsageError(
+            f"{path!r} is not TEAM/PROJECT, such as analytics/weekly_sales. Both are imported as Python packages, so "
+            "use a-z, 0-9 and single underscores; a team's name has 3 to 30 characters"
+        )
+    if reserved := [part for part in (team, name) if keyword.iskeyword(part)]:
+        raise UsageError(f"{reserved[0]!r} is a keyword of Python, so nothing could be imported from that folder")
+    project, folder = Project(dags.absolute(), team, name), dags / team / name
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise UsageError(f"cannot make {folder}: {error.strerror}") from None
+    (folder / CONFIG_FILE).write_text(_CONFIG.format(team=team))
+    (folder / "daily.py").write_text(_DAG)
+    return folder, project.dag_id(project.folder / "daily.py")

@@ -1,0 +1,106 @@
+"""`podyard run`: one run of one DAG on this machine, with a database that is thrown away. Imports no Airflow."""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from podyard.devtools.check import parse
+from podyard.devtools.check.facts import DagFacts
+from podyard.devtools.workspace import UsageError, Workspace, python_running, settings_for, workspace
+from podyard.settings import TEAM_VARIABLE
+from podyard.settings.pipelines import TeamAlerts
+
+_CHATTY_PARTS = ["api_fastapi", "dag_processing", "models", "providers.fab", "serialization"]
+
+
+@dataclass(frozen=True)
+class Options:
+    conf: dict[str, Any] = field(default_factory=dict)
+    date: str | None = None
+    """The logical date, in the DAG's time zone unless it names one."""
+    skip: Sequence[str] = ()
+    """Tasks that count as done without running."""
+    retries: bool = False
+    alerts: bool = False
+
+
+def run(
+    dags: Path, dag_id: str, options: Options, values: Sequence[Path] = (), environment: str | None = None
+) -> dict[str, Any]:
+    """The run's `state`, and each task's `state` and `result`. Logs go to stderr."""
+    settings = settings_for(dags, values, environment)
+    if not options.alerts:
+        quiet = [team.model_copy(update={"alerts": TeamAlerts()}) for team in settings.teams]
+        settings = settings.model_copy(update={"teams": quiet})
+    with _own_folder(dags, dag_id) as folder, workspace(dags, settings, folder) as space:
+        dag = _find(space, dags, dag_id)
+        if unknown := set(options.skip) - set(dag.downstream):
+            raise UsageError(f"{dag_id} has no task {min(unknown)!r}; it has {', '.join(dag.downstream)}")
+        # No other DAG runs here, so there is none to trigger or to wait for.
+        skip = sorted({*options.skip, *dag.linking_tasks})
+        root, exchange = space.bundle(dag.team), space.folder / "run.json"
+        file = dag.file[: dag.file.index(".zip/") + 4] if ".zip/" in dag.file else dag.file
+        exchange.write_text(json.dumps(asdict(options) | {"skip": skip, "dag_id": dag_id, "file": file}))
+        command = [*python_running("podyard.devtools.local_run"), str(root), str(exchange)]
+        if subprocess.run(command, env=_environ(space, dag.team), stdout=2, check=False).returncode:
+            raise UsageError(f"the run of {dag_id} broke off; the cause is above")
+        outcome: dict[str, Any] = json.loads(exchange.read_text())
+        return outcome
+
+
+@contextmanager
+def _own_folder(dags: Path, dag_id: str) -> Iterator[Path]:
+    """The same path for every run of a DAG: a load knows by its path which file it has loaded before."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "podyard")
+    cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+    folder = cache / hashlib.sha256(f"{dags.resolve()} {dag_id}".encode()).hexdigest()[:16]
+    with folder.with_suffix(".lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"{dag_id} is already running on this machine") from None
+        shutil.rmtree(folder, ignore_errors=True)
+        yield folder
+
+
+def _find(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
+    # An id usually names its project, so the others need not be parsed.
+    for hint in (dag_id, ""):
+        parsed = parse(space, id_hint=hint)
+        if found := [dag for file in parsed for dag in file.dags if dag.dag_id == dag_id]:
+            break
+    else:
+        known = sorted(dag.dag_id for file in parsed for dag in file.dags)
+        errors = sorted({f for file in parsed for f in file.findings if f.severity == "error"})
+        lines = [f"{dags / f.file}:{f.line}: {f.message}" for f in errors]
+        raise UsageError("\n".join([f"{dags} has no DAG {dag_id!r}. It has: {', '.join(known) or 'none'}", *lines]))
+    if len(found) > 1:
+        raise UsageError(f"{dag_id} is defined more than once: {', '.join(dag.file for dag in found)}")
+    project = Path(*Path(found[0].file).parts[:2])
+    if problems := [problem for problem in space.problems if Path(problem.path).is_relative_to(project)]:
+        raise UsageError("\n".join(f"{dags}/{problem}" for problem in problems))
+    return found[0]
+
+
+def _environ(space: Workspace, team: str) -> dict[str, str]:
+    # Airflow would parse all of a bundle before the run, so it is given an empty one.
+    (empty := space.folder / "no-dags").mkdir()
+    chatty = ["task", *(f"airflow.{part}" for part in _CHATTY_PARTS)]
+    return space.environ() | {
+        "PODYARD_LOCAL": "1",
+        TEAM_VARIABLE: team,
+        "AIRFLOW__CORE__DAGS_FOLDER": str(empty),
+        "AIRFLOW__CORE__XCOM_BACKEND": "podyard.secrets.xcom.SecretFreeXCom",
+        "AIRFLOW__WORKERS__SECRETS_BACKEND": "podyard.secrets.backend.PodyardBackend",
+        "AIRFLOW__LOGGING__SECRET_MASK_ADAPTER": "podyard.secrets.masking.adapter",
+        "AIRFLOW__LOGGING__MIN_LENGTH_MASKED_SECRET": "4",
+        "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{name}=WARNING" for name in chatty),
+    }

@@ -1,0 +1,102 @@
+"""A laptop's stand-in for the cluster: each team's bundle as the hub would build it, and an Airflow home of its own."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from podyard.projects.build import BuildError, build_bundle
+from podyard.projects.discovery import DAG_IMPORTERS, might_define_dag, plainly_defines_dag
+from podyard.projects.project import CONFIG_FILE
+from podyard.projects.tree import Problem
+from podyard.settings import SETTINGS_VARIABLE, TEAM_VARIABLE, Settings
+from podyard.settings.teams import Team
+
+
+class UsageError(Exception):
+    """The command cannot begin."""
+
+
+def python_running(module: str) -> list[str]:
+    """The command for a module's `main()`, which must turn the collector on again. Imports are faster without."""
+    # -P: the current folder must not make an import work that fails on the cluster.
+    return [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {module} import main; main()"]
+
+
+def is_team_name(name: str) -> bool:
+    try:
+        Team(name=name)
+    except ValidationError:
+        return False
+    return True
+
+
+def settings_for(dags: Path, values: Sequence[Path] = (), environment: str | None = None) -> Settings:
+    """The install's settings. Without values, each folder that holds DAGs counts as a team, and the rest as shared."""
+    if not dags.is_dir():
+        raise UsageError(f"{dags} is not a folder")
+    try:
+        given = Settings.from_values(values).model_dump()
+        if not values and (folders := [folder.name for folder in sorted(dags.iterdir()) if _holds_dags(folder)]):
+            given["teams"] = [{"name": name} for name in folders]
+            given["dags"]["shared"] = [entry.name for entry in dags.iterdir() if entry.name not in folders]
+        return Settings.model_validate(given | ({"environment": environment} if environment else {}))
+    except (OSError, yaml.YAMLError) as error:
+        raise UsageError(f"cannot read the values: {error}") from None
+    except ValidationError as invalid:
+        reasons = (f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in invalid.errors())
+        raise UsageError(f"the values are not valid: {'; '.join(reasons)}") from None
+
+
+def _holds_dags(folder: Path) -> bool:
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return is_team_name(folder.name) and (
+        any(folder.glob(f"*/{CONFIG_FILE}")) or any(folder.rglob("*.zip")) or any(map(plainly_defines_dag, files))
+    )
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    settings: Settings
+    problems: list[Problem]
+
+    def bundle(self, team: str) -> Path:
+        return self.folder / "bundles" / team
+
+    def environ(self) -> dict[str, str]:
+        """For a process that imports Airflow. Nothing of an Airflow that the laptop has of its own gets through."""
+        own = re.compile(rf"AIRFLOW__|AIRFLOW_CONFIG$|{TEAM_VARIABLE}$")
+        return {name: value for name, value in os.environ.items() if not own.match(name)} | {
+            SETTINGS_VARIABLE: self.settings.model_dump_json(),
+            "AIRFLOW_HOME": str(self.folder / "airflow"),
+            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+            # Nothing is ever queued; a task may merely name these.
+            "AIRFLOW__CORE__EXECUTOR": "KubernetesExecutor,runner:LocalExecutor",
+            "AIRFLOW__CORE__MIGHT_CONTAIN_DAG_CALLABLE": f"{might_define_dag.__module__}.{might_define_dag.__name__}",
+            "AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": json.dumps(DAG_IMPORTERS),
+        }
+
+
+@contextmanager
+def workspace(dags: Path, settings: Settings, folder: Path | None = None) -> Iterator[Workspace]:
+    """In `folder`, else in a temporary one. Either is removed afterwards."""
+    space = Workspace((folder or Path(tempfile.mkdtemp(prefix="podyard-"))).resolve(), settings, [])
+    try:
+        for team in settings.teams:
+            problems = build_bundle(dags, space.bundle(team.name), settings, team.name)
+            space.problems.extend(problem for problem in problems if problem not in space.problems)
+        yield space
+    except BuildError as error:
+        raise UsageError(str(error)) from None
+    finally:
+        shutil.rmtree(space.folder, ignore_errors=True)

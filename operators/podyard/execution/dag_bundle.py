@@ -1,0 +1,189 @@
+"""The Airflow bundle that fetches a team's archives from the hub.
+
+A task asks for its run's version, and finds it in a folder that never changes. The dag-processor asks for the latest,
+and finds it behind a link at a fixed path: files already in its queue then read the new code, not the old.
+"""
+
+import fcntl
+import io
+import os
+import re
+import shutil
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from airflow.dag_processing.bundles.base import BaseDagBundle, BundleVersion
+
+from podyard.projects import files
+from podyard.projects.images import BUILD_FILE
+
+if TYPE_CHECKING:
+    import httpx
+
+NOTICE_FILE = "_podyard_delivery.py"
+_NOTICE = """\
+# Not an Airflow DAG: this file shows problems with the delivery of dags/ as an import error.
+from podyard.execution.dag_bundle import report
+
+report({notices!r})
+"""
+TASK_PATIENCE_SECONDS = 180.0
+"""How long a task waits for a hub that is restarting."""
+UNREPORTED_SECONDS = 30.0
+"""A restart of the hub is nothing that authors need to see."""
+KEPT_VERSIONS = 3
+UNUSED_SECONDS = 3600.0
+
+
+class DeliveryError(Exception):
+    pass
+
+
+class HubUnavailableError(DeliveryError):
+    pass
+
+
+def report(notices: list[str]) -> None:
+    if notices:
+        raise DeliveryError("\n\n" + "\n\n".join(notices))
+
+
+class HubBundle(BaseDagBundle):
+    supports_versioning = True
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if self.version and not re.fullmatch(files.VERSION_PATTERN, self.version):
+            raise DeliveryError(f"{self.version!r} is not a DAG version of the hub: clear the run to use the latest")
+        self._in_use: IO[bytes] | None = None
+        self._followed_at = time.monotonic()
+
+    @property
+    def path(self) -> Path:
+        return self.versions_dir / self.version if self.version else self.base_dir / "current"
+
+    def initialize(self) -> None:
+        if self.version:
+            self._use(self.version, TASK_PATIENCE_SECONDS)
+        else:
+            # The dag-processor comes back by itself, and has other teams to serve meanwhile. A task does not.
+            from podyard.settings import own_team
+
+            self._follow(TASK_PATIENCE_SECONDS if own_team() else 0)
+        super().initialize()
+
+    def get_current_version(self) -> BundleVersion:
+        return BundleVersion(self.version or self.path.readlink().name)
+
+    def refresh(self) -> None:
+        if self.version:
+            return
+        try:
+            self._follow(patience=0)
+        except Exception as error:
+            if time.monotonic() - self._followed_at >= UNREPORTED_SECONDS:
+                _show(self.path, [f"New pushes are not being delivered; the DAGs stay as they are. {error}"])
+            raise
+        self._followed_at = time.monotonic()
+
+    def _follow(self, patience: float) -> None:
+        latest = self._get("latest", patience).json()
+        folder = self._use(latest["version"], patience)
+        _show(folder, latest["notices"])
+        if self.path.resolve() != folder.resolve():
+            _mark_for_parsing(folder, previous=self.path)
+            link = self.base_dir / f".{uuid.uuid4()}"
+            link.symlink_to(folder.relative_to(self.base_dir))
+            link.replace(self.path)
+
+    def _use(self, version: str, patience: float) -> Path:
+        """Have the version on disk, and keep other processes from removing it while this object lives."""
+        folder = self.versions_dir / version
+        with self.lock():
+            if self._hold(folder):
+                return folder
+        # Without the lock, so that a wait for the hub holds up no task whose version is here.
+        archive = self._get(f"versions/{version}", patience).content
+        with self.lock():
+            if not self._hold(folder):
+                partial = self.base_dir / "partial"
+                shutil.rmtree(partial, ignore_errors=True)
+                files.write(files.unpack(io.BytesIO(archive), version), partial)
+                (partial / NOTICE_FILE).write_text(_NOTICE.format(notices=[]))
+                self.versions_dir.mkdir(exist_ok=True)
+                partial.rename(folder)
+                self._hold(folder)
+                self._remove_unused()
+        return folder
+
+    def _hold(self, folder: Path) -> bool:
+        if not folder.is_dir():
+            return False
+        os.utime(folder)
+        previous, self._in_use = self._in_use, (folder / BUILD_FILE).open("rb")
+        fcntl.flock(self._in_use, fcntl.LOCK_SH)
+        if previous:
+            previous.close()
+        return True
+
+    def _remove_unused(self) -> None:
+        by_last_use = sorted(((f.stat().st_mtime, f) for f in self.versions_dir.iterdir()), reverse=True)
+        for used, folder in by_last_use[KEPT_VERSIONS:]:
+            if used < time.time() - UNUSED_SECONDS:
+                with suppress(BlockingIOError), (folder / BUILD_FILE).open("rb") as marker:
+                    fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    # Moved first: a folder that is half removed must never pass for a version.
+                    shutil.rmtree(folder.rename(self.base_dir / "partial"))
+
+    def _get(self, resource: str, patience: float) -> "httpx.Response":
+        deadline, pause = time.monotonic() + patience, 0.2
+        while True:
+            try:
+                return _request(f"/dags/{self.name}/{resource}")
+            except HubUnavailableError:
+                if time.monotonic() + pause > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 2, 3)
+
+
+def _request(url: str) -> "httpx.Response":
+    import httpx
+
+    from podyard.hub_client.client import connect
+
+    try:
+        with connect() as hub:
+            response = hub.get(url, timeout=httpx.Timeout(10, connect=2))
+    except httpx.TransportError as error:
+        raise HubUnavailableError(f"The hub does not answer: {error!r}") from None
+    if not response.is_success:
+        kind = HubUnavailableError if response.is_server_error else DeliveryError
+        raise kind(f"The hub answered {response.status_code}: {response.text[:500]}")
+    return response
+
+
+def _show(folder: Path, notices: list[str]) -> None:
+    """Notices are no part of a version, so that git failing for a minute makes no new one."""
+    file, text = folder / NOTICE_FILE, _NOTICE.format(notices=notices)
+    if file.read_text() != text:
+        partial = folder / f".{uuid.uuid4()}"
+        partial.write_text(text)
+        partial.replace(file)
+
+
+def _mark_for_parsing(folder: Path, previous: Path) -> None:
+    """Airflow parses, newest first, the files that were modified since their last parse ended.
+
+    All must be parsed, as that moves a DAG to the new version. Those that changed go first, and are dated a moment
+    ahead so that a parse of the old code that is just ending does not count.
+    """
+    now = time.time()
+    for file in folder.rglob("*"):
+        if file.suffix in (".py", ".zip", ".yaml", ".yml") and file.is_file():
+            old = previous / file.relative_to(folder)
+            changed = previous.exists() and not (old.is_file() and old.read_bytes() == file.read_bytes())
+            os.utime(file, (now, now + 2 * changed))

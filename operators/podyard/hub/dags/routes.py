@@ -1,0 +1,71 @@
+"""The hub's side of delivery. Requests are served from the volume alone, so they never wait for git."""
+
+import tempfile
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated
+
+import fastapi
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi.responses import FileResponse
+
+from podyard import settings
+from podyard.hub import storage
+from podyard.hub.auth import Caller
+from podyard.hub.dags.git import Clone
+from podyard.hub.dags.publisher import Publisher
+from podyard.hub.dags.store import Store
+from podyard.projects.files import VERSION_PATTERN
+
+BAKED_DAGS = Path("/opt/podyard/dags")
+GIT_CREDENTIALS = Path("/etc/podyard/git")
+
+
+@asynccontextmanager
+async def _publishing(app: FastAPI) -> AsyncIterator[None]:
+    install, stop = settings.current(), threading.Event()
+    with tempfile.TemporaryDirectory(prefix="podyard-git-", ignore_cleanup_errors=True) as scratch:
+        git = install.dags.git
+        source = Clone(git, GIT_CREDENTIALS, Path(scratch)) if git.url else BAKED_DAGS
+        app.state.publisher = publisher = Publisher(install, Store(storage.root()), source)
+        # A daemon, as the store's writes are atomic and a stop need not wait for git.
+        threading.Thread(target=publisher.run, args=[stop], name="dag-publisher", daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()
+
+
+router = APIRouter(prefix="/dags", lifespan=_publishing)
+
+
+def _publisher_for(team: str, caller: Caller, request: Request) -> Publisher:
+    caller.require(team)
+    publisher: Publisher = request.app.state.publisher
+    try:
+        publisher.settings.team(team)
+    except LookupError as error:
+        raise HTTPException(404, str(error)) from error
+    return publisher
+
+
+TeamPublisher = Annotated[Publisher, Depends(_publisher_for)]
+
+
+@router.get("/{team}/latest")
+def latest(team: str, publisher: TeamPublisher) -> dict[str, str | list[str]]:
+    if (version := publisher.store.latest(team)) is None:
+        raise HTTPException(503, " ".join(publisher.notices(team)) or "the first build of the DAGs is under way")
+    return {"version": version, "notices": publisher.notices(team)}
+
+
+@router.get("/{team}/versions/{version}")
+def archive(
+    team: str, version: Annotated[str, fastapi.Path(pattern=VERSION_PATTERN)], publisher: TeamPublisher
+) -> FileResponse:
+    file = publisher.store.archive(team, version)
+    if not file.is_file():
+        raise HTTPException(404, f"{team} has no DAG version {version}: clear the run to use the latest")
+    return FileResponse(file, media_type="application/zip")

@@ -1,0 +1,31 @@
+from collections.abc import Collection
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from podyard.hub import storage
+from podyard.hub_client.log_paths import shorten
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
+
+
+def remove_old_logs(store: "FileSystem", before: float, kept_runs: Collection[tuple[str, str]]) -> int:
+    """Remove the parts last written before this time, but those of these DAG and run ids. Returns their number."""
+    kept = {(shorten(f"dag_id={dag}"), shorten(f"run_id={run}")) for dag, run in kept_runs}
+    removed = 0
+    # A DAG at a time, as a listing is held in memory.
+    for team in storage.listing(store, store.FOLDER):
+        for dag in (each for each in storage.listing(store, team.path) if not each.is_file):
+            runs: dict[str, list[tuple[str, bool]]] = {}
+            for part in (each for each in storage.listing(store, dag.path, recursive=True) if each.is_file):
+                run = PurePosixPath(part.path).relative_to(dag.path).parts[0]
+                runs.setdefault(run, []).append((part.path, part.mtime.timestamp() < before))
+            for run, parts in runs.items():
+                old = [path for path, is_old in parts if is_old and (dag.base_name, run) not in kept]
+                if len(old) == len(parts) and old != [f"{dag.path}/{run}"]:
+                    store.delete_dir(f"{dag.path}/{run}")
+                else:
+                    for path in old:
+                        store.delete_file(path)
+                removed += len(old)
+    return removed

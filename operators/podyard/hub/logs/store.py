@@ -1,0 +1,154 @@
+"""Task logs, on the hub's volume and in the bucket.
+
+Format 1: `logs/v1/<team>/<Airflow's log path>/<part>`, where a part holds the JSON lines of one writer. One try can
+have several writers (a rescheduled sensor, a triggerer, the scheduler), and their names sort by starting time. A part
+whose name ends in `-e` is whole once it ends with a blank line.
+"""
+
+import codecs
+import errno
+import io
+import json
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from podyard.hub import storage
+from podyard.hub.logs.budget import BLOCK_BYTES, LogBudget, bytes_on_disk
+from podyard.hub_client.log_paths import MARKS_ITS_END, shorten
+
+FOLDER = "logs/v1"
+MAX_PART_BYTES = 1 << 30
+MAX_LINE_BYTES = 8 << 20
+"""Above the longest message that a task writes, even if JSON escapes each of its characters."""
+MAX_DEPTH = 64
+CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was unavailable or had no room for it."
+
+budget = LogBudget()
+
+changing = threading.Lock()
+"""So that no part, nor its folder, is removed in the middle of a write."""
+
+
+class Gap(Exception):
+    """The writer is ahead of what is stored, and must go back to `stored`."""
+
+    def __init__(self, stored: int) -> None:
+        self.stored = stored
+
+
+def folder(team: str, log_path: str) -> str:
+    relative = PurePosixPath(team, shorten(log_path))
+    if (
+        relative.is_absolute()
+        or ".." in relative.parts
+        or "\0" in log_path
+        or not 2 <= len(relative.parts) <= MAX_DEPTH
+    ):
+        raise ValueError(f"not a log path: {log_path!r}")
+    return f"{FOLDER}/{relative}"
+
+
+def write(part: Path, offset: int, lines: bytes) -> None:
+    """Writing at an offset, not appending, makes a repeated request harmless."""
+    team = _team_of(part)
+    with changing:
+        if refusal := budget.refusal(team):
+            raise OSError(errno.EDQUOT, refusal)
+        new_entries = list(takewhile(lambda path: not path.exists(), (part, *part.parents)))
+        part.parent.mkdir(parents=True, exist_ok=True)
+        with os.fdopen(os.open(part, os.O_WRONLY | os.O_CREAT, 0o660), "wb") as file:
+            budget.add(team, len(new_entries) * BLOCK_BYTES)
+            if offset > (stored := file.seek(0, os.SEEK_END)):
+                raise Gap(stored)
+            file.seek(offset)
+            file.write(lines)
+        budget.add(team, bytes_on_disk(max(stored, offset + len(lines))) - bytes_on_disk(stored))
+
+
+def remove_if_unchanged(part: Path, size: int) -> None:
+    """Remove a part from the volume unless it has grown, and then the folders that it leaves empty."""
+    team, logs = _team_of(part), storage.root() / FOLDER
+    with changing, suppress(OSError):
+        if part.stat().st_size == size:
+            part.unlink()
+            budget.add(team, -bytes_on_disk(size))
+            for parent in part.relative_to(logs).parents[:-1]:
+                (logs / parent).rmdir()
+                budget.add(team, -BLOCK_BYTES)
+
+
+def measure_usage() -> None:
+    budget.measure(storage.root() / FOLDER)
+
+
+def _team_of(path: Path) -> str:
+    return path.relative_to(storage.root()).parts[len(PurePosixPath(FOLDER).parts)]
+
+
+def read(log: str, *, has_ended: bool) -> Iterator[bytes]:
+    parts: dict[str, tuple[int, Callable[[], IO[bytes]]]] = {}
+    # The volume first: what leaves it meanwhile is in the bucket by then.
+    for file in (storage.root() / log).glob("*"):
+        with suppress(FileNotFoundError):
+            if file.is_file():
+                parts[file.name] = file.stat().st_size, partial(_open, f"{log}/{file.name}", in_volume=True)
+    is_whole = True
+    try:
+        for info in storage.listing(bucket, log) if (bucket := storage.bucket()) else []:
+            if info.is_file and info.size > parts.get(info.base_name, (-1,))[0]:
+                parts[info.base_name] = info.size, partial(_open, info.path, in_volume=False)
+    except OSError as error:
+        yield _remark(f"What the bucket holds of this log cannot be read now: {error}")
+    for name, (_, opened) in sorted(parts.items()):
+        with opened() as stream:
+            is_whole &= (yield from _whole_lines(stream)) or not name.endswith(MARKS_ITS_END)
+    if has_ended and not is_whole:
+        yield _remark(CUT_SHORT)
+    if not (parts and is_whole) and has_ended and (refusal := budget.refusal(_team_of(storage.root() / log))):
+        yield _remark(refusal)
+
+
+def _open(path: str, *, in_volume: bool) -> IO[bytes]:
+    if in_volume:
+        with suppress(FileNotFoundError):
+            return (storage.root() / path).open("rb")
+    bucket = storage.bucket()
+    return io.BufferedReader(bucket.open_input_stream(path, compression=None), 1 << 22) if bucket else io.BytesIO()
+
+
+def _whole_lines(stream: IO[bytes]) -> Generator[bytes, None, bool]:
+    """A part may be in the middle of a write. Returns whether the last line is blank."""
+    last, batch = b"", bytearray()
+    while line := stream.readline(MAX_LINE_BYTES):
+        last = line
+        is_too_long = len(line) == MAX_LINE_BYTES and not line.endswith(b"\n")
+        if line.endswith(b"\n") and line != b"\n":
+            batch += line
+        if is_too_long or len(batch) >= 1 << 18:
+            yield bytes(batch)
+            batch.clear()
+        if is_too_long:
+            yield from _pieces_of_line(line, stream)
+    yield bytes(batch)
+    return last == b"\n"
+
+
+def _pieces_of_line(piece: bytes, stream: IO[bytes]) -> Iterator[bytes]:
+    """Each piece becomes a line, so that all of the text is shown and no reader holds it at once."""
+    yield _remark(f"The next line is longer than {MAX_LINE_BYTES >> 20} MiB, so it is shown in pieces.")
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    # The piece at the end of the file may still grow, and a reader that counts lines would then miss its rest.
+    while piece.endswith(b"\n") or len(piece) == MAX_LINE_BYTES:
+        text = decoder.decode(piece.removesuffix(b"\n"))
+        yield json.dumps({"event": text}, ensure_ascii=False).encode() + b"\n"
+        piece = b"" if piece.endswith(b"\n") else stream.readline(MAX_LINE_BYTES)
+
+
+def _remark(text: str) -> bytes:
+    return json.dumps({"level": "warning", "event": text, "logger": "podyard"}).encode() + b"\n"

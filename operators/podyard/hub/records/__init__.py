@@ -1,0 +1,1 @@
+"""Stores and serves the monitoring record of each try."""

@@ -1,0 +1,135 @@
+"""Records on the hub's volume. Format 1 is one SQLite file with the tables below; `user_version` names the format."""
+
+import sqlite3
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from podyard.hub.records import drift
+from podyard.monitoring.records import Finding, Profile, Record
+
+FORMAT = 1
+BASELINE_TRIES = 10
+CLOCK_SKEW_SECONDS = 5
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS tries (
+    team, dag_id, task_id, map_index, run_id, try_number, ended, state, findings, profiles, record,
+    UNIQUE (team, dag_id, task_id, map_index, run_id, try_number)
+);
+CREATE INDEX IF NOT EXISTS by_task ON tries (team, dag_id, task_id, ended, state, findings, profiles, map_index);
+CREATE INDEX IF NOT EXISTS by_age ON tries (ended);
+CREATE TABLE IF NOT EXISTS totals (team, name, amount, PRIMARY KEY (team, name));
+PRAGMA user_version = {FORMAT};
+"""
+_TASK = "team = ? AND dag_id = ? AND task_id = ?"
+
+
+class Store:
+    def __init__(self, file: Path, history_days: int) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self._file, self._kept_seconds, self._lock = file, history_days * 86400, threading.Lock()
+        self._writer = sqlite3.connect(file, check_same_thread=False)
+        if (found := self._writer.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+            raise sqlite3.DatabaseError(f"{file} is in format {found}; this release reads format {FORMAT}")
+        self._writer.executescript(_SCHEMA)
+
+    def add(self, team: str, records: Sequence[Record]) -> list[Record]:
+        """Gives each record as stored: merged with what was known of its try, and with its findings."""
+        with self._lock, self._writer:
+            self._writer.execute("DELETE FROM tries WHERE ended < ?", [time.time() - self._kept_seconds])
+            return [self._add(team, record) for record in records]
+
+    def _add(self, team: str, new: Record) -> Record:
+        key = (team, new.dag_id, new.task_id, new.map_index, _run_key(new), new.try_number)
+        same = f"SELECT record FROM tries WHERE {_TASK} AND map_index = ? AND run_id = ? AND try_number = ?"
+        old = next((Record.model_validate_json(text) for (text,) in self._writer.execute(same, key)), None)
+        # A run that is deleted and made again has the same ids.
+        if old and old.ended + CLOCK_SKEW_SECONDS < (new.queued or new.ended - (new.seconds or 0)):
+            old = None
+        record = new.model_copy(update={"findings": self._findings(team, new)})
+        if old:
+            fuller, other = (record, old) if record.from_task else (old, record)
+            gaps = {name: value for name, value in other if getattr(fuller, name) is None}
+            record = fuller.model_copy(update=gaps)
+        summary = (min(record.ended, time.time()), record.state, len(record.findings), len(record.profiles))
+        row = (*key, *summary, record.model_dump_json(exclude_defaults=True))
+        self._writer.execute("INSERT OR REPLACE INTO tries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        self._writer.executemany(
+            "INSERT INTO totals VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET amount = amount + excluded.amount",
+            [(team, *total) for total in (_totals(record) - (_totals(old) if old else Counter())).items()],
+        )
+        return record
+
+    def _findings(self, team: str, record: Record) -> list[Finding]:
+        if not record.profiles:
+            return []
+        rows = self._writer.execute(
+            """SELECT record FROM tries INDEXED BY by_task
+            WHERE team = :team AND dag_id = :dag_id AND task_id = :task_id AND map_index = :map_index AND ended < :ended
+            AND state = 'success' AND profiles AND (run_id, try_number) != (:run_id, :try_number)
+            ORDER BY ended DESC LIMIT :limit""",
+            dict(record, team=team, run_id=_run_key(record), limit=BASELINE_TRIES),
+        )
+        earlier: dict[str, list[Profile]] = {}
+        for (text,) in rows:
+            for profile in Record.model_validate_json(text).profiles:
+                earlier.setdefault(profile.table, []).append(profile)
+        return [found for now in record.profiles for found in drift.compare(now, earlier.get(now.table, []))]
+
+    def history(self, team: str, dag_id: str, task_id: str, limit: int) -> list[Record]:
+        with self._reader() as reader:
+            query = f"SELECT record FROM tries WHERE {_TASK} ORDER BY ended DESC LIMIT ?"
+            return [Record.model_validate_json(row[0]) for row in reader.execute(query, (team, dag_id, task_id, limit))]
+
+    def tasks(self, team: str, dag_id: str | None) -> list[dict[str, Any]]:
+        """Each task's number of tries, and how the last one went."""
+        with self._reader() as reader:
+            query = f"""SELECT dag_id, task_id, max(ended) AS ended, state, findings, count(*) AS tries FROM tries
+            WHERE team = :team {"AND dag_id = :dag_id" if dag_id else ""} GROUP BY dag_id, task_id"""
+            return [dict(row) for row in reader.execute(query, {"team": team, "dag_id": dag_id})]
+
+    def totals(self, team: str) -> dict[str, float]:
+        """Sums that only grow, for Prometheus' counters."""
+        with self._reader() as reader:
+            return dict(reader.execute("SELECT name, amount FROM totals WHERE team = ?", [team]))
+
+    def copy_to(self, other: "Store") -> None:
+        """Replace all that the other holds with a consistent copy of this."""
+        with self._reader() as reader, other._lock:
+            reader.backup(other._writer)
+
+    def close(self) -> None:
+        self._writer.close()
+
+    @contextmanager
+    def _reader(self) -> Iterator[sqlite3.Connection]:
+        """A connection of its own, so that a page never holds up a task."""
+        reader = sqlite3.connect(self._file)
+        reader.row_factory = sqlite3.Row
+        try:
+            yield reader
+        finally:
+            reader.close()
+
+
+def _run_key(record: Record) -> str:
+    """The value of the column `run_id`. The iterations of a loop share every other part of the unique key."""
+    return f"{record.run_id} {record.region_id} {record.iteration}" if record.iteration else record.run_id
+
+
+def _totals(record: Record) -> Counter[str]:
+    amounts: dict[str, Any] = {
+        f"tries:{record.state}": 1,
+        "task_seconds": record.seconds or 0,
+        "queue_seconds": record.queue_seconds or 0,
+        "cpu_seconds": record.cpu_seconds or 0,
+        "secret_store_failures": int(record.secret_store_failed),
+        "profiled_rows": float(sum(profile.rows for profile in record.profiles)),
+    }
+    return Counter(amounts) + Counter(f"data_findings:{finding.kind}" for finding in record.findings)

@@ -1,0 +1,141 @@
+"""The hub's side of retention, backups and `podyard doctor`."""
+
+import logging
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import fastapi
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from podyard import settings
+from podyard.hub import storage
+from podyard.hub.auth import only_control_plane, only_upkeep
+from podyard.hub.dags.store import Store
+from podyard.hub.logs import store as log_store
+from podyard.hub.logs.mover import Mover
+from podyard.hub.logs.retention import remove_old_logs
+from podyard.hub.request_body import json_body
+from podyard.hub.upkeep import backups, snapshot
+
+MEASURE_EVERY_SECONDS = 900
+
+mover = Mover()
+
+
+class Retention(BaseModel):
+    before: float
+    kept_runs: list[tuple[str, str]]
+    kept_versions: set[str]
+
+
+def _measure_logs(stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            log_store.measure_usage()
+        except OSError:
+            logging.getLogger(__name__).exception("The size of the teams' logs could not be measured.")
+        stop.wait(MEASURE_EVERY_SECONDS)
+
+
+@asynccontextmanager
+async def _maintaining_logs(_: FastAPI) -> AsyncIterator[None]:
+    stop = threading.Event()
+    threading.Thread(target=mover.run, args=[stop], name="log-mover", daemon=True).start()
+    threading.Thread(target=_measure_logs, args=[stop], name="log-usage", daemon=True).start()
+    yield
+    stop.set()
+
+
+async def _received(request: Request) -> AsyncIterator[Path]:
+    with tempfile.NamedTemporaryFile() as file:
+        async for chunk in request.stream():
+            file.write(chunk)
+        file.flush()
+        yield Path(file.name)
+
+
+@contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HTTPException(507, str(error)) from error
+
+
+Received = Annotated[Path, Depends(_received)]
+BackupName = Annotated[str, fastapi.Path(pattern=backups.NAME)]
+
+router = APIRouter(lifespan=_maintaining_logs, dependencies=[Depends(only_control_plane)])
+upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep)])
+
+
+@router.get("/status")
+def status() -> dict[str, float]:
+    usage = shutil.disk_usage(storage.root())
+    budgets = [log_store.budget.free_ratio(team.name) for team in settings.current().teams]
+    return {
+        "hub_free_ratio": min([usage.free / usage.total, *budgets]),
+        "bucket_failing": bool(mover.problem),
+        "backup_age_seconds": time.time() - backups.last_made(),
+    }
+
+
+@upkeep.post("/try-store")
+def try_store() -> None:
+    with _store_errors():
+        for store in filter(None, (storage.volume(), storage.bucket())):
+            storage.upload(Path(__file__), store, "probe")
+            store.delete_file("probe")
+
+
+@upkeep.post("/remove-old")
+def remove_old(wanted: Annotated[Retention, Depends(json_body(Retention))]) -> dict[str, int]:
+    with _store_errors():
+        grace = time.time() - wanted.before
+        versions = Store(storage.root()).remove_versions(wanted.kept_versions, grace_seconds=grace)
+        stores = filter(None, (storage.volume(), storage.bucket()))
+        logs = sum(remove_old_logs(each, wanted.before, wanted.kept_runs) for each in stores)
+        log_store.measure_usage()
+        return {"archives": len(versions), "logs": logs}
+
+
+@upkeep.get("/volume")
+def take_snapshot(with_logs: bool) -> StreamingResponse:
+    return StreamingResponse(snapshot.take(with_logs=with_logs))
+
+
+@upkeep.put("/volume")
+def put_back(archive: Received) -> None:
+    with _store_errors():
+        snapshot.put_back(archive)
+        log_store.measure_usage()
+
+
+@upkeep.get("/backups")
+def list_backups() -> list[str]:
+    with _store_errors():
+        return backups.names()
+
+
+@upkeep.put("/backups/{name}")
+def add_backup(name: BackupName, file: Received) -> None:
+    with _store_errors():
+        backups.add(name, file)
+
+
+@upkeep.get("/backups/{name}")
+def fetch_backup(name: BackupName) -> StreamingResponse:
+    with _store_errors():
+        stream = backups.store().open_input_stream(f"{backups.FOLDER}/{name}")
+    return StreamingResponse(iter(lambda: stream.read(1 << 20), b""))
+
+
+router.include_router(upkeep)

@@ -1,0 +1,126 @@
+"""Sends a growing log file to the hub. The file is the buffer, so an outage costs no memory and loses nothing."""
+
+import json
+import secrets
+import shutil
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import httpx
+
+from podyard.hub_client import client
+from podyard.hub_client.log_paths import MARKS_ITS_END
+
+POLL_SECONDS = 0.5
+LAST_TRY_SECONDS = 90
+CHUNK_BYTES = 1 << 20
+
+
+def _new_part() -> str:
+    return f"{time.time_ns():016x}-{secrets.token_hex(4)}"
+
+
+def add_note(team: str, log_path: str, text: str, level: str = "error") -> None:
+    """Put one line into a task's log from outside the task, such as why its pod never started."""
+    line = {"timestamp": datetime.now(UTC).isoformat(), "level": level, "event": text, "logger": "podyard"}
+    with client.connect() as hub:
+        place = {"path": log_path, "part": _new_part(), "offset": "0"}
+        hub.put(f"/logs/{team}", params=place, content=json.dumps(line) + "\n").raise_for_status()
+
+
+@dataclass
+class _Upload:
+    """One part of a log, and how much of it the hub has."""
+
+    url: str
+    place: dict[str, str]
+    file: Path
+    sent: int = 0
+
+    def send_new_lines(self, hub: httpx.Client) -> httpx.HTTPError | None:
+        with self.file.open("rb") as file:
+            while file.seek(self.sent) is not None and (chunk := file.read(CHUNK_BYTES)):
+                try:
+                    reply = hub.put(self.url, params=self.place | {"offset": str(self.sent)}, content=chunk)
+                    if reply.status_code == httpx.codes.CONFLICT:
+                        self.sent = reply.json()["detail"]["stored"]
+                        continue
+                    reply.raise_for_status()
+                except httpx.HTTPError as error:
+                    return error
+                self.sent += len(chunk)
+        return None
+
+
+class LogShipper(threading.Thread):
+    def __init__(self, team: str, log_path: str, file: Path, unsent_folder: Path | None = None) -> None:
+        """A log whose token the hub rejects is kept in `unsent_folder`, and the next shipper there sends it."""
+        super().__init__(daemon=True, name="log-shipper")
+        self._upload = _Upload(f"/logs/{team}", {"path": log_path, "part": _new_part() + MARKS_ITS_END}, file)
+        self._unsent_folder = unsent_folder or file.parent / "unsent"
+        self._complete = threading.Event()
+        self.start()
+
+    def finish(self) -> None:
+        with self._upload.file.open("ab") as file:
+            file.write(b"\n")
+        self._complete.set()
+        self.join()
+
+    def run(self) -> None:
+        upload = self._upload
+        with client.connect() as hub:
+            while not self._complete.is_set():
+                # Whatever fails now is tried again, and reported if it still fails at the end.
+                failed = upload.send_new_lines(hub)
+                self._complete.wait(POLL_SECONDS * (5 if failed else 1))
+            deadline = time.monotonic() + LAST_TRY_SECONDS
+            while (failed := upload.send_new_lines(hub)) and _is_retryable(failed) and time.monotonic() < deadline:
+                time.sleep(1)
+            if not failed:
+                self._send_kept_logs(hub)
+        if failed:
+            lost = upload.file.stat().st_size - upload.sent
+            reason = failed.response.text if isinstance(failed, httpx.HTTPStatusError) else repr(failed)
+            print(f"podyard: {lost} bytes of {upload.place['path']} did not reach the hub: {reason}", file=sys.stderr)
+            if _status_of(failed) == httpx.codes.UNAUTHORIZED:
+                self._keep_unsent()
+        upload.file.unlink(missing_ok=True)
+
+    def _keep_unsent(self) -> None:
+        """The lines also go to the container's log, because the pod may end before it gets a valid token."""
+        upload = self._upload
+        kept = self._unsent_folder / upload.place["part"]
+        print(f"podyard: The log is kept in {kept} for another attempt. Its unsent lines follow.", file=sys.stderr)
+        with upload.file.open("rb") as file:
+            file.seek(upload.sent)
+            sys.stderr.writelines(line.decode(errors="replace") for line in file)
+        sys.stderr.flush()
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(upload.file, kept)
+        kept.with_suffix(".json").write_text(json.dumps(upload.place))
+
+    def _send_kept_logs(self, hub: httpx.Client) -> None:
+        for place in self._unsent_folder.glob("*.json"):
+            # Another task of the same runner may be writing or sending this log. Sending it twice is harmless.
+            with suppress(FileNotFoundError, json.JSONDecodeError):
+                upload = _Upload(self._upload.url, json.loads(place.read_text()), place.with_suffix(""))
+                if upload.send_new_lines(hub):
+                    return
+                place.unlink()
+                upload.file.unlink()
+
+
+def _status_of(error: httpx.HTTPError) -> int | None:
+    return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+
+
+def _is_retryable(error: httpx.HTTPError) -> bool:
+    """A 401 is retryable because the kubelet may renew the token, which is read again for each request."""
+    statuses = (httpx.codes.SERVICE_UNAVAILABLE, httpx.codes.UNAUTHORIZED)
+    return isinstance(error, httpx.TransportError) or _status_of(error) in statuses

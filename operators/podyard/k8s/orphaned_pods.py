@@ -1,0 +1,58 @@
+"""Removes operator pods whose launcher was killed, when no retry comes to do it.
+
+Kubernetes has no deadline that can be extended, and none at all for a pod that waits for its Secret. So a pod carries
+a lease as a label, its launcher renews it, and anyone may delete a pod whose lease has run out.
+"""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from kubernetes.client import ApiException, CoreV1Api, V1Pod
+
+from podyard.k8s.pod_diagnosis import container_statuses
+from podyard.k8s.watches import REQUEST_TIMEOUT
+
+LEASE_LABEL = "podyard/attended-until"
+LEASE_SECONDS = 360
+RENEW_EVERY = 60
+
+
+def lease() -> dict[str, str]:
+    return {LEASE_LABEL: str(int(time.time()) + LEASE_SECONDS)}
+
+
+def remove_orphans(client: CoreV1Api, namespace: str) -> list[str]:
+    """Delete the pods whose lease has run out, and return their names. One request when there is none."""
+    expired = f"{LEASE_LABEL}<{int(time.time())}"
+    pods = client.list_namespaced_pod(namespace, label_selector=expired, _request_timeout=REQUEST_TIMEOUT).items
+    return _delete(client, namespace, pods)
+
+
+def remove_finished(client: CoreV1Api, namespace: str, age: timedelta) -> list[str]:
+    """Delete the tasks' pods that ended longer ago than this, such as those that an author chose to keep."""
+    pods = client.list_namespaced_pod(
+        namespace,
+        label_selector="dag_id",
+        field_selector="status.phase!=Pending,status.phase!=Running,status.phase!=Unknown",
+        _request_timeout=REQUEST_TIMEOUT,
+    ).items
+    return _delete(client, namespace, [pod for pod in pods if _ended_at(pod) < datetime.now(UTC) - age])
+
+
+def _ended_at(pod: V1Pod) -> datetime:
+    ends = (status.state.terminated for status in container_statuses(pod) if status.state)
+    moments: list[datetime] = [pod.metadata.creation_timestamp, *(end.finished_at for end in ends if end)]
+    return max(filter(None, moments))
+
+
+def _delete(client: CoreV1Api, namespace: str, pods: list[V1Pod]) -> list[str]:
+    names = [
+        pod.metadata.name for pod in pods if pod.metadata and pod.metadata.name and not pod.metadata.deletion_timestamp
+    ]
+    for name in names:
+        try:
+            client.delete_namespaced_pod(name, namespace, _request_timeout=REQUEST_TIMEOUT)
+        except ApiException as error:
+            if error.status != 404:
+                raise
+    return names

@@ -1,0 +1,19 @@
+"""Finds the team that owns a DAG, from the path of its file."""
+
+from pathlib import PurePath
+from typing import Protocol
+
+from podyard import settings
+
+
+class DagFile(Protocol):
+    relative_fileloc: str | None
+
+
+def team_of(dag: DagFile) -> str | None:
+    """The team in whose part of `dags/` the DAG's file lies; None in shared code."""
+    teams = [team.name for team in settings.current().teams]
+    top, *below = PurePath(dag.relative_fileloc or "loose.py").parts
+    if top in teams:
+        return top
+    return teams[0] if not below or top.endswith(".zip") else None

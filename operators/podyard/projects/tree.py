@@ -1,0 +1,75 @@
+"""Reads part of a `dags/` folder that anyone may have pushed to: within limits, and never beyond its own bounds."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from podyard.projects.files import File, Files
+
+MAX_ENTRIES = 20_000
+_LEFT_OUT = {".git", "__pycache__", ".DS_Store", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    message: str
+    line: int = 1
+    whole_part: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.path}{f':{self.line}' if self.line > 1 else ''}: {self.message}"
+
+
+@dataclass
+class Part:
+    """One team's folder, or all the shared code."""
+
+    files: Files = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def read(root: Path, names: Iterable[str], may_link_to: Collection[str], max_bytes: int) -> Part:
+    """Read these entries at the top of `root`. A link becomes a copy, if it stays within `may_link_to`."""
+    part = Part()
+
+    def walk(path: str, real: Path, above: tuple[Path, ...]) -> Iterator[tuple[str, Path, os.stat_result]]:
+        status = real.lstat()
+        if stat.S_ISLNK(status.st_mode):
+            real = Path(os.path.realpath(real))
+            inside = real.relative_to(root).parts if real.is_relative_to(root) else ()
+            if not inside or inside[0] not in may_link_to or _LEFT_OUT.intersection(inside):
+                part.problems.append(Problem(path, "a link may lead only into its own team's folder or shared code"))
+            elif not os.path.exists(real) or real in above:  # noqa: PTH110 - Path.exists() raises on a long name
+                part.problems.append(Problem(path, "this link leads nowhere, or in a circle"))
+            else:
+                status = real.stat()
+        yield path, real, status
+        if stat.S_ISDIR(status.st_mode):
+            for name in sorted({entry.name for entry in real.iterdir()} - _LEFT_OUT):
+                yield from walk(f"{path}/{name}", real / name, (*above, real))
+
+    everything = (entry for name in names for entry in walk(name, root / name, ()))
+    found = list(islice(everything, MAX_ENTRIES + 1))
+    if len(found) > MAX_ENTRIES:
+        reason = f"a team's folder, or the shared code, may hold {MAX_ENTRIES} files and folders; this is one more"
+        return Part(problems=[Problem(found[-1][0], reason, whole_part=True)])
+    sizes = {path: status.st_size for path, _, status in found if stat.S_ISREG(status.st_mode)}
+    if (total := sum(sizes.values())) > max_bytes:
+        reason = f"the largest file of {total / 2**20:.1f} MiB in all; dags.maxSizeMb allows {max_bytes >> 20}"
+        return Part(problems=[Problem(max(sizes, key=sizes.__getitem__), reason, whole_part=True)])
+
+    for path, real, status in found:
+        if not path.isprintable():
+            part.problems.append(Problem(ascii(path)[1:-1], "rename this: its name is not printable UTF-8"))
+        elif stat.S_ISREG(status.st_mode):
+            part.files[path] = File(real.read_bytes(), bool(status.st_mode & stat.S_IXUSR))
+            if part.files[path].data.startswith(_LFS_POINTER):
+                part.problems.append(Problem(path, "a Git LFS pointer, not the file: commit the file itself"))
+        elif not stat.S_ISDIR(status.st_mode) and not stat.S_ISLNK(status.st_mode):
+            part.problems.append(Problem(path, "neither a file nor a folder"))
+    return part

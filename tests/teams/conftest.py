@@ -1,9 +1,0 @@
-import pytest
-
-from tests.teams import yard as yards
-
-
-@pytest.fixture(scope="package")
-def yard(tmp_path_factory):
-    with yards.serve(tmp_path_factory.mktemp("teams")) as yard:
-        yield yard

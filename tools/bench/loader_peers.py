@@ -1,0 +1,80 @@
+"""The loads that the benchmark sets beside ours, each run as `python loader_peers.py NAME SOURCE DEST`."""
+
+import sys
+from pathlib import Path
+
+
+def _arrow_reader(source):
+    import pyarrow as pa
+    from pyarrow import csv
+
+    types = {"id": pa.int64(), "quantity": pa.int64(), "amount": pa.decimal128(18, 2), "day": pa.date32()}
+    types |= {"at": pa.timestamp("us"), "paid": pa.bool_()}
+    types |= dict.fromkeys(("account", "customer", "city", "note"), pa.string())
+    return csv.open_csv(
+        source,
+        parse_options=csv.ParseOptions(newlines_in_values=True),
+        convert_options=csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+    )
+
+
+def bare_pyarrow(source, destination):
+    # As in `podyard load`, so that neither side pays for these imports.
+    sys.modules.update(pandas=None, numpy=None)
+    from pyarrow import parquet
+
+    reader = _arrow_reader(source)
+    with parquet.ParquetWriter(destination, reader.schema) as writer:
+        for batch in reader:
+            writer.write_batch(batch)
+
+
+def _run(resource, destination, postgres_format=None):
+    import dlt
+
+    if destination.startswith("postgresql://"):
+        target, file_format = dlt.destinations.postgres(destination), postgres_format
+    else:
+        target, file_format = dlt.destinations.filesystem(destination), "parquet"
+    pipeline = dlt.pipeline("bench", destination=target, dataset_name="bench")
+    pipeline.run(resource, table_name="payments", loader_file_format=file_format)
+
+
+def _files(source):
+    from dlt.sources.filesystem import filesystem
+
+    return filesystem(str(Path(source).parent), file_glob=Path(source).name)
+
+
+def dlt_duckdb(source, destination):
+    from dlt.sources.filesystem import read_csv_duckdb
+
+    _run(_files(source) | read_csv_duckdb(use_pyarrow=True, chunk_size=100_000), destination, "csv")
+
+
+def dlt_arrow_csv(source, destination):
+    _run(iter(_arrow_reader(source)), destination, "csv")
+
+
+def dlt_arrow_adbc(source, destination):
+    _run(iter(_arrow_reader(source)), destination, "parquet")
+
+
+def dlt_default(source, destination):
+    from dlt.sources.filesystem import read_csv
+
+    _run(_files(source) | read_csv(), destination)
+
+
+def dlt_rest(source, destination):
+    from dlt.sources.rest_api import rest_api_source
+
+    endpoint = {"path": "payments", "paginator": {"type": "page_number", "base_page": 1, "total_path": None}}
+    client = {"base_url": source.removesuffix("payments")}
+    _run(rest_api_source({"client": client, "resources": [{"name": "payments", "endpoint": endpoint}]}), destination)
+
+
+if __name__ == "__main__":
+    # dlt imports Airflow where it finds it, which would add seconds that are not its own.
+    sys.modules["airflow"] = None
+    globals()[sys.argv[1]](*sys.argv[2:])

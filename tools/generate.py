@@ -1,0 +1,122 @@
+"""`make generate`: `values.yaml`, its schema and its reference from the one model, and the commands' reference."""
+
+import ast
+import inspect
+import json
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import typer
+import yaml
+from pydantic_core import to_jsonable_python
+
+from podyard.cli import build_app
+from podyard.settings import scopes
+from podyard.settings.base import Section
+from podyard.settings.chart_values import Values
+
+_HEADER = "Made by `make generate` from operators/podyard/settings/ and install/values.py."
+
+
+def _docstrings(model: type[Section]) -> dict[str, str]:
+    """Read here, not by pydantic, which would parse the source in every task process."""
+    found = {}
+    for cls in (cls for cls in model.__mro__ if issubclass(cls, Section)):
+        definition = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+        for pair in pairwise(getattr(definition, "body", [])):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
+
+
+def _fields(model: type[Section]) -> Iterator[tuple[str, str, Any, type[Section] | None]]:
+    """Each field's key, comment and default, and the model of what it holds."""
+    docstrings = _docstrings(model)
+    for name, field in model.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        inner = next((k for k in kinds if not get_origin(k) and isinstance(k, type) and issubclass(k, Section)), None)
+        default = ... if field.is_required() else field.get_default(call_default_factory=True, validated_data={})
+        # A model whose fields need no comment, such as Kubernetes' resources, is shown as a value.
+        yield field.alias or name, docstrings.get(name, ""), default, inner if inner and _docstrings(inner) else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Section):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list) else to_jsonable_python(value)
+
+
+def _flow(value: Any) -> str:
+    return "<required>" if value is ... else yaml.safe_dump([_plain(value)], default_flow_style=True, width=999)[1:-2]
+
+
+def _yaml_lines(model: type[Section]) -> Iterator[str]:
+    for key, comment, default, inner in _fields(model):
+        yield from (f"# {line}" for line in comment.splitlines() if line)
+        if inner and isinstance(default, Section) and inner.model_fields:
+            yield f"{key}:"
+            yield from (f"  {line}" for line in _yaml_lines(inner))
+        elif len(_flow(default)) > 80 and isinstance(default, dict):
+            yield f"{key}:"
+            yield from (f"  {name}: {_flow(item)}" for name, item in default.items())
+        else:
+            yield f"{key}: {_flow(default)}"
+            if inner and inner.model_fields:
+                yield "  # It takes:" if default is None else "  # Each one takes:"
+                yield from (f"  #   {line}" for line in _yaml_lines(inner))
+        if model is Values:
+            yield ""
+
+
+def _reference_rows(model: type[Section], prefix: str = "") -> Iterator[str]:
+    for key, comment, default, inner in _fields(model):
+        nested = inner is not None and isinstance(default, Section)
+        if comment or not nested:
+            shown = "" if nested or len(_flow(default)) > 80 else f"`{_flow(default)}`"
+            yield f"| `{prefix}{key}` | {shown} | {' '.join(comment.split()).replace('|', '&#124;')} |"
+        if inner:
+            step = "[]." if isinstance(default, list) else ".*." if isinstance(default, dict) else "."
+            yield from _reference_rows(inner, prefix + key + step)
+
+
+def _command_pages(command: Any, name: str) -> Iterator[str]:
+    if hasattr(command, "commands"):
+        for word, inner in sorted(command.commands.items()):
+            yield from _command_pages(inner, f"{name} {word}")
+        return
+    rows, words = [], [name]
+    for each in command.params:
+        if each.param_type_name == "argument":
+            words.append(each.name.upper() if each.required else f"[{each.name.upper()}]")
+        shown = words[-1].strip("[]") if each.param_type_name == "argument" else ", ".join(each.opts)
+        default = "required" if each.required else f"`{each.default}`" if each.default else ""
+        rows.append(f"| `{shown}` | {default} | {(each.help or '').replace('|', '&#124;')} |")
+    table = ["| Takes | Default | Meaning |", "|---|---|---|", *rows]
+    yield "\n".join([f"## `{' '.join(words)}`", "", inspect.cleandoc(command.help), "", *table, ""])
+
+
+def generated() -> dict[str, str]:
+    schema = Values.model_json_schema()
+    schema["properties"]["global"] = {"type": "object"}  # Helm adds it when this is a subchart
+    reference = ["# Chart values", "", f"<!-- {_HEADER} -->", "", "Helm refuses a key that is not listed here.", ""]
+    reference += ["| Key | Default | Meaning |", "|---|---|---|", *_reference_rows(Values), ""]
+    commands = ["# Commands\n", "<!-- Made by `make generate` from operators/podyard/cli/commands/. -->\n"]
+    by_component = {component: scopes.scope_of(component) for component in scopes.COMPONENTS}
+    return {
+        "charts/podyard/files/scopes.yaml": f"# {_HEADER}\n{yaml.safe_dump(by_component)}",
+        "docs/cli.md": "\n".join([*commands, *_command_pages(typer.main.get_command(build_app()), "podyard")]),
+        "charts/podyard/values.yaml": "\n".join([f"# {_HEADER}", "", *_yaml_lines(Values)]),
+        "charts/podyard/values.schema.json": json.dumps(schema, indent=1) + "\n",
+        "docs/values.md": "\n".join(reference),
+    }
+
+
+if __name__ == "__main__":
+    for path, text in generated().items():
+        Path(path).write_text(text, encoding="utf-8")

@@ -1,0 +1,70 @@
+"""Run the reference DAGs, and tell the user what came of it."""
+
+from tools.stack.airflow import Airflow, Run
+from tools.stack.shell import step, wait_for
+from tools.stack.stack import Stack
+
+# Each loader DAG's project, and the table that it fills.
+LOADS = {"sales_csv": "sales", "ledger_smb": "ledger", "statements_email": "statements", "rates_rest": "rates"}
+
+ORDERS = "data_engineering__orders__daily"
+STARTED_BY_ORDERS = ("machine_learning__forecast__train", "analytics__forecasts__publish")
+READERS = (
+    "analytics__reports__summary",
+    "machine_learning__drift__audit",
+    "analytics__reports__shop_bergen",
+    "analytics__reports__shop_oslo",
+)
+
+
+def run_schedules(stack: Stack) -> dict[str, Run]:
+    """Unpause the DAGs that wait for each other, and follow the runs that Airflow then starts by itself."""
+    airflow = stack.airflow
+    with stack.explained():
+        for dag_id in (*STARTED_BY_ORDERS, ORDERS):
+            airflow.unpause(dag_id)
+        runs = {ORDERS: _follow(airflow, ORDERS)}
+        first_order = airflow.get(runs[ORDERS].path)["data_interval_start"]
+        # Before six in the morning, the shops' latest report is for a day that the demo has no orders of.
+        due = [name for name in READERS if airflow.wait_for_dag(name)["next_dagrun_data_interval_start"] >= first_order]
+        for dag_id in due:
+            airflow.unpause(dag_id)
+        return runs | {dag_id: _follow(airflow, dag_id) for dag_id in (*due, *STARTED_BY_ORDERS)}
+
+
+def _follow(airflow: Airflow, dag_id: str) -> Run:
+    def latest() -> list[dict]:
+        kinds = ["scheduled", "asset_triggered", "operator_triggered"]
+        return airflow.get(f"/dags/{dag_id}/dagRuns", run_type=kinds, order_by="-run_after", limit=1)["dag_runs"]
+
+    with step(f"Running {dag_id}"):
+        [run] = wait_for("the scheduler to start a run", latest, timeout=240, interval=1)
+        return Run(airflow, dag_id, run["dag_run_id"]).wait(timeout=420)
+
+
+def run_loads(stack: Stack) -> dict[str, Run]:
+    """By table."""
+    with stack.explained():
+        with step("Triggering the loaders"):
+            runs = {table: stack.start_dag(f"data_engineering__{project}__load") for project, table in LOADS.items()}
+        for run in runs.values():
+            with step(f"Running {run.dag_id}"):
+                run.wait(timeout=420)
+    return runs
+
+
+def summary(stack: Stack, runs: dict[str, Run]) -> str:
+    lines = ["", f"{'Table':<12}{'Rows loaded':>12}{'Rows in all':>13}"]
+    for table, run in runs.items():
+        result, [(total,)] = run.xcom("load"), stack.warehouse(f"SELECT count(*) FROM {table}")
+        note = "" if result["status"] == "loaded" else f"   ({result['status'].replace('_', ' ')})"
+        lines.append(f"{table:<12}{result['rows']:>12}{total:>13}{note}")
+    kubeconfig = f"--kubeconfig {stack.cluster.kubeconfig} " if stack.cluster.kubeconfig else ""
+    lines += [
+        "",
+        f"Airflow    {stack.url}",
+        f"Login      {stack.airflow.username} / {stack.airflow.password}",
+        f"Pods       .tools/bin/kubectl {kubeconfig}--context {stack.cluster.context} get pods -A",
+        "Remove it  make down",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,176 @@
+"""Bring a cluster to the state of the working tree. Each step does nothing if its inputs are unchanged."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.stack import diagnosis, images
+from tools.stack.cluster import Cluster, External, close_forwards
+from tools.stack.demo import services, vault
+from tools.stack.embedded import lifecycle
+from tools.stack.shell import ROOT, STATE, StackError, fingerprint, locked, say, step, tail, wait_for
+from tools.stack.stack import Stack
+
+CHART = ROOT / "charts/podyard"
+DEMO_VALUES = ROOT / "tools/stack/demo/values.yaml"
+TEST_VALUES = ROOT / "tests/cluster/values.yaml"
+CONTEXTS = STATE / "contexts"
+OWNED = {"podyard/demo": "true"}
+HELM_SECONDS = 600
+
+
+def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
+    stack = Stack(cluster)
+    with locked(STATE / "deploy.lock"), tempfile.TemporaryDirectory() as folder:
+        # Copied now, as the code is: an edit during the build must not give an older image a newer chart.
+        chart = shutil.copytree(CHART, Path(folder, "chart"))
+        files = [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES]
+        values = [shutil.copy(file, Path(folder, f"{file.parent.name}.yaml")) for file in files]
+        references = prepare(stack, values, images.product())
+        if for_tests:
+            credentials = cluster.secret(services.NAMESPACE, services.GIT_SECRET)
+            del credentials["tls.key"]
+            cluster.ensure_secret(stack.namespace, services.GIT_SECRET, lambda: credentials)
+        install(stack, chart, values, references)
+        if for_tests:
+            with step("Pushing the DAGs"):
+                stack.push_dags()
+    return stack
+
+
+def prepare(stack: Stack, values: list[Path], recipes: dict[str, images.Recipe]) -> dict[str, str]:
+    """Return the product's images by name. A build keeps only one core busy, so the services come up beside it."""
+    cluster = stack.cluster
+    cluster.check()
+
+    def start_services() -> str:
+        built = [images.build(recipe, cluster.builder) for recipe in (recipes["postgres"], services.recipe())]
+        starting.result()
+        cluster.prepare()
+        claim_namespaces(stack)
+        postgres, demo = map(cluster.deliver, built)
+        with step("Starting Vault, the warehouse and the sources"):
+            services.install(cluster, demo, postgres)
+            _wait_for_services(stack)
+            vault.fill(stack.vault, stack.passwords, values, stack.release, stack.namespace)
+        return postgres
+
+    with ThreadPoolExecutor() as pool:
+        starting = pool.submit(cluster.start)
+        serving = pool.submit(start_services)
+        built = {name: images.build(recipes[name], cluster.builder) for name in ("airflow", "loader")}
+        starting.result()
+        return {name: cluster.deliver(image) for name, image in built.items()} | {"postgres": serving.result()}
+
+
+def claim_namespaces(stack: Stack) -> None:
+    """The demo keeps out of namespaces that it did not make, since `make down` deletes them."""
+    existing = {each.metadata.name: each.metadata.labels for each in stack.core.list_namespace().items}
+    levels = {stack.namespace: "restricted", services.NAMESPACE: "baseline"}
+    for name in (*levels, *map(stack.team_namespace, stack.teams)):
+        if (
+            name in existing
+            and not OWNED.items() <= existing.get(name if name in levels else stack.namespace, {}).items()
+        ):
+            raise StackError(
+                f"{stack.cluster.context} has a namespace {name} that is not the demo's; use another cluster"
+            )
+    if isinstance(stack.cluster, External):
+        CONTEXTS.mkdir(parents=True, exist_ok=True)
+        (CONTEXTS / fingerprint(stack.cluster.context)).write_text(stack.cluster.context)
+    for name in levels.keys() - existing.keys():
+        labels = OWNED | {"pod-security.kubernetes.io/enforce": levels[name]}
+        stack.core.create_namespace({"metadata": {"name": name, "labels": labels}})
+
+
+def _wait_for_services(stack: Stack) -> None:
+    def ready() -> bool:
+        _give_up_on_hopeless_pods(stack, services.NAMESPACE)
+        return all(
+            each.status.observed_generation == each.metadata.generation
+            and each.status.replicas == each.status.updated_replicas == each.status.available_replicas == 1
+            for each in stack.cluster.apps.list_namespaced_deployment(services.NAMESPACE).items
+        )
+
+    with stack.explained(services.NAMESPACE):
+        wait_for("the demo's services", ready, timeout=400, interval=2)
+
+
+def install(stack: Stack, chart: Path, values: list[Path], references: dict[str, str]) -> None:
+    files = [*sorted(file for file in chart.rglob("*") if file.is_file()), *values]
+    inputs = fingerprint(json.dumps([references, *(file.read_text() for file in files)]))
+    latest = _latest_revision(stack)
+    if latest.get("status") == "deployed" and latest.get("inputs") == inputs:
+        return
+    if latest.get("status", "").startswith("pending"):  # A Helm that was killed; its record would block every other.
+        stack.core.delete_namespaced_secret(f"sh.helm.release.v1.{stack.release}.v{latest['version']}", stack.namespace)
+    options = [f"--values={file}" for file in values] + [f"--set-json=images.overrides={json.dumps(references)}"]
+    options += [f"--labels=inputs={inputs}", "--history-max=3", "--force-conflicts"]
+    # The API server validates each object anyway, and Helm's own check takes half a minute under emulation.
+    options += ["--disable-openapi-validation", "--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
+    command = stack.cluster.helm_command("upgrade", "--install", stack.release, chart, "-n", stack.namespace, *options)
+    with step("helm upgrade --install --wait"), stack.explained():
+        _run_watched(stack, command)
+    close_forwards()
+
+
+def _latest_revision(stack: Stack) -> dict[str, str]:
+    """Its labels. Asking Helm would take seconds under emulation."""
+    records = stack.core.list_namespaced_secret(stack.namespace, label_selector=f"owner=helm,name={stack.release}")
+    return max((each.metadata.labels for each in records.items), key=lambda labels: int(labels["version"]), default={})
+
+
+def _run_watched(stack: Stack, command: list[str]) -> None:
+    """Show the pods coming up, and stop Helm as soon as one of them cannot."""
+    older = {pod.metadata.uid for pod in stack.core.list_namespaced_pod(stack.namespace).items}
+    shown = set()
+
+    def ended() -> bool:
+        for pod in _give_up_on_hopeless_pods(stack, stack.namespace, older):
+            news = f"      {pod.metadata.name} {'is done' if pod.status.phase == 'Succeeded' else 'is up'}"
+            if diagnosis.is_settled(pod) and news not in shown:
+                shown.add(news)
+                say(news)
+        return helm.poll() is not None
+
+    with tempfile.TemporaryFile("w+") as log:
+        helm = subprocess.Popen(command, env=stack.cluster.environment, stdout=log, stderr=log)
+        try:
+            wait_for("Helm", ended, HELM_SECONDS + 120, interval=2)
+        finally:
+            helm.terminate()  # Helm then marks the release as failed, which the next upgrade accepts.
+            helm.wait(120)
+        log.seek(0)
+        if helm.returncode:
+            raise StackError(tail(log.read()))
+
+
+def _give_up_on_hopeless_pods(stack: Stack, namespace: str, older: set[str] = frozenset()) -> list:
+    pods = [pod for pod in stack.core.list_namespaced_pod(namespace).items if pod.metadata.uid not in older]
+    for pod in pods:
+        if diagnosis.is_hopeless(pod) and not pod.metadata.deletion_timestamp:
+            raise StackError(f"the pod {pod.metadata.name} cannot start")
+    return pods
+
+
+def down() -> None:
+    close_forwards()
+    for record in CONTEXTS.glob("*"):
+        with step(f"Removing the demo from {record.read_text()}"):
+            _uninstall(Stack(External(record.read_text())))
+        record.unlink()
+    if lifecycle.HOME.exists():
+        with step("Removing the embedded cluster"):
+            lifecycle.stop()
+
+
+def _uninstall(stack: Stack) -> None:
+    owned = [each.metadata.name for each in stack.core.list_namespace(label_selector="podyard/demo").items]
+    if stack.namespace in owned:
+        stack.helm("uninstall", stack.release, "-n", stack.namespace, "--ignore-not-found")
+        owned += map(stack.team_namespace, stack.teams)
+    objects = [f"clusterrolebinding/{services.NAMESPACE}", *(f"namespace/{name}" for name in owned)]
+    stack.kubectl("delete", "--ignore-not-found", *objects)

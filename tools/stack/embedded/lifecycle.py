@@ -1,0 +1,129 @@
+"""Start, enter and remove the node."""
+
+import os
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+
+from tools.stack import tools
+from tools.stack.embedded import cgroups, config
+from tools.stack.embedded.config import HOME
+from tools.stack.shell import ROOT, STATE, StackError, locked, run, tail, wait_for
+
+KUBECONFIG = STATE / "kubeconfig"
+NODE_MODULE = "tools.stack.embedded.node"
+DEBIAN_PROGRAMS = "buildah conntrack containerd etcd host-local ip iptables mmdebstrap openssl pgrep runc"
+ELSEWHERE = "Use a cluster of your own: make demo CONTEXT=<kubectl context> REGISTRY=<where to push images>"
+
+
+def install_programs() -> None:
+    if sys.platform != "linux":
+        raise StackError(f"the embedded cluster needs Linux, and this is {sys.platform}. {ELSEWHERE}")
+    if os.geteuid():
+        raise StackError(f"the embedded cluster needs root, to make namespaces and cgroups. {ELSEWHERE}")
+    if not Path("/proc/sys/net/bridge").exists():
+        raise StackError(f"the embedded cluster needs a kernel module: `modprobe br_netfilter`. {ELSEWHERE}")
+    tools.install_debian(*DEBIAN_PROGRAMS.split())
+    for name in config.commands():
+        tools.program(name)
+
+
+def node_pid() -> int | None:
+    """The node's process 1, as the host numbers it; None if it is not running."""
+    try:
+        parent = int((HOME / "pid").read_text())
+        if NODE_MODULE in Path(f"/proc/{parent}/cmdline").read_text():
+            return int(run("pgrep", "-P", parent, check=False))
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def is_up() -> bool:
+    return bool(node_pid()) and (HOME / "api-ready").exists()
+
+
+def enter() -> list[str]:
+    """The prefix that runs a command inside the node."""
+    if not (pid := node_pid()):
+        raise StackError("the embedded cluster is not running: `make demo` starts it")
+    return ["nsenter", "--target", str(pid), "--net", "--mount", "--pid", "--uts"]
+
+
+def start() -> None:
+    """Return once the API server answers; the node gets ready meanwhile."""
+    stop()
+    HOME.mkdir(mode=0o700, parents=True)
+    for folder in ("logs", "bridges", "kubelet", "volumes"):
+        (HOME / folder).mkdir()
+    config.write_keys()
+    config.write_files()
+    groups = cgroups.create(f"podyard-{os.getpid()}")
+    (HOME / "cgroups").write_text("\n".join(map(str, groups)))
+    command = ["unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--mount-proc", "--kill-child"]
+    with (HOME / "logs/node").open("w") as log:
+        node = _detach([*command, sys.executable, "-m", NODE_MODULE], stdout=log, stderr=log)
+    (HOME / "pid").write_text(str(node.pid))
+    wait_until("the node's programs to start", (HOME / "logs/kube-apiserver").exists, node)
+    address = f"127.0.0.1:{bridge(config.NODE_IP, 6443)}"
+    config.write_kubeconfig(KUBECONFIG, address)
+    wait_until("the API server", lambda: _answers(f"https://{address}/readyz"), node)
+    (HOME / "api-ready").touch()
+
+
+def wait_until(what: str, probe: Callable[[], object], node: subprocess.Popen | None = None) -> None:
+    """Wait for part of the node; a failure shows the end of each program's log."""
+
+    def checked() -> object:
+        if node and node.poll() is not None:
+            raise StackError(f"the node ended while we waited for {what}")
+        return probe()
+
+    try:
+        wait_for(what, checked, timeout=420, interval=1)
+    except StackError as error:
+        logs = (f"--- {log}\n{tail(log.read_text(errors='replace'), 8)}" for log in sorted(HOME.glob("logs/*")))
+        raise StackError("\n".join([str(error), *logs, ELSEWHERE])) from None
+
+
+def _answers(url: str) -> bool:
+    tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=HOME / "ca.crt"))
+    try:
+        urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(url, timeout=10).close()
+    except OSError:
+        return False
+    return True
+
+
+def _detach(command: list[str], **options) -> subprocess.Popen:
+    return subprocess.Popen(command, cwd=ROOT, stdin=subprocess.DEVNULL, start_new_session=True, **options)
+
+
+def bridge(host: str, port: int) -> int:
+    """A port on the host's loopback that leads to this address in the cluster, for as long as the cluster lives."""
+    record = HOME / "bridges" / f"{host}-{port}"
+    with locked(HOME / "bridges.lock"):
+        if not record.exists():
+            with socket.create_server(("127.0.0.1", 0)) as listener:
+                relay = [sys.executable, "-I", str(Path(__file__).with_name("bridge.py"))]
+                command = [*enter(), *relay, str(listener.fileno()), host, str(port)]
+                _detach(command, pass_fds=[listener.fileno()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                record.write_text(str(listener.getsockname()[1]))
+    return int(record.read_text())
+
+
+def stop() -> None:
+    """Ending process 1 ends every pod and bridge; the mounts and the network go with their namespaces."""
+    if pid := node_pid():
+        os.kill(pid, signal.SIGKILL)
+        wait_for("the node to end", lambda: not node_pid())
+    wait_for("the node's cgroups to empty", lambda: cgroups.remove(cgroups.recorded(HOME / "cgroups")))
+    if HOME.exists():
+        shutil.rmtree(HOME)
+    KUBECONFIG.unlink(missing_ok=True)

@@ -1,0 +1,163 @@
+"""The `make` targets. Each imports its own work, since `make tools` and `make down` should be quick."""
+
+import compileall
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from tools.stack.shell import ROOT, StackError, say, step
+from tools.stack.tools import install_debian, program
+
+if TYPE_CHECKING:
+    from tools.stack.cluster import Cluster
+
+__all__ = ["bench", "demo", "deploy", "down", "images", "push_dags", "test", "test_fast", "test_upgrade", "tools"]
+
+TEST_SERVERS = ("age", "postgres", "smbd", "dovecot", "git", "ssh", "sshd", "openssl")
+
+
+def tools() -> None:
+    for name in ("helm", "kubectl"):
+        program(name)
+    # uv compiles what it installs, but the package itself is only linked.
+    compileall.compile_dir(ROOT / "operators", quiet=1)
+
+
+def images() -> None:
+    from tools.stack import builders
+    from tools.stack.images import build, product
+
+    def path(variable: str) -> Path | None:
+        return Path(os.environ[variable]).expanduser() if os.environ.get(variable) else None
+
+    registry, tag = os.environ.get("REGISTRY", "").rstrip("/"), os.environ.get("TAG") or version("podyard")
+    builder = builders.default()
+    for name, recipe in product(path("DAGS"), path("REQUIREMENTS"), path("NETRC")).items():
+        image, target = build(recipe, builder), f"{registry or 'localhost'}/podyard-{name}:{tag}"
+        if registry:
+            with step(f"Pushing {target}"):
+                builder.push(image, target)
+        else:
+            builder("tag", image, target)
+        print(target)
+
+
+def demo() -> None:
+    from tools.stack import cluster, deploy
+    from tools.stack.demo import flow
+
+    stack = deploy.deploy(cluster.chosen(), for_tests=False)
+    loads = flow.run_loads(stack)
+    flow.run_schedules(stack)
+    print(flow.summary(stack, loads))
+
+
+def deploy() -> None:
+    from tools.stack import cluster, deploy
+
+    stack = deploy.deploy(cluster.chosen(), for_tests=True)
+    print(f"The tests' install is up: {stack.url}, user admin, password {stack.keys['admin-password']}")
+
+
+def push_dags() -> None:
+    from tools.stack import cluster
+    from tools.stack.stack import Stack
+
+    with step("Pushing the DAGs"):
+        Stack(cluster.chosen()).push_dags()
+
+
+def down() -> None:
+    from tools.stack import deploy
+
+    deploy.down()
+
+
+def test_fast() -> None:
+    install_debian(*TEST_SERVERS)
+    for command in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
+        _show(*command.split())
+    _show("pytest", "-m", "not cluster", "--numprocesses=2", "--dist=loadgroup")
+
+
+def test() -> None:
+    from tools.stack import deploy
+
+    def story() -> None:
+        deployed.result()
+        _show_at_its_end("pytest", "tests/production")
+
+    def others() -> None:
+        # On Linux only this thread's programs then yield to the cluster, which else weighs as much as one of them.
+        os.nice(5)
+        test_fast()
+        deployed.result()
+        _show("pytest", "tests/cluster", "tests/upgrade/test_restore.py")
+
+    with _cluster_for_tests() as chosen:
+        install_debian(*TEST_SERVERS, "chromium", "docker-registry")
+        # The story is the longest and waits the most, so it starts as soon as it can. It has a release of its own.
+        with ThreadPoolExecutor() as pool:
+            deployed = pool.submit(deploy.deploy, chosen, for_tests=True)
+            jobs = [pool.submit(others), pool.submit(story)]
+        if failures := {str(job.exception()) or repr(job.exception()) for job in jobs if job.exception()}:
+            raise StackError("\n".join(failures))
+
+
+def test_upgrade() -> None:
+    with _cluster_for_tests():
+        install_debian("chromium", "git")
+        _show("pytest", "--capture=no", "--verbose", "tests/upgrade/test_upgrade.py")
+
+
+@contextmanager
+def _cluster_for_tests() -> Iterator["Cluster"]:
+    """Removes the embedded cluster afterwards, unless it was already up."""
+    from tools.stack import cluster
+    from tools.stack.embedded import lifecycle
+
+    chosen = cluster.chosen()
+    chosen.check()
+    borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
+    try:
+        yield chosen
+    finally:
+        if not borrowed:
+            lifecycle.stop()
+
+
+def bench() -> None:
+    """One at a time, each in a process of its own."""
+    known = sorted(file.stem for file in ROOT.glob("tools/bench/*.py") if "\ndef main(" in file.read_text())
+    names = os.environ.get("BENCH", "").split() or known
+    if unknown := set(names) - set(known):
+        raise StackError(f"no bench is named {', '.join(unknown)}; there are {', '.join(known)}")
+    install_debian(*TEST_SERVERS)
+    for name in names:
+        print(f"\n## {name}\n", flush=True)
+        _show("python", "-c", f"from tools.bench.{name} import main; main()", seconds=3 * 3600)
+
+
+def _show_at_its_end(name: str, *arguments: str) -> None:
+    with tempfile.TemporaryFile("w+") as output:
+        try:
+            _show(name, *arguments, stdout=output)
+        finally:
+            output.seek(0)
+            say(output.read())
+
+
+def _show(name: str, *arguments: str, seconds: float = 2 * 3600, stdout: IO[str] | None = None) -> None:
+    """Run one of the venv's programs on the terminal."""
+    say(f"... {name} {' '.join(arguments)}")
+    if status := subprocess.call(
+        [Path(sys.executable).with_name(name), *arguments], cwd=ROOT, timeout=seconds, stdout=stdout
+    ):
+        raise StackError(f"{name} ended with {status}")
