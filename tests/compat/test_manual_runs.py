@@ -1,9 +1,9 @@
 TRIGGER = """
-from podyard import metadata
+from podyard import metadata_db
 from podyard.compat.manual_runs import trigger_run
 
 trigger_run("plain", "by_doctor", {"port": 5432})
-with metadata.connect() as database:
+with metadata_db.connect() as database:
     result = database.execute("DELETE FROM dag_run WHERE run_id = 'by_doctor' RETURNING state, conf").fetchall()
 """
 

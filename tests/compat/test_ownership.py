@@ -2,10 +2,10 @@
 
 LOOK_UPS = """
 import asyncio, uuid
-from podyard import metadata
+from podyard import metadata_db
 from podyard.compat import ownership
 
-with metadata.connect() as database:
+with metadata_db.connect() as database:
     tries = [row[0] for row in database.execute("SELECT id FROM task_instance WHERE task_id = 'flaky'")]
     [(asset,)] = database.execute("SELECT id FROM asset")
 

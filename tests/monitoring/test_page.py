@@ -21,7 +21,7 @@ PAGE = "/podyard/monitoring"
 MARKUP = '</title></svg><img src=x><script>document.title="ran"</script>{{ 7 * 7 }}'
 HUB_ON_LOOPBACK = """
 import pathlib, httpx
-from podyard.hub import client
+from podyard.hub_client import client
 client.TOKEN = pathlib.Path(__file__)
 client.connect = lambda: httpx.Client(base_url="http://127.0.0.1:%d", trust_env=False, timeout=60)
 """

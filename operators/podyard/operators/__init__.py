@@ -27,8 +27,8 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FromConnection": "handover",
-    "FromSecret": "handover",
+    "FromConnection": "secret_injection",
+    "FromSecret": "secret_injection",
     "LookBack": "options",
     "PodOperator": "pod",
     "TableCheck": "table_check",
