@@ -1,9 +1,9 @@
 import pytest
 
-from tests.api_server import yard as yards
+from tests.api_server.server import serve
 
 
 @pytest.fixture(scope="package")
-def yard(tmp_path_factory):
-    with yards.serve(tmp_path_factory.mktemp("teams")) as yard:
-        yield yard
+def server(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("teams")) as server:
+        yield server

@@ -11,13 +11,13 @@ from tools.stack.shell import ROOT
 
 
 @pytest.fixture
-def log_in(yard, browser):  # noqa: F811
+def log_in(server, browser):  # noqa: F811
     """Gives a new browser's page, once the provider has sent it back."""
     contexts = []
 
     def log_in(subject, **claims):
-        yard.provider.put(f"/users/{subject}", json=claims).raise_for_status()
-        contexts.append(context := browser.new_context(base_url=f"{yard.url}/"))
+        server.provider.put(f"/users/{subject}", json=claims).raise_for_status()
+        contexts.append(context := browser.new_context(base_url=f"{server.url}/"))
         context.set_default_timeout(60_000)
         # The provider's page asks a CDN for its style.
         context.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), lambda route: route.abort())
@@ -27,7 +27,7 @@ def log_in(yard, browser):  # noqa: F811
         page.fill("input[type=text][name=sub]", subject)
         assert "code_challenge_method=S256" in page.url
         page.click("button:text-is('Authorize')")
-        page.wait_for_url(f"{yard.url}/**", wait_until="commit")
+        page.wait_for_url(f"{server.url}/**", wait_until="commit")
         return page
 
     yield log_in
@@ -35,56 +35,56 @@ def log_in(yard, browser):  # noqa: F811
         context.close()
 
 
-def roles(yard, username):
+def roles(server, username):
     joined = "ab_user JOIN ab_user_role ON user_id = ab_user.id JOIN ab_role ON ab_role.id = role_id"
-    return {name for (name,) in yard.sql(f"SELECT name FROM {joined} WHERE username = %s", username)} - {"Public"}
+    return {name for (name,) in server.sql(f"SELECT name FROM {joined} WHERE username = %s", username)} - {"Public"}
 
 
 def status(page, path):
     return page.request.get(f"api/v2/{path}").status
 
 
-def test_groups_give_roles_in_teams_anew_at_each_login(yard, log_in):
+def test_groups_give_roles_in_teams_anew_at_each_login(server, log_in):
     page = log_in("u-1", email="one@example.com", name="One", groups=["airflow-sales-editor", "canteen"])
     page.goto("dags")
     page.wait_for_selector("text=sales_main")
     assert "risk_" not in page.inner_text("body")
-    assert roles(yard, "oidc:u-1") == {"sales:editor"}
+    assert roles(server, "oidc:u-1") == {"sales:editor"}
     assert (status(page, "dagSources/sales_main"), status(page, "dagSources/risk_closed")) == (200, 403)
     page.goto("about:blank")
 
     log_in("u-1", email="one@example.com", groups="airflow-risk-viewer").goto("about:blank")
-    assert roles(yard, "oidc:u-1") == {"risk:viewer"}
+    assert roles(server, "oidc:u-1") == {"risk:viewer"}
     assert (status(page, "dagSources/sales_main"), status(page, "dagSources/risk_closed")) == (403, 200)
 
 
-def test_listed_groups_give_their_roles(yard, log_in):
+def test_listed_groups_give_their_roles(server, log_in):
     page = log_in("u-2", groups=["platform", "auditors"])
-    assert roles(yard, "oidc:u-2") == {"Admin", "sales:viewer", "risk:viewer"}
+    assert roles(server, "oidc:u-2") == {"Admin", "sales:viewer", "risk:viewer"}
     assert status(page, "variables/risk_variable") == 200
 
 
-def test_someone_named_admin_is_not_the_first_admin(yard, log_in):
+def test_someone_named_admin_is_not_the_first_admin(server, log_in):
     page = log_in("admin", preferred_username="admin", email="admin@podyard.invalid", groups=["Admin"])
     assert page.request.get("ui/auth/me").json()["username"] == "oidc:admin"
     assert status(page, "dags") == 403
-    assert (roles(yard, "admin"), roles(yard, "oidc:admin")) == ({"Admin"}, set())
+    assert (roles(server, "admin"), roles(server, "oidc:admin")) == ({"Admin"}, set())
     assert status(log_in("ADMIN"), "dags") == 401
 
 
-def test_an_id_token_that_was_changed_logs_nobody_in(yard, log_in):
+def test_an_id_token_that_was_changed_logs_nobody_in(server, log_in):
     page = log_in("u-3", forged={"groups": ["platform"]})
     page.wait_for_selector("text=The request to sign in was denied")
     assert status(page, "dags") == 401
-    assert yard.sql("SELECT 1 FROM ab_user WHERE username = 'oidc:u-3'") == []
+    assert server.sql("SELECT 1 FROM ab_user WHERE username = 'oidc:u-3'") == []
 
 
-def test_a_password_is_no_way_around_the_provider(yard, log_in):
+def test_a_password_is_no_way_around_the_provider(server, log_in):
     log_in("u-4", email="four@example.com", groups=["auditors"]).goto("about:blank")
-    yard.sql("UPDATE ab_user SET password = (SELECT password FROM ab_user WHERE id = 1) WHERE username = 'oidc:u-4'")
-    assert [yard.token(name).status_code for name in ("oidc:u-4", "four@example.com", "admin")] == [401, 401, 201]
-    assert yard.token("admin", "wrong").status_code == 401
-    assert yard.http("").get("/auth/register/form").status_code == 404
+    server.sql("UPDATE ab_user SET password = (SELECT password FROM ab_user WHERE id = 1) WHERE username = 'oidc:u-4'")
+    assert [server.token(name).status_code for name in ("oidc:u-4", "four@example.com", "admin")] == [401, 401, 201]
+    assert server.token("admin", "wrong").status_code == 401
+    assert server.http("").get("/auth/register/form").status_code == 404
 
 
 @pytest.fixture(scope="module")

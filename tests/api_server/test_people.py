@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.api_server.api_surface import REVIEWED
-from tests.api_server.yard import RUN
+from tests.api_server.server import RUN
 
 TASK = f"/dagRuns/{RUN}/taskInstances/work"
 READS = [
@@ -27,8 +27,8 @@ KINDS = pytest.mark.parametrize("kind", NAME_FIELDS)
 
 
 @pytest.fixture(scope="module")
-def operator(yard):
-    return yard.person("sales:operator")
+def operator(server):
+    return server.person("sales:operator")
 
 
 def listed(person, kind, field=None):
@@ -52,23 +52,23 @@ def trigger(person, dag_id):
 
 
 @pytest.mark.parametrize("path", READS)
-def test_code_logs_and_xcom_are_read_within_the_team_only(yard, operator, path):
-    assert yard.person("sales:viewer").get(path.format("sales_main")).status_code == 200
-    assert yard.person().get(path.format("risk_watched")).status_code == 200
+def test_code_logs_and_xcom_are_read_within_the_team_only(server, operator, path):
+    assert server.person("sales:viewer").get(path.format("sales_main")).status_code == 200
+    assert server.person().get(path.format("risk_watched")).status_code == 200
     assert operator.get(path.format("risk_watched")).status_code == 403
 
 
-def test_a_role_counts_in_its_own_team_only(yard):
-    both = yard.person("sales:editor", "risk:viewer")
+def test_a_role_counts_in_its_own_team_only(server):
+    both = server.person("sales:editor", "risk:viewer")
     assert (trigger(both, "sales_main"), trigger(both, "risk_triggered")) == (200, 403)
-    assert trigger(yard.person("sales:viewer"), "sales_main") == 403
+    assert trigger(server.person("sales:viewer"), "sales_main") == 403
     assert both.get("/dagSources/risk_closed").status_code == 200
     assert both.get("/variables/sales_variable").status_code == 403
     paused = both.patch("/dags?dag_id_pattern=~", json={"is_paused": False}).json()["dags"]
     assert {dag["dag_id"] for dag in paused} == {"sales_main", "sales_next"}
 
 
-def test_another_teams_dag_cannot_be_changed(yard, operator):
+def test_another_teams_dag_cannot_be_changed(server, operator):
     dag, run = "/dags/risk_closed", {"dag_id": "risk_closed", "dag_run_id": RUN}
     span = {"from_date": "2026-01-01T00:00:00Z", "to_date": "2026-01-02T00:00:00Z"}
     for response in (
@@ -86,10 +86,10 @@ def test_another_teams_dag_cannot_be_changed(yard, operator):
         assert response.status_code == 403, response.request
     tasks = bulk(operator, "dags/~/dagRuns/~/taskInstances", "delete", run | {"task_id": "work"})
     assert [error["status_code"] for error in tasks.json()["delete"]["errors"]] == [403]
-    assert yard.instance("risk_closed")
+    assert server.instance("risk_closed")
 
 
-def readings(yard, person):
+def readings(server, person):
     """The answer of every route that reads, for each DAG that a person might name, and for `~`."""
     paths = re.findall(r"^(/(?:api/v2|ui)/\S*) GET$", REVIEWED.read_text(), re.MULTILINE)
     values = {"dag_run_id": RUN, "run_id": RUN, "task_id": "work", "xcom_key": "result", "map_index": "-1"}
@@ -102,57 +102,57 @@ def readings(yard, person):
         for given in ({"dag_id": "risk_watched"}, {"dag_id": "~"}, everything)
     }
     assert len(urls) > 100
-    answers = {url: person.get(yard.url + url) for url in urls}
+    answers = {url: person.get(server.url + url) for url in urls}
     return {url: answer.text for url, answer in answers.items() if answer.is_success}
 
 
-def test_no_route_shows_a_member_anything_of_another_team(yard, operator):
-    answers = readings(yard, operator)
+def test_no_route_shows_a_member_anything_of_another_team(server, operator):
+    answers = readings(server, operator)
     assert sum("sales_main" in text for text in answers.values()) > 5
     assert {url: text for url, text in answers.items() if re.search("risk[_/]", text)} == {}
 
 
-def test_a_stock_role_without_a_team_shows_nothing_of_any_team(yard):
-    person = yard.person("Op")
-    assert {url: text for url, text in readings(yard, person).items() if re.search("risk_|sales_", text)} == {}
+def test_a_stock_role_without_a_team_shows_nothing_of_any_team(server):
+    person = server.person("Op")
+    assert {url: text for url, text in readings(server, person).items() if re.search("risk_|sales_", text)} == {}
     assert person.get("/assets").status_code == 403
     assert trigger(person, "sales_main") == 403
     assert listed(person, "variables") == {"shared_variable"}
 
 
-def test_a_file_that_never_parsed_shows_its_error_to_its_team_only(yard, operator):
+def test_a_file_that_never_parsed_shows_its_error_to_its_team_only(server, operator):
     def files(person, **query):
         page = person.get("/importErrors", params=query).json()
         assert page["total_entries"] == len(page["import_errors"])
         return {error["filename"]: error["import_error_id"] for error in page["import_errors"]}
 
-    every = files(yard.person())
+    every = files(server.person())
     assert set(every) == {"sales/main/broken.py", "risk/main/broken.py"}
-    assert files(yard.person("sales:editor", "risk:viewer")) == every
+    assert files(server.person("sales:editor", "risk:viewer")) == every
     assert set(files(operator)) == {"sales/main/broken.py"}
     assert files(operator, bundle_name="risk") == {}
     assert "sales_fault" in operator.get(f"/importErrors/{every['sales/main/broken.py']}").text
     assert operator.get(f"/importErrors/{every['risk/main/broken.py']}").status_code == 403
-    assert yard.http("/api/v2").get("/importErrors").status_code == 401
+    assert server.http("/api/v2").get("/importErrors").status_code == 401
 
 
-def test_a_file_that_never_parsed_is_parsed_again_for_its_teams_editors_only(yard):
-    errors = yard.person().get("/importErrors").json()["import_errors"]
+def test_a_file_that_never_parsed_is_parsed_again_for_its_teams_editors_only(server):
+    errors = server.person().get("/importErrors").json()["import_errors"]
     tokens = {error["bundle_name"]: error["file_token"] for error in errors}
-    both = yard.person("sales:editor", "risk:viewer")
+    both = server.person("sales:editor", "risk:viewer")
     assert [both.put(f"/parseDagFile/{tokens[team]}").status_code for team in ("sales", "risk")] == [201, 403]
 
 
-def test_a_bundle_is_shown_to_its_teams_operators_only(yard):
-    both = yard.person("sales:operator", "risk:editor")
+def test_a_bundle_is_shown_to_its_teams_operators_only(server):
+    both = server.person("sales:operator", "risk:editor")
     assert [bundle["name"] for bundle in both.get("/dagBundles").json()["dag_bundles"]] == ["sales"]
     assert "sales/main/dags.py" in both.get("/dagBundles/sales/files").text
     assert [both.get(f"/dagBundles/risk{part}").status_code for part in ("", "/files")] == [404, 404]
-    assert yard.person().get("/dagBundles").json()["total_entries"] == 2
+    assert server.person().get("/dagBundles").json()["total_entries"] == 2
 
 
-def test_the_id_of_another_teams_task_selects_nothing_in_the_own_dag(yard, operator):
-    theirs = str(yard.instance("risk_watched"))
+def test_the_id_of_another_teams_task_selects_nothing_in_the_own_dag(server, operator):
+    theirs = str(server.instance("risk_watched"))
     for field in ("task_instance_ids", "whole_expansion_ids"):
         body = {
             "dry_run": False,
@@ -163,45 +163,45 @@ def test_the_id_of_another_teams_task_selects_nothing_in_the_own_dag(yard, opera
         }
         response = operator.post("/dags/sales_main/clearTaskInstances", json=body)
         assert response.status_code == 404, response.text
-    assert str(yard.instance("risk_watched")) == theirs
+    assert str(server.instance("risk_watched")) == theirs
 
 
-def test_the_runs_of_another_teams_backfill_are_not_listed(yard, operator):
-    [(backfill,)] = yard.sql(
+def test_the_runs_of_another_teams_backfill_are_not_listed(server, operator):
+    [(backfill,)] = server.sql(
         """INSERT INTO backfill (dag_id, from_date, to_date, dag_run_conf, reprocess_behavior, max_active_runs,
         created_at, updated_at) VALUES ('risk_closed', now(), now(), '{}', 'none', 1, now(), now()) RETURNING id"""
     )
-    answers = [person.get(f"/backfills/{backfill}/dag_runs").status_code for person in (yard.person(), operator)]
-    yard.sql("DELETE FROM backfill")
+    answers = [person.get(f"/backfills/{backfill}/dag_runs").status_code for person in (server.person(), operator)]
+    server.sql("DELETE FROM backfill")
     assert answers == [200, 404]
 
 
-def test_a_viewers_asset_event_starts_nothing_in_that_team(yard):
-    [(leads,)] = yard.sql("SELECT id FROM asset WHERE name = 'leads'")
+def test_a_viewers_asset_event_starts_nothing_in_that_team(server):
+    [(leads,)] = server.sql("SELECT id FROM asset WHERE name = 'leads'")
     for roles, queued in [(("sales:editor", "risk:viewer"), []), (("risk:editor",), [("risk_next",)])]:
-        yard.person(*roles).post("/assets/events", json={"asset_id": leads}).raise_for_status()
-        assert yard.sql("DELETE FROM asset_dag_run_queue RETURNING target_dag_id") == queued
+        server.person(*roles).post("/assets/events", json={"asset_id": leads}).raise_for_status()
+        assert server.sql("DELETE FROM asset_dag_run_queue RETURNING target_dag_id") == queued
 
 
 @pytest.mark.parametrize(
     "route",
     ["/assets/{}/queuedEvents", "/dags/risk_next/assets/queuedEvents", "/dags/risk_next/assets/{}/queuedEvents"],
 )
-def test_queued_asset_events_are_deleted_only_with_the_right_to_edit_the_waiting_dag(yard, route):
-    [(leads,)] = yard.sql("SELECT id FROM asset WHERE name = 'leads'")
-    yard.person("risk:editor").post("/assets/events", json={"asset_id": leads}).raise_for_status()
+def test_queued_asset_events_are_deleted_only_with_the_right_to_edit_the_waiting_dag(server, route):
+    [(leads,)] = server.sql("SELECT id FROM asset WHERE name = 'leads'")
+    server.person("risk:editor").post("/assets/events", json={"asset_id": leads}).raise_for_status()
     queued = "SELECT target_dag_id FROM asset_dag_run_queue"
     try:
-        assert yard.person("sales:operator", "risk:viewer").delete(route.format(leads)).status_code in (403, 404)
-        assert yard.sql(queued) == [("risk_next",)]
-        yard.person("sales:operator", "risk:editor").delete(route.format(leads)).raise_for_status()
-        assert yard.sql(queued) == []
+        assert server.person("sales:operator", "risk:viewer").delete(route.format(leads)).status_code in (403, 404)
+        assert server.sql(queued) == [("risk_next",)]
+        server.person("sales:operator", "risk:editor").delete(route.format(leads)).raise_for_status()
+        assert server.sql(queued) == []
     finally:
-        yard.sql("DELETE FROM asset_dag_run_queue")
+        server.sql("DELETE FROM asset_dag_run_queue")
 
 
-def test_an_assets_state_is_changed_by_its_producers_team_only(yard, operator):
-    assets = dict(yard.sql("SELECT name, id FROM asset"))
+def test_an_assets_state_is_changed_by_its_producers_team_only(server, operator):
+    assets = dict(server.sql("SELECT name, id FROM asset"))
     answers = [
         operator.put(f"/assets/{asset}/state-store/by_hand", json={"value": 1}).status_code
         for asset in (assets["leads"], assets["scores"], f"{assets['scores']}.0")
@@ -210,11 +210,11 @@ def test_an_assets_state_is_changed_by_its_producers_team_only(yard, operator):
 
 
 @KINDS
-def test_lists_and_single_reads_hold_the_teams_entries_and_the_shared_ones(yard, operator, kind):
+def test_lists_and_single_reads_hold_the_teams_entries_and_the_shared_ones(server, operator, kind):
     own, shared, theirs = (name_of(kind, owner) for owner in ("sales", "shared", "risk"))
     defaults = [{f"default_pool_{team}"} if kind == "pools" else set() for team in ("sales", "risk")]
     assert listed(operator, kind) == {own, shared, *defaults[0]}
-    assert listed(yard.person(), kind) == {own, shared, theirs, *defaults[0], *defaults[1]}
+    assert listed(server.person(), kind) == {own, shared, theirs, *defaults[0], *defaults[1]}
     assert [operator.get(f"/{kind}/{name}").status_code for name in (own, shared, theirs)] == [200, 200, 403]
 
 
@@ -237,14 +237,14 @@ def test_an_operator_adds_the_teams_entries_in_bulk(operator, kind):
     assert operator.delete(f"/{kind}/many").status_code == 204
 
 
-def test_a_teams_variable_is_never_made_in_bulk_as_airflow_would_share_it(yard):
-    response = bulk(yard.person(), "variables", "create", entry("variables", "many", team_name="sales"))
+def test_a_teams_variable_is_never_made_in_bulk_as_airflow_would_share_it(server):
+    response = bulk(server.person(), "variables", "create", entry("variables", "many", team_name="sales"))
     assert response.status_code == 403 and "POST each one" in response.text
 
 
 @KINDS
-def test_an_operator_changes_no_shared_or_foreign_entry_and_makes_none(yard, operator, kind):
-    before, own = yard.person().get(f"/{kind}").json(), name_of(kind, "sales")
+def test_an_operator_changes_no_shared_or_foreign_entry_and_makes_none(server, operator, kind):
+    before, own = server.person().get(f"/{kind}").json(), name_of(kind, "sales")
     responses = []
     for name in (name_of(kind, "risk"), name_of(kind, "shared")):
         taken = entry(kind, name, team_name="sales")
@@ -268,7 +268,7 @@ def test_an_operator_changes_no_shared_or_foreign_entry_and_makes_none(yard, ope
         operator.post("/connections/defaults", json={"team_name": "sales"}),
     ]
     assert [each.request.content or each.request for each in responses if each.status_code != 403] == []
-    assert yard.person().get(f"/{kind}").json() == before
+    assert server.person().get(f"/{kind}").json() == before
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b'{"actions": [{"action": "create", "entities": [1]}]}'])
@@ -277,6 +277,6 @@ def test_a_malformed_bulk_call_is_told_its_form(operator, body):
     assert response.status_code == 422 and "`entities`" in response.text
 
 
-def test_a_member_manages_no_users_and_reads_no_configuration_or_audit_log(yard, operator):
-    for path in (f"{yard.url}/auth/fab/v1/users", f"{yard.url}/auth/fab/v1/roles", "/config", "/eventLogs"):
+def test_a_member_manages_no_users_and_reads_no_configuration_or_audit_log(server, operator):
+    for path in (f"{server.url}/auth/fab/v1/users", f"{server.url}/auth/fab/v1/roles", "/config", "/eventLogs"):
         assert operator.get(path).status_code == 403

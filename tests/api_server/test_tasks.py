@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.api_server.yard import DAGS, RUN
+from tests.api_server.server import DAGS, RUN
 
 LATER = "2026-06-01T00:00:00Z"
 FOLLOWING = [
@@ -24,13 +24,13 @@ WATCHING = [
 
 
 @pytest.fixture(scope="module")
-def sales(yard):
-    return yard.task(yard.instance("sales_main"))
+def sales(server):
+    return server.task(server.instance("sales_main"))
 
 
 @pytest.fixture(scope="module")
-def risk(yard):
-    return yard.task(yard.instance("risk_closed"))
+def risk(server):
+    return server.task(server.instance("risk_closed"))
 
 
 def refusal(response):
@@ -38,8 +38,8 @@ def refusal(response):
     return response.json()["detail"]
 
 
-def variable(yard, key):
-    found = yard.person().get(f"/variables/{key}").json()
+def variable(server, key):
+    found = server.person().get(f"/variables/{key}").json()
     return found["value"], found["team_name"]
 
 
@@ -49,19 +49,19 @@ def test_a_route_without_a_rule_is_closed(sales):
 
 @pytest.mark.parametrize("dag_id", ["risk_closed", "risk_watched"])
 @pytest.mark.parametrize("path", ["unwanted", f"{RUN}/clear"])
-def test_triggering_and_clearing_are_refused_with_the_remedy(yard, sales, dag_id, path):
+def test_triggering_and_clearing_are_refused_with_the_remedy(server, sales, dag_id, path):
     said = refusal(sales.post(f"/dag-runs/{dag_id}/{path}", json={}))
     assert f"{dag_id} belongs to risk" in said
     assert "triggered_by=['sales']" in said and "triggered-by:sales" in said
-    assert yard.sql(
+    assert server.sql(
         "SELECT clear_number FROM dag_run WHERE dag_id = %s AND run_id IN ('first', 'unwanted')", dag_id
     ) == [(0,)]
 
 
 @pytest.mark.parametrize("dag_id", ["sales_main", "risk_triggered"])
-def test_a_task_triggers_and_clears_its_teams_dag_and_one_that_allows_it(yard, sales, dag_id):
+def test_a_task_triggers_and_clears_its_teams_dag_and_one_that_allows_it(server, sales, dag_id):
     assert sales.post(f"/dag-runs/{dag_id}/wanted", json={"conf": {"day": 1}}).status_code == 204
-    assert yard.person().get(f"/dags/{dag_id}/dagRuns/wanted").json()["conf"] == {"day": 1}
+    assert server.person().get(f"/dags/{dag_id}/dagRuns/wanted").json()["conf"] == {"day": 1}
     assert sales.post(f"/dag-runs/{dag_id}/wanted/clear").status_code == 204
 
 
@@ -91,13 +91,13 @@ def test_a_runs_conf_stays_within_its_team(sales, path):
     assert (theirs["run_id"], theirs["conf"]) == (RUN, None)
 
 
-def test_a_run_that_an_asset_started_may_read_the_run_behind_the_event(yard, sales):
-    yard.start("risk_closed", "producer")
-    yard.start("sales_next")
+def test_a_run_that_an_asset_started_may_read_the_run_behind_the_event(server, sales):
+    server.start("risk_closed", "producer")
+    server.start("sales_next")
     refusal(sales.get("/dag-runs/risk_closed/producer"))
     # What the scheduler records when it starts such a run.
-    yard.sql("UPDATE dag_run SET start_date = now() WHERE dag_id = 'sales_next'")
-    yard.sql("""
+    server.sql("UPDATE dag_run SET start_date = now() WHERE dag_id = 'sales_next'")
+    server.sql("""
         WITH event AS (
             INSERT INTO asset_event (asset_id, extra, source_dag_id, source_run_id, timestamp)
             SELECT id, '{}', 'risk_closed', 'producer', now() FROM asset WHERE name = 'scores' RETURNING id
@@ -109,17 +109,17 @@ def test_a_run_that_an_asset_started_may_read_the_run_behind_the_event(yard, sal
 
 
 @pytest.mark.parametrize(("owner", "said"), [("risk", "belongs to risk"), ("shared", "is shared by all teams")])
-def test_another_teams_variable_and_a_shared_one_cannot_be_changed(yard, sales, owner, said):
+def test_another_teams_variable_and_a_shared_one_cannot_be_changed(server, sales, owner, said):
     path = f"/variables/{owner}_variable"
     assert said in refusal(sales.put(path, json={"val": "changed"}))
     assert said in refusal(sales.delete(path))
-    assert variable(yard, f"{owner}_variable")[0] == owner
+    assert variable(server, f"{owner}_variable")[0] == owner
 
 
-def test_a_task_adds_changes_and_deletes_its_teams_variables(yard, sales):
+def test_a_task_adds_changes_and_deletes_its_teams_variables(server, sales):
     for value in ("one", "two"):
         assert sales.put("/variables/marks/last", json={"val": value}).status_code == 201
-        assert variable(yard, "marks/last") == (value, "sales")
+        assert variable(server, "marks/last") == (value, "sales")
     assert "marks/last" in sales.get("/variables/keys").json()["keys"]
     assert sales.delete("/variables/marks/last").status_code == 204
     assert sales.get("/variables/marks/last").status_code == 404
@@ -129,43 +129,43 @@ def test_a_task_cannot_take_the_variable_of_another_teams_dag(sales):
     assert "are that team's" in refusal(sales.put("/variables/risk__main__daily", json={"val": "{}"}))
 
 
-def test_of_two_teams_that_add_one_key_at_once_one_is_refused(yard, sales, risk):
+def test_of_two_teams_that_add_one_key_at_once_one_is_refused(server, sales, risk):
     tasks = {"sales": sales, "risk": risk}
     calls = [(f"raced_{number}", team) for number in range(12) for team in tasks]
     with ThreadPoolExecutor(len(calls)) as pool:
         answers = list(pool.map(lambda call: tasks[call[1]].put(f"/variables/{call[0]}", json={"val": call[1]}), calls))
     for (key, team), answer in zip(calls, answers, strict=True):
-        value, owner = variable(yard, key)
+        value, owner = variable(server, key)
         assert (value, answer.status_code) == (owner, 201 if team == owner else 403)
-    yard.sql("DELETE FROM variable WHERE key LIKE 'raced%'")
+    server.sql("DELETE FROM variable WHERE key LIKE 'raced%'")
 
 
-def test_a_retry_callback_keeps_its_team(yard):
-    instance = yard.start("sales_main", "retried")
-    yard.sql("UPDATE task_instance SET state = 'running', try_number = 1, start_date = now() WHERE id = %s", instance)
-    task = yard.task(instance)
+def test_a_retry_callback_keeps_its_team(server):
+    instance = server.start("sales_main", "retried")
+    server.sql("UPDATE task_instance SET state = 'running', try_number = 1, start_date = now() WHERE id = %s", instance)
+    task = server.task(instance)
     task.patch(
         f"/task-instances/{instance}/state", json={"state": "up_for_retry", "end_date": LATER}
     ).raise_for_status()
-    assert yard.instance("sales_main", "retried") != instance
+    assert server.instance("sales_main", "retried") != instance
     assert task.put("/variables/sales_variable", json={"val": "sales"}).status_code == 201
     assert "belongs to risk" in refusal(task.put("/variables/risk_variable", json={"val": "x"}))
     assert task.put("/variables/after_retry", json={"val": "x"}).status_code == 201
-    assert variable(yard, "after_retry") == ("x", "sales")
+    assert variable(server, "after_retry") == ("x", "sales")
     assert task.delete("/variables/after_retry").status_code == 204
     keys = task.get("/variables/keys").json()["keys"]
     assert "sales_variable" in keys and "risk_variable" not in keys
 
 
-def test_a_task_writes_the_note_of_its_own_run_only(yard, sales):
+def test_a_task_writes_the_note_of_its_own_run_only(server, sales):
     for dag_id, status, note in (("sales_main", 204, "checked"), ("risk_watched", 403, None)):
-        response = sales.patch(f"/task-instances/{yard.instance(dag_id)}/dag-run-note", json={"note": "checked"})
+        response = sales.patch(f"/task-instances/{server.instance(dag_id)}/dag-run-note", json={"note": "checked"})
         assert response.status_code == status
-        assert yard.person().get(f"/dags/{dag_id}/dagRuns/{RUN}").json()["note"] == note
+        assert server.person().get(f"/dags/{dag_id}/dagRuns/{RUN}").json()["note"] == note
 
 
-def queued_callback(yard, bundle):
-    [(callback,)] = yard.sql(
+def queued_callback(server, bundle):
+    [(callback,)] = server.sql(
         """INSERT INTO callback (id, type, fetch_method, data, state, priority_weight, created_at, bundle_name)
         VALUES (gen_random_uuid(), 'executor', 'import_path', '{"__type": "dict", "__var": {}}', 'queued', 1, now(), %s)
         RETURNING id""",
@@ -174,15 +174,15 @@ def queued_callback(yard, bundle):
     return callback
 
 
-def test_a_callback_exchanges_its_own_token_once_and_then_has_the_rights_of_its_team(yard):
-    own, theirs = queued_callback(yard, "sales"), queued_callback(yard, "risk")
-    starting = yard.task(own, scope="callback")
+def test_a_callback_exchanges_its_own_token_once_and_then_has_the_rights_of_its_team(server):
+    own, theirs = queued_callback(server, "sales"), queued_callback(server, "risk")
+    starting = server.task(own, scope="callback")
     refusal(starting.put("/variables/sales_variable", json={"val": "too early"}))
     refusal(starting.patch(f"/callbacks/{theirs}/run"))
     token = starting.patch(f"/callbacks/{own}/run").raise_for_status().headers["Refreshed-API-Token"]
     assert starting.patch(f"/callbacks/{own}/run").status_code == 409
 
-    callback = yard.http("/execution", token)
+    callback = server.http("/execution", token)
     for kind in ("variable", "connection"):
         found = [callback.get(f"/{kind}s/{owner}_{kind}").status_code for owner in ("sales", "shared", "risk")]
         assert found == [200, 200, 404]
@@ -193,23 +193,23 @@ def test_a_callback_exchanges_its_own_token_once_and_then_has_the_rights_of_its_
     refusal(callback.get(f"/xcoms/risk_watched/{RUN}/work/result"))
 
 
-def test_a_task_cannot_exchange_the_token_of_a_callback(yard, sales):
-    refusal(sales.patch(f"/callbacks/{queued_callback(yard, 'risk')}/run"))
+def test_a_task_cannot_exchange_the_token_of_a_callback(server, sales):
+    refusal(sales.patch(f"/callbacks/{queued_callback(server, 'risk')}/run"))
 
 
-def test_a_token_of_no_task_and_a_false_one_change_nothing(yard):
+def test_a_token_of_no_task_and_a_false_one_change_nothing(server):
     for caller in (
-        yard.task(uuid.uuid4()),
-        yard.task(yard.instance("risk_closed"), "wrong" * 20),
-        yard.http("/execution"),
+        server.task(uuid.uuid4()),
+        server.task(server.instance("risk_closed"), "wrong" * 20),
+        server.http("/execution"),
     ):
         assert "risk" not in refusal(caller.put("/variables/risk_variable", json={"val": "x"}))
         refusal(caller.post("/dag-runs/risk_closed/unwanted", json={}))
         assert caller.get("/variables/keys").is_client_error
 
 
-def test_airflow_itself_guards_the_routes_that_pass_untouched(yard, sales):
-    theirs, xcom = yard.instance("risk_watched"), f"/xcoms/risk_watched/{RUN}/work/result"
+def test_airflow_itself_guards_the_routes_that_pass_untouched(server, sales):
+    theirs, xcom = server.instance("risk_watched"), f"/xcoms/risk_watched/{RUN}/work/result"
     for response in (
         sales.get(xcom),
         sales.get(f"{xcom}?previous_iteration=true"),
@@ -244,8 +244,8 @@ def test_an_assets_events_are_for_its_consumer_teams(sales, risk, path):
     assert sales.get("/asset-events/by-asset-alias?name=nothing").json() == {"asset_events": []}
 
 
-def test_a_dag_cannot_take_the_id_of_another_teams(yard):
-    yard.parse({"sales/main/copied.py": DAGS + "dag('risk_closed')"})
-    assert yard.sql("SELECT bundle_name FROM dag WHERE dag_id = 'risk_closed'") == [("risk",)]
-    [(error,)] = yard.sql("DELETE FROM import_error WHERE filename = 'sales/main/copied.py' RETURNING stacktrace")
+def test_a_dag_cannot_take_the_id_of_another_teams(server):
+    server.parse({"sales/main/copied.py": DAGS + "dag('risk_closed')"})
+    assert server.sql("SELECT bundle_name FROM dag WHERE dag_id = 'risk_closed'") == [("risk",)]
+    [(error,)] = server.sql("DELETE FROM import_error WHERE filename = 'sales/main/copied.py' RETURNING stacktrace")
     assert "the id risk_closed belongs to a DAG of risk. Rename it" in error

@@ -70,7 +70,7 @@ SELECT nextval('ab_user_role_id_seq'), added.id, ab_role.id FROM added, ab_role 
 """
 
 
-class Yard:
+class ApiServer:
     def __init__(self, folder, database, provider):
         self.folder, self.database, self.provider, self.port = folder, database, provider, free_port()
         self.url = f"http://127.0.0.1:{self.port}/airflow"
@@ -186,11 +186,13 @@ class Yard:
 
 @contextmanager
 def serve(folder):
-    with postgres.serve(folder) as server, oidc_provider.serve(folder) as provider:
-        yard = Yard(folder, server.database(), provider)
-        yard.run("setup", sys.executable, "-c", SET_UP % PASSWORD)
-        yard.parse(FILES)
-        command = [AIRFLOW, "api-server", "--host=127.0.0.1", f"--port={yard.port}"]
-        with process(command, folder / "api.log", lambda: listens("127.0.0.1", yard.port), env=yard.environment("api")):
-            yard.fill()
-            yield yard
+    with postgres.serve(folder) as databases, oidc_provider.serve(folder) as provider:
+        server = ApiServer(folder, databases.database(), provider)
+        server.run("setup", sys.executable, "-c", SET_UP % PASSWORD)
+        server.parse(FILES)
+        command = [AIRFLOW, "api-server", "--host=127.0.0.1", f"--port={server.port}"]
+        with process(
+            command, folder / "api.log", lambda: listens("127.0.0.1", server.port), env=server.environment("api")
+        ):
+            server.fill()
+            yield server
