@@ -1,0 +1,3 @@
+"""The annotations that keep an autoscaler from evicting a pod in order to remove its node."""
+
+DO_NOT_EVICT = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
