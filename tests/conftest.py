@@ -1,3 +1,5 @@
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,9 @@ TESTS = Path(__file__).parent
 CLUSTER_TESTS = [TESTS / name for name in ("cluster", "production", "upgrade")]
 
 collect_ignore = ["cluster/dags", "production/dags", "upgrade/dags"]
+
+# Airflow reads this when it is first imported, which is while tests are collected.
+os.environ.setdefault("AIRFLOW_HOME", tempfile.mkdtemp(prefix="podyard-tests-"))
 
 
 @pytest.hookimpl(tryfirst=True)

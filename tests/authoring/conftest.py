@@ -1,13 +1,8 @@
 import json
-import os
-import tempfile
 
 import pytest
 
 from podyard import settings
-
-# Airflow reads this when it is first imported, which is while tests are collected.
-os.environ.setdefault("AIRFLOW_HOME", tempfile.mkdtemp(prefix="podyard-tests-"))
 
 
 @pytest.fixture

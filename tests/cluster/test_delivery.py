@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from podyard.execution.dag_bundle import NOTICE_FILE
-from tests.delivery.trees import contents, plant, snippet
+from tests.projects.trees import contents, plant, snippet
 from tools.stack import images
 from tools.stack.shell import run, wait_for
 

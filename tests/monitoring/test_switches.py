@@ -14,7 +14,7 @@ from podyard.hub.dags.store import Store
 from podyard.monitoring import canary
 from tests.authoring.support import podyard, write
 from tests.chart.rendering import render
-from tests.delivery.trees import install, plant
+from tests.projects.trees import install, plant
 from tools.stack.shell import ROOT
 
 MANUAL = (ROOT / "docs/monitoring.md").read_text()

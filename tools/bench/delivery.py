@@ -8,7 +8,7 @@ from pathlib import Path
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
 from podyard.projects import files
-from tests.delivery.trees import install, plant
+from tests.projects.trees import install, plant
 
 
 def _cpu_milliseconds(work):

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from podyard.cli.commands.build import app
 from podyard.projects import tree
 from podyard.projects.build import build
-from tests.delivery.trees import contents, install, plant
+from tests.projects.trees import contents, install, plant
 from tools.stack.shell import ROOT
 
 CONFIG = "environments:\n  test: {project_id: shop-test}\n  prod: {project_id: shop-prod}\n"

@@ -1,3 +1,5 @@
+"""The hub's DAG routes on loopback, for the tests of the bundle that fetches from them."""
+
 import socket
 import threading
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from podyard import settings
 from podyard.hub import auth
 from podyard.hub.dags import routes
 from podyard.hub_client import client
-from tests.delivery.trees import install
+from tests.projects.trees import install
 from tools.stack.shell import wait_for
 
 

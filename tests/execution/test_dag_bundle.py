@@ -13,7 +13,10 @@ from airflow.dag_processing.manager import DagFileProcessorManager
 from podyard.execution import dag_bundle
 from podyard.execution.dag_bundle import NOTICE_FILE, DeliveryError, HubBundle
 from podyard.projects import files
-from tests.delivery.trees import contents, plant
+from tests.execution import dag_hub
+from tests.projects.trees import contents, plant
+
+hub = dag_hub.hub
 
 DAG = "from airflow.sdk import DAG\ndag = DAG('{}')\n"
 

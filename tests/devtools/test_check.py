@@ -11,8 +11,8 @@ import yaml
 
 from podyard.authoring.check import assert_dags_pass
 from podyard.projects.discovery import DAG_IMPORTERS
-from tests.authoring.faulty import FILES, VALUES
 from tests.authoring.support import ROOT, podyard, write
+from tests.devtools.faulty import FILES, VALUES
 
 MARKS = [
     (f"dags/{name}", number, *mark.groups())

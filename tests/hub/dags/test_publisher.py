@@ -10,7 +10,7 @@ from podyard.hub.dags.store import Store
 from podyard.projects.build import ImageNames, build
 from podyard.projects.files import File
 from podyard.settings import Settings
-from tests.delivery.trees import TEAMS, install, plant
+from tests.projects.trees import TEAMS, install, plant
 
 PROJECTS = ["first/a/x.py", "first/b/x.py", "second/c/x.py", "common/x.py"]
 

@@ -5,7 +5,7 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from podyard.projects.build import build_bundle
 from podyard.settings import Settings
-from tests.delivery.trees import plant
+from tests.projects.trees import plant
 
 PLAIN_DAG = """
 from airflow.sdk import DAG, task

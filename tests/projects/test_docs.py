@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from podyard.cli import build_app
 from podyard.settings import Settings
-from tests.delivery.trees import plant, snippet
+from tests.projects.trees import plant, snippet
 
 
 def test_the_values_are_valid():

@@ -10,7 +10,7 @@ from podyard.hub.dags import git
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
-from tests.delivery.trees import install
+from tests.projects.trees import install
 from tools.servers.git import Author, git_server, make_credentials, ssh_access
 
 FILE = "dags/first/a/x.py"

@@ -9,7 +9,7 @@ import yaml
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
-from tests.delivery.trees import install, plant
+from tests.projects.trees import install, plant
 from tools.servers.git import Author, git_server
 from tools.stack.shell import ROOT, run
 from tools.stack.tools import program
