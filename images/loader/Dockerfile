@@ -17,7 +17,9 @@ RUN --mount=type=secret,id=ca apt-get update && apt-get install -y --no-install-
 
 FROM tools AS code
 WORKDIR /src
-COPY pyproject.toml ./
+COPY pyproject.toml uv.lock ./
+COPY charts charts
+COPY images images
 COPY operators operators
 RUN touch README.md && PYTHONPATH=/tools python -m hatchling build --target wheel \
     && /tools/with-secrets /tools/bin/uv pip install --python /opt/venv --no-deps dist/*.whl

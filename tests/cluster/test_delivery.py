@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from podyard.distribution.images import ImageSpec
 from podyard.execution.dag_bundle import NOTICE_FILE
 from tests.projects.trees import contents, plant, snippet
 from tools.stack import images
@@ -140,10 +141,10 @@ def test_a_plain_dags_task_runs_in_its_projects_own_image(stack, push, tmp_path)
     base = f"localhost/{stack.images['airflow'].rpartition('/')[2]}"
     dockerfile = snippet("dockerfile").replace("${BASE_IMAGE}", base)
     plant(tmp_path / "dags/analytics/imaged", {"Dockerfile": dockerfile, "dag.py": IN_OWN_IMAGE, "config.yml": ""})
-    recipe = images.Recipe("project", "project/Dockerfile", {"project": tmp_path / "dags/analytics/imaged"})
-    local = images.build(recipe, stack.cluster.builder)
+    spec = ImageSpec("project", "project/Dockerfile", {"project": tmp_path / "dags/analytics/imaged"})
+    local = images.build(spec, stack.cluster.builder)
     tag = local.rpartition(":")[2]
-    stack.cluster.builder("tag", local, f"localhost/analytics-imaged:{tag}")
+    stack.cluster.builder.run("tag", local, f"localhost/analytics-imaged:{tag}")
     image = stack.cluster.deliver(f"localhost/analytics-imaged:{tag}")
 
     podyard = Path(sys.executable).with_name("podyard")

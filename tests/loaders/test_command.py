@@ -77,7 +77,7 @@ def test_the_manuals_examples_run(in_postgres, tmp_path, monkeypatch, capsys):
 
 
 def test_a_missing_extra_is_named_and_is_no_reason_to_retry(tmp_path):
-    code = "import sys; sys.modules['httpx'] = None; from podyard.cli import main; main()"
-    command = [sys.executable, "-c", code, "load", "http://127.0.0.1:1/a.csv", tmp_path]
+    code = "import sys; sys.modules['smbclient'] = None; from podyard.cli import main; main()"
+    command = [sys.executable, "-c", code, "load", "smb://127.0.0.1:1/share/a.csv", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (done.returncode, "install podyard[loaders]" in done.stderr) == (65, True)

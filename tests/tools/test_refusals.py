@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from tools.stack import cluster, images
-from tools.stack.builders import Docker
+from tools.stack import cluster
 from tools.stack.shell import StackError, run
 
 
@@ -47,11 +46,6 @@ def test_a_misspelt_context_does_not_fall_back_on_the_current_one(users_kubeconf
 def test_a_context_that_is_not_kinds_needs_a_registry():
     with pytest.raises(StackError, match="give REGISTRY="):
         cluster.External("staging").check()
-
-
-def test_a_missing_input_of_an_image_is_named(tmp_path):
-    with pytest.raises(StackError, match="no-such-dags, which does not exist"):
-        images.build(images.product(dags=tmp_path / "no-such-dags")["airflow"], Docker())
 
 
 def test_a_command_that_hangs_ends_at_its_deadline():

@@ -43,7 +43,7 @@ def stack(cluster, checkout, tmp_path_factory):
         with locked(STATE / "deploy.lock"):
             release.old_images = deploy.prepare(release, release.values, images.product(root=checkout))
         with ThreadPoolExecutor() as pool:
-            built = pool.map(lambda recipe: images.build(recipe, cluster.builder), images.product().values())
+            built = pool.map(lambda spec: images.build(spec, cluster.builder), images.product().values())
             release.add_secrets(TEST_KEYS)
             release.add_warehouse()
             release.push_branch(checkout)

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from podyard.distribution.images import ImageSpec
 from tools.stack import images
 from tools.stack.airflow import Airflow
 from tools.stack.shell import wait_for
@@ -26,8 +27,8 @@ def _image(stack):
     with tempfile.TemporaryDirectory() as folder:
         dockerfile = Path(folder, "Dockerfile")
         dockerfile.write_text((HERE / "baseline.Dockerfile").read_text().format(image=stack.images["airflow"]))
-        recipe = images.Recipe("baseline", "Dockerfile", {"Dockerfile": dockerfile, "dags": DAGS})
-        return stack.cluster.deliver(images.build(recipe, stack.cluster.builder))
+        spec = ImageSpec("baseline", "Dockerfile", {"Dockerfile": dockerfile, "dags": DAGS})
+        return stack.cluster.deliver(images.build(spec, stack.cluster.builder))
 
 
 def _environment(variables):

@@ -130,8 +130,8 @@ class Embedded(Cluster):
         return super().environment | {"KUBECACHEDIR": str(lifecycle.HOME / "kubectl-cache")}
 
     @cached_property
-    def builder(self) -> builders.Buildah:
-        return builders.Buildah()
+    def builder(self) -> builders.QuietBuilder:
+        return builders.buildah()
 
     def check(self) -> None:
         lifecycle.install_programs()
@@ -160,7 +160,7 @@ class External(Cluster):
         self.context, self.registry = context, registry.rstrip("/")
 
     @cached_property
-    def builder(self) -> builders.Docker:
+    def builder(self) -> builders.QuietBuilder:
         return builders.default()
 
     def check(self) -> None:
@@ -177,7 +177,8 @@ class External(Cluster):
         if self.registry:
             target = f"{self.registry}/{image.removeprefix('localhost/')}"
             with step(f"Pushing {target}"):
-                self.builder.push(image, target)
+                self.builder.run("tag", image, target)
+                self.builder.push(target)
             return target
         with step(f"Loading {image} into kind"), tempfile.TemporaryDirectory() as folder:
             self.builder.save(image, archive := Path(folder, "image.tar"))

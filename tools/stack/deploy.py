@@ -7,6 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from podyard.distribution.images import ImageSpec
 from tools.stack import diagnosis, images
 from tools.stack.cluster import Cluster, External, close_forwards
 from tools.stack.demo import services, vault
@@ -41,13 +42,13 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     return stack
 
 
-def prepare(stack: Stack, values: list[Path], recipes: dict[str, images.Recipe]) -> dict[str, str]:
+def prepare(stack: Stack, values: list[Path], specs: dict[str, ImageSpec]) -> dict[str, str]:
     """Return the product's images by name. A build keeps only one core busy, so the services come up beside it."""
     cluster = stack.cluster
     cluster.check()
 
     def start_services() -> str:
-        built = [images.build(recipe, cluster.builder) for recipe in (recipes["postgres"], services.recipe())]
+        built = [images.build(specs["postgres"], cluster.builder), services.build_image(cluster.builder)]
         starting.result()
         cluster.prepare()
         claim_namespaces(stack)
@@ -61,7 +62,7 @@ def prepare(stack: Stack, values: list[Path], recipes: dict[str, images.Recipe])
     with ThreadPoolExecutor() as pool:
         starting = pool.submit(cluster.start)
         serving = pool.submit(start_services)
-        built = {name: images.build(recipes[name], cluster.builder) for name in ("airflow", "loader")}
+        built = {name: images.build(specs[name], cluster.builder) for name in ("airflow", "loader")}
         starting.result()
         return {name: cluster.deliver(image) for name, image in built.items()} | {"postgres": serving.result()}
 

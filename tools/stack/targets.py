@@ -2,13 +2,13 @@
 
 import compileall
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -31,22 +31,15 @@ def tools() -> None:
 
 
 def images() -> None:
+    """Runs `podyard images` with the options that the environment gives, and with this checkout's builder."""
     from tools.stack import builders
-    from tools.stack.images import build, product
 
-    def path(variable: str) -> Path | None:
-        return Path(os.environ[variable]).expanduser() if os.environ.get(variable) else None
-
-    registry, tag = os.environ.get("REGISTRY", "").rstrip("/"), os.environ.get("TAG") or version("podyard")
     builder = builders.default()
-    for name, recipe in product(path("DAGS"), path("REQUIREMENTS"), path("NETRC")).items():
-        image, target = build(recipe, builder), f"{registry or 'localhost'}/podyard-{name}:{tag}"
-        if registry:
-            with step(f"Pushing {target}"):
-                builder.push(image, target)
-        else:
-            builder("tag", image, target)
-        print(target)
+    given = {name.lower(): os.environ.get(name) for name in ("REGISTRY", "TAG", "DAGS", "REQUIREMENTS", "NETRC")}
+    given |= {"dags": given["dags"] or "dags", "builder": shlex.join(builder.command), "base-image": builder.base_image}
+    os.environ.update(builders.ENVIRONMENT)
+    options = [f"--{name}={os.path.expanduser(value)}" for name, value in given.items() if value]  # noqa: PTH111
+    _show("podyard", "images", *options)
 
 
 def demo() -> None:

@@ -6,8 +6,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from podyard.distribution.images import ImageSpec
 from tools.servers import git, running
 from tools.stack import images, tools
+from tools.stack.builders import QuietBuilder
 from tools.stack.cluster import Cluster
 from tools.stack.demo import samples
 from tools.stack.shell import ROOT, fingerprint
@@ -60,7 +62,7 @@ def services(postgres_image: str) -> list[Service]:
     ]
 
 
-def recipe() -> images.Recipe:
+def build_image(builder: QuietBuilder) -> str:
     package, version, binary = tools.CONDA["vault"]
     prefix, emulated = tools.conda_package(package, version, "linux")
     programs = {"programs/vault": prefix / "bin" / binary}
@@ -69,7 +71,7 @@ def recipe() -> images.Recipe:
         programs["programs/qemu"] = tools.program("qemu-x86_64-static")
         for library in tools.AMD64_LIBRARIES.glob("lib*/*.so.*"):
             programs[f"programs/{library.relative_to(tools.AMD64_LIBRARIES)}"] = library
-    return images.Recipe("demo", "Dockerfile", {"Dockerfile": HERE / "Dockerfile"}, programs=programs)
+    return images.build(ImageSpec("demo", "Dockerfile", {"Dockerfile": HERE / "Dockerfile"}), builder, programs)
 
 
 def install(cluster: Cluster, image: str, postgres_image: str) -> None:

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from tools.stack.builders import CACHE, Buildah
+from tools.stack.builders import CACHE, QuietBuilder
 from tools.stack.embedded import lifecycle
 from tools.stack.embedded.config import HOME, NODE, PAUSE_IMAGE
 from tools.stack.shell import locked, run, step
@@ -20,17 +20,17 @@ def ctr(*words: object) -> str:
     return run(*lifecycle.enter(), "ctr", "--namespace", "k8s.io", *words)
 
 
-def import_pause_image(builder: Buildah) -> None:
+def import_pause_image(builder: QuietBuilder) -> None:
     """A pod's sandbox only has to wait, and the base image is on the node anyway."""
     with locked(CACHE / "pause.lock"):
         if not builder.has(PAUSE_IMAGE):
-            container = builder("from", builder.base()).strip()
-            builder("config", "--entrypoint", '["sleep", "infinity"]', container)
-            builder("commit", "--rm", container, PAUSE_IMAGE)
+            container = builder.run("from", builder.base_image).strip()
+            builder.run("config", "--entrypoint", '["sleep", "infinity"]', container)
+            builder.run("commit", "--rm", container, PAUSE_IMAGE)
     import_image(builder, PAUSE_IMAGE)
 
 
-def import_image(builder: Buildah, image: str) -> None:
+def import_image(builder: QuietBuilder, image: str) -> None:
     """Copy only the layers that the node lacks: after a change of code, a megabyte instead of a gigabyte."""
     with locked(HOME / "import.lock"):
         if image in ctr("images", "list", "--quiet").split():
@@ -43,7 +43,7 @@ def import_image(builder: Buildah, image: str) -> None:
             LAYERS.write_text(json.dumps(layers))
 
 
-def _write_layout(builder: Buildah, image: str, layout: Path, known: dict[str, dict]) -> dict[str, dict]:
+def _write_layout(builder: QuietBuilder, image: str, layout: Path, known: dict[str, dict]) -> dict[str, dict]:
     """Write an OCI layout without the known layers. Both dicts give a layer's descriptor by its diff id."""
 
     def blob(digest: str) -> Path:
@@ -52,7 +52,7 @@ def _write_layout(builder: Buildah, image: str, layout: Path, known: dict[str, d
     (layout / "blobs/sha256").mkdir(parents=True)
     for diff_id in known:
         blob(diff_id).touch()  # buildah skips a layer whose file exists.
-    builder("push", "--compression-format=gzip", "--compression-level=0", image, f"oci:{layout}")
+    builder.run("push", "--compression-format=gzip", "--compression-level=0", image, f"oci:{layout}")
     for diff_id in known:
         blob(diff_id).unlink()
 

@@ -1,9 +1,10 @@
-"""`make images` as docs/images.md shows it. It needs no pods, but counts on the layers that the install built."""
+"""`podyard images` from an installed wheel, and `make images`. They reuse the layers that the tests' install built."""
 
 import base64
 import gzip
 import io
 import os
+import shlex
 import sys
 import tarfile
 import zipfile
@@ -11,8 +12,10 @@ import zipfile
 import httpx
 import pytest
 
+from tests.distribution.conftest import installed_podyard  # noqa: F401
 from tools.servers import rest
 from tools.servers.running import free_port, listens, process
+from tools.stack import builders
 from tools.stack.shell import ROOT, StackError, run
 from tools.stack.tools import program
 
@@ -59,15 +62,19 @@ def registry(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def pushed(registry, tmp_path_factory):
+def pushed(registry, installed_podyard, tmp_path_factory):  # noqa: F811
     folder = tmp_path_factory.mktemp("inputs")
     (folder / "dags/finance/close").mkdir(parents=True)
     (folder / "dags/finance/close/month.py").touch(0o600)
     (folder / "netrc").write_text(f"machine 127.0.0.1 login builder password {PASSWORD}\n")
     with rest.answering(private_index) as index:
         (folder / "requirements.txt").write_text(f"--extra-index-url {index.url}/simple\ninhouse-tools==1.0\n")
-        inputs = {"DAGS": folder / "dags", "REQUIREMENTS": folder / "requirements.txt", "NETRC": folder / "netrc"}
-        return make_images(REGISTRY=f"{registry}/data", TAG="v1", **inputs)
+        builder = builders.default()
+        options = [f"--registry={registry}/data", "--tag=v1", f"--builder={shlex.join(builder.command)}"]
+        options += ["--dags=dags", "--requirements=requirements.txt", "--netrc=netrc"]
+        options += [f"--base-image={builder.base_image}"] if builder.base_image else []
+        environment = os.environ | builders.ENVIRONMENT
+        return run(installed_podyard, "images", *options, cwd=folder, env=environment, timeout=1800).split()
 
 
 @pytest.fixture(scope="module")

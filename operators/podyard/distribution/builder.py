@@ -1,0 +1,45 @@
+"""Builds and pushes container images with Docker or buildah."""
+
+import shlex
+import shutil
+import ssl
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from podyard.distribution import DistributionError
+
+
+@dataclass
+class ImageBuilder:
+    command: Sequence[str]
+    """`docker` or `buildah`, with any global options."""
+    base_image: str | None = None
+
+    @property
+    def is_buildah(self) -> bool:
+        return any(Path(word).name == "buildah" for word in self.command)
+
+    def run(self, *arguments: object) -> object:
+        """Runs the builder. Its output goes to stderr, so that stdout holds only the command's result."""
+        if not shutil.which(self.command[0]):
+            raise DistributionError(f"{self.command[0]} was not found. Building images needs Docker or buildah.")
+        command = [*self.command, *map(str, arguments)]
+        if status := subprocess.call(command, stdin=subprocess.DEVNULL, stdout=sys.stderr):
+            raise DistributionError(f"`{shlex.join(command)}` exited with {status}.")
+        return None
+
+    def build(self, context: Path, dockerfile: str, image: str, secrets: Mapping[str, Path]) -> None:
+        # Behind a TLS proxy, the build must trust the certificate authorities that the host trusts.
+        all_secrets = {"ca": ssl.get_default_verify_paths().cafile, **secrets}
+        options = [f"--secret=id={name},src={file}" for name, file in all_secrets.items() if file]
+        options += [f"--build-arg=BASE_IMAGE={self.base_image}"] if self.base_image else []
+        options += ["--layers"] if self.is_buildah else []
+        self.run("build", *options, "--file", context / dockerfile, "--tag", image, context)
+
+    def push(self, image: str) -> None:
+        # Docker allows plain HTTP to a registry on loopback. buildah needs an option for that.
+        plain_http = self.is_buildah and image.startswith(("localhost:", "127.0.0.1:"))
+        self.run("push", *(["--tls-verify=false"] if plain_http else []), image)
