@@ -3,6 +3,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from podyard.hub import storage
+from podyard.hub.logs.store import FOLDER
 from podyard.hub_client.log_paths import shorten
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ def remove_old_logs(store: "FileSystem", before: float, kept_runs: Collection[tu
     kept = {(shorten(f"dag_id={dag}"), shorten(f"run_id={run}")) for dag, run in kept_runs}
     removed = 0
     # A DAG at a time, as a listing is held in memory.
-    for team in storage.listing(store, store.FOLDER):
+    for team in storage.listing(store, FOLDER):
         for dag in (each for each in storage.listing(store, team.path) if not each.is_file):
             runs: dict[str, list[tuple[str, bool]]] = {}
             for part in (each for each in storage.listing(store, dag.path, recursive=True) if each.is_file):
