@@ -1,14 +1,13 @@
-{{/* Merged into every pod: (list $ component). */}}
+{{/* Gives the dag-processor the database in which DAG ids are checked, and the API server the OIDC client's secret. Arguments: root, component. */}}
 {{- define "podyard.loginPart" -}}
-{{- $root := first . }}
-{{- $oidc := $root.Values.login.oidc }}
-{{- if eq (last .) "dag-processor" -}}
+{{- $oidc := .root.Values.login.oidc }}
+{{- if eq .component "dag-processor" -}}
 spec:
   containers:
     - name: base
-      env: {{- include "podyard.databaseEnv" $root | replace "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN" "PODYARD_DAG_IDS_DATABASE" | nindent 8 }}
-{{- else if and (eq (last .) "api") $oidc.issuer }}
-{{- include "podyard.checkLogin" $root -}}
+      env: {{- include "podyard.databaseUrlEnv" (dict "root" .root "variable" "PODYARD_DAG_IDS_DATABASE") | nindent 8 }}
+{{- else if and (eq .component "api") $oidc.issuer }}
+{{- include "podyard.validateLogin" .root -}}
 spec:
   containers:
     - name: base
@@ -20,17 +19,17 @@ spec:
 {{- end }}
 {{- end }}
 
-{{- define "podyard.checkLogin" -}}
+{{- define "podyard.validateLogin" -}}
 {{- $oidc := .Values.login.oidc }}
 {{- if not (and $oidc.clientId $oidc.existingSecret (or $oidc.groups $oidc.teamGroups)) }}
-  {{- fail "login.oidc.issuer also needs clientId, existingSecret, and groups or teamGroups" }}
+  {{- fail "login.oidc.issuer also needs clientId, existingSecret, and groups or teamGroups." }}
 {{- end }}
 {{- $teams := list }}
 {{- range .Values.teams }}{{ $teams = append $teams .name }}{{ end }}
 {{- range $group, $roles := $oidc.groups }}
   {{- range without $roles "Admin" }}
     {{- if not (has (first (splitList ":" .)) $teams) }}
-      {{- fail (printf "login.oidc.groups gives %s the role %s, but the teams are %s" $group . (join ", " $teams)) }}
+      {{- fail (printf "login.oidc.groups gives %s the role %s, but the teams are %s." $group . (join ", " $teams)) }}
     {{- end }}
   {{- end }}
 {{- end }}

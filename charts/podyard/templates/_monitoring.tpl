@@ -1,17 +1,16 @@
-{{/* Merged into every pod: (list $ component). */}}
+{{/* Adds the variables and the port that the `monitoring` values need. Arguments: root, component. */}}
 {{- define "podyard.monitoringPart" -}}
-{{- $monitoring := (first .).Values.monitoring }}
-{{- $component := last . }}
+{{- $monitoring := .root.Values.monitoring }}
 {{- $base := dict "name" "base" }}
 {{- $env := list }}
-{{- if and $monitoring.jsonLogs (ne $component "postgres") }}
+{{- if and $monitoring.jsonLogs (ne .component "postgres") }}
   {{- $env = append $env (dict "name" "AIRFLOW__LOGGING__JSON_LOGS" "value" "true") }}
 {{- end }}
-{{- if eq $component "dag-processor" }}
+{{- if eq .component "dag-processor" }}
   {{- $env = append $env (dict "name" "AIRFLOW__EMAIL__EMAIL_BACKEND" "value" "podyard.monitoring.alerts.leave_mail_to_the_team") }}
 {{- end }}
 {{- with $env }}{{ $_ := set $base "env" . }}{{ end }}
-{{- if and $monitoring.metrics (eq $component "api") }}
+{{- if and $monitoring.metrics (eq .component "api") }}
   {{- $_ := set $base "ports" (list (dict "name" "metrics" "containerPort" 9090)) }}
 {{- end -}}
 spec: {containers: [{{ toJson $base }}]}

@@ -1,91 +1,78 @@
-{{/* Helpers that take several arguments take a list, with the root context first. */}}
+{{/*
+Names, labels and metadata.
 
-{{- define "podyard.selector" -}}
-app.kubernetes.io/name: podyard
-app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
-app.kubernetes.io/component: {{ last . | quote }}
+Every helper of this chart takes either the root context, or a dict of named arguments in which `root` is that context.
+*/}}
+
+{{/*
+Adds `cache` to the root context, with the chart's files parsed. Prints nothing.
+Parsing them again for each team would take most of the time of a render. Copy a part before you change it.
+*/}}
+{{- define "podyard.loadFiles" -}}
+{{- if not .cache }}
+  {{- $cache := dict "podParts" dict }}
+  {{- range list "airflow" "scopes" }}
+    {{- $_ := set $cache . ($.Files.Get (printf "files/%s.yaml" .) | fromYaml) }}
+  {{- end }}
+  {{- $_ := set . "cache" $cache }}
+{{- end }}
 {{- end }}
 
-{{/* The metadata of a component's object in the release's namespace. */}}
+{{/*
+The labels that select a component's pods, as JSON. Selectors are immutable, so these must never change.
+Arguments: root, component.
+*/}}
+{{- define "podyard.selectorLabels" -}}
+{{ dict "app.kubernetes.io/name" "podyard" "app.kubernetes.io/instance" .root.Release.Name "app.kubernetes.io/component" .component | toJson }}
+{{- end }}
+
+{{/*
+An object's metadata.
+Arguments: root, component. Optional:
+  name         Defaults to `<release>-<component>`.
+  namespace    Defaults to the release's namespace.
+  labels       More labels.
+  annotations
+  keep         Marks an object that holds data, so that Helm, Argo CD and `kubectl delete -l '!podyard/keep'` leave it.
+*/}}
 {{- define "podyard.metadata" -}}
-name: {{ (first .).Release.Name }}-{{ last . }}
-namespace: {{ (first .).Release.Namespace | quote }}
-labels: {{- include "podyard.selector" . | nindent 2 }}
+{{- $labels := merge (include "podyard.selectorLabels" . | fromJson) (.labels | default dict) -}}
+name: {{ .name | default (printf "%s-%s" .root.Release.Name .component) | quote }}
+namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+{{- if .keep }}
+{{- $_ := set $labels "podyard/keep" "true" }}
+annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}
+{{- else if hasKey . "annotations" }}
+annotations: {{ .annotations | default dict | toJson }}
+{{- end }}
+labels: {{ toJson $labels }}
 {{- end }}
 
-{{/* Follows the labels of what holds data: neither Helm, Argo CD nor `kubectl delete -l '!podyard/keep'` removes it. */}}
-{{- define "podyard.keep" -}}
-{{ "  " }}podyard/keep: "true"
-annotations:
-  helm.sh/resource-policy: keep
-  argocd.argoproj.io/sync-options: Prune=false,Delete=false
-{{- end }}
-
-{{- define "podyard.url" -}}
+{{/* Airflow's public URL with no final slash, or nothing if the values give none. */}}
+{{- define "podyard.baseUrl" -}}
 {{ dig "api" "base_url" "" .Values.airflow.config | trimSuffix "/" }}
 {{- end }}
 
-{{- define "podyard.image" -}}
-{{- $images := (first .).Values.images }}
-{{- get $images.overrides (last .) | default (printf "%s/podyard-%s:%s" $images.registry (last .) $images.tag) }}
+{{- define "podyard.executionApiUrl" -}}
+http://{{ .Release.Name }}-api.{{ .Release.Namespace }}.svc:8080{{ (include "podyard.baseUrl" . | urlParse).path }}/execution/
 {{- end }}
 
-{{- define "podyard.keysSecret" -}}
+{{/* The full reference of one of Podyard's images. Arguments: root, name. */}}
+{{- define "podyard.image" -}}
+{{- $images := .root.Values.images }}
+{{- get $images.overrides .name | default (printf "%s/podyard-%s:%s" $images.registry .name $images.tag) }}
+{{- end }}
+
+{{- define "podyard.keysSecretName" -}}
 {{ .Values.keysSecret | default (printf "%s-keys" .Release.Name) }}
 {{- end }}
 
+{{/* Arguments: root, team. */}}
 {{- define "podyard.teamNamespace" -}}
-{{ (last .).namespace | default (printf "%s-%s" (first .).Release.Name (replace "_" "-" (last .).name)) }}
+{{ .team.namespace | default (printf "%s-%s" .root.Release.Name (replace "_" "-" .team.name)) }}
 {{- end }}
 
-{{- define "podyard.triggererName" -}}
-{{ (first .).Release.Name }}-triggerer-{{ replace "_" "-" (last .).name }}
-{{- end }}
-
-{{/* A Service in front of a component's one port. */}}
-{{- define "podyard.service" -}}
-apiVersion: v1
-kind: Service
-metadata: {{- include "podyard.metadata" (initial .) | nindent 2 }}
-spec:
-  selector: {{- include "podyard.selector" (initial .) | nindent 4 }}
-  ports:
-    - {name: main, port: {{ last . }}}
-{{- end }}
-
-{{- define "podyard.claim" -}}
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {{- include "podyard.metadata" (initial .) | nindent 2 }}
-  {{- include "podyard.keep" . | nindent 2 }}
-spec:
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: {{ (last .).size | quote }}}}
-  {{- with (last .).storageClass }}
-  storageClassName: {{ . | quote }}
-  {{- end }}
-{{- end }}
-
-{{- define "podyard.account" -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata: {{- include "podyard.metadata" . | nindent 2 }}
-{{- end }}
-
-{{/* A Role, and its binding to the account of the same name: (dict "name" "namespace" "accountNamespace" "rules"). */}}
-{{- define "podyard.grant" -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: {{ .name }}, namespace: {{ .namespace | quote }}}
-rules:
-  {{- range .rules }}
-  - {{ merge (fromYaml .) (dict "apiGroups" (list "")) | toJson }}
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: {{ .name }}, namespace: {{ .namespace | quote }}}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ .name }}, namespace: {{ .accountNamespace | default .namespace | quote }}}
+{{/* The name of a team's object in the release's namespace. Arguments: root, team, kind (`triggerer` or `task-pod`). */}}
+{{- define "podyard.teamObjectName" -}}
+{{ .root.Release.Name }}-{{ .kind }}-{{ replace "_" "-" .team.name }}
 {{- end }}

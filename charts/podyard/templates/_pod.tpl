@@ -1,31 +1,35 @@
 {{/*
-A pod template: the hardened base, then the component's own parts (YAML text), then the operator's `patches`.
-Called with (list $ component part…).
+A pod template. It starts as the hardened base, into which the parts and then the values' `patches` are merged.
+A part is the YAML text of a partial pod template. The helpers whose names end in `Part` each print one.
+Arguments: root, component, parts.
 */}}
 {{- define "podyard.pod" -}}
-{{- $root := first . }}
-{{- $component := index . 1 }}
-{{- $pod := include "podyard.basePod" (list $root $component) | fromYaml }}
-{{- $features := list (include "podyard.loginPart" (list $root $component)) (include "podyard.monitoringPart" (list $root $component)) }}
-{{- range concat (slice . 2) $features }}
-  {{- $part := fromYaml . }}
-  {{- with $part.Error }}{{ fail . }}{{ end }}
-  {{- include "podyard.patch" (list $pod $part) }}
+{{- include "podyard.loadFiles" .root }}
+{{- $parsed := .root.cache.podParts }}
+{{- $pod := dict }}
+{{- range concat (list (include "podyard.basePart" .)) .parts (list (include "podyard.loginPart" .) (include "podyard.monitoringPart" .)) }}
+  {{- /* Most parts are the same for every team, and JSON is much faster to parse than YAML. */}}
+  {{- if not (hasKey $parsed .) }}
+    {{- $part := fromYaml . }}
+    {{- with $part.Error }}{{ fail . }}{{ end }}
+    {{- $_ := set $parsed . (toJson $part) }}
+  {{- end }}
+  {{- include "podyard.merge" (dict "target" $pod "patch" (get $parsed . | fromJson)) }}
 {{- end }}
-{{- range list "all" (ternary "task" "" (eq $component "runner")) $component }}
-  {{- include "podyard.patch" (list $pod (get $root.Values.patches . | default dict | deepCopy)) }}
+{{- range list "all" (ternary "task" "" (eq .component "runner")) .component }}
+  {{- with get $.root.Values.patches . }}{{ include "podyard.merge" (dict "target" $pod "patch" (deepCopy .)) }}{{ end }}
 {{- end }}
 {{- toYaml $pod }}
 {{- end }}
 
-{{- define "podyard.basePod" -}}
-{{- $root := first . -}}
+{{/* Arguments: root, component. */}}
+{{- define "podyard.basePart" -}}
 metadata:
-  labels: {{- include "podyard.selector" . | nindent 4 }}
+  labels: {{ include "podyard.selectorLabels" . }}
 spec:
   automountServiceAccountToken: false
   enableServiceLinks: false
-  {{- with $root.Values.images.pullSecrets }}
+  {{- with .root.Values.images.pullSecrets }}
   imagePullSecrets: [{{ range . }}{name: {{ quote . }}}, {{ end }}]
   {{- end }}
   securityContext:
@@ -36,16 +40,16 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: base
-      {{- include "podyard.container" . | nindent 6 }}
+      {{- include "podyard.containerDefaults" . | nindent 6 }}
   volumes:
     - {name: tmp, emptyDir: {}}
 {{- end }}
 
-{{- define "podyard.container" -}}
-{{- $root := first . -}}
-image: {{ include "podyard.image" (list $root "airflow") | quote }}
-imagePullPolicy: {{ $root.Values.images.pullPolicy }}
-{{- with get $root.Values.resources (last .) }}
+{{/* Arguments: root, component. */}}
+{{- define "podyard.containerDefaults" -}}
+image: {{ include "podyard.image" (dict "root" .root "name" "airflow") | quote }}
+imagePullPolicy: {{ .root.Values.images.pullPolicy }}
+{{- with get .root.Values.resources .component }}
 resources: {{ toJson . }}
 {{- end }}
 securityContext:
@@ -57,70 +61,41 @@ volumeMounts:
   - {name: tmp, mountPath: /tmp}
 {{- end }}
 
-{{/* Merges the second map into the first, much as a strategic merge patch does. Prints nothing. */}}
-{{- define "podyard.patch" -}}
-{{- $base := first . }}
-{{- range $key, $new := last . }}
-  {{- $old := get $base $key }}
+{{/* Arguments: path. */}}
+{{- define "podyard.httpProbes" -}}
+startupProbe: {httpGet: {path: {{ .path }}, port: 8080}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 600}
+readinessProbe: {httpGet: {path: {{ .path }}, port: 8080}, periodSeconds: 10, timeoutSeconds: 10}
+livenessProbe: {httpGet: {path: {{ .path }}, port: 8080}, periodSeconds: 30, timeoutSeconds: 30}
+{{- end }}
+
+{{/*
+Merges one map into another, much as a strategic merge patch does. Prints nothing.
+A null removes a key. List items with the same mountPath, name or topologyKey are merged, and other items are appended.
+Arguments: target, which is changed; patch, whose values become part of the target without being copied.
+*/}}
+{{- define "podyard.merge" -}}
+{{- $target := .target }}
+{{- range $key, $new := .patch }}
+  {{- $old := get $target $key }}
   {{- if kindIs "invalid" $new }}
-    {{- $_ := unset $base $key }}
+    {{- $_ := unset $target $key }}
   {{- else if and (kindIs "map" $old) (kindIs "map" $new) }}
-    {{- include "podyard.patch" (list $old $new) }}
+    {{- include "podyard.merge" (dict "target" $old "patch" $new) }}
   {{- else if and (kindIs "slice" $old) (kindIs "slice" $new) (kindIs "map" (first $new)) }}
-    {{- range $item := $new }}
-      {{- $name := coalesce $item.mountPath $item.name $item.topologyKey }}
-      {{- $same := dict }}
-      {{- range $old }}{{ if and $name (eq $name (coalesce .mountPath .name .topologyKey)) }}{{ $same = . }}{{ end }}{{ end }}
-      {{- if $same }}{{ include "podyard.patch" (list $same $item) }}{{ else }}{{ $old = append $old $item }}{{ end }}
+    {{- $items := dict }}
+    {{- range $old }}{{ $_ := set $items (or .mountPath .name .topologyKey "") . }}{{ end }}
+    {{- range $new }}
+      {{- $id := or .mountPath .name .topologyKey "" }}
+      {{- if and $id (hasKey $items $id) }}
+        {{- include "podyard.merge" (dict "target" (get $items $id) "patch" .) }}
+      {{- else }}
+        {{- $old = append $old . }}
+        {{- $_ := set $items $id . }}
+      {{- end }}
     {{- end }}
-    {{- $_ := set $base $key $old }}
+    {{- $_ := set $target $key $old }}
   {{- else }}
-    {{- $_ := set $base $key $new }}
+    {{- $_ := set $target $key $new }}
   {{- end }}
-{{- end }}
-{{- end }}
-
-{{/* A StatefulSet, because only that never runs two pods on one volume: (list $ component part…). */}}
-{{- define "podyard.oneWriter" -}}
-{{- $component := slice . 0 2 -}}
-apiVersion: apps/v1
-kind: StatefulSet
-metadata: {{- include "podyard.metadata" $component | nindent 2 }}
-spec:
-  replicas: 1
-  serviceName: {{ (first .).Release.Name }}-{{ last $component }}
-  # Otherwise a pod that never got ready would block the upgrade that mends it.
-  podManagementPolicy: Parallel
-  selector:
-    matchLabels: {{- include "podyard.selector" $component | nindent 6 }}
-  template: {{- include "podyard.pod" . | nindent 4 }}
-{{- end }}
-
-{{/* A Deployment whose replicas do not all go at once: (list $ component part…). */}}
-{{- define "podyard.replicated" -}}
-{{- $component := slice . 0 2 }}
-{{- $replicas := get (first .).Values.replicas (last $component) | int }}
-{{- $selector := dict "matchLabels" (include "podyard.selector" $component | fromYaml) }}
-{{- $spread := list }}
-{{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-  {{- $spread = append $spread (dict "topologyKey" . "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" $selector) }}
-{{- end -}}
-apiVersion: apps/v1
-kind: Deployment
-metadata: {{- include "podyard.metadata" $component | nindent 2 }}
-spec:
-  replicas: {{ $replicas }}
-  selector: {{ toJson $selector }}
-  template: {{- include "podyard.airflowPod" (append . (printf "spec: {topologySpreadConstraints: %s}" (toJson $spread))) | nindent 4 }}
-{{- /* A budget for a single pod would either allow nothing or block every drain. */}}
-{{- if gt $replicas 1 }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "podyard.metadata" $component | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector: {{ toJson $selector }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- define "podyard.dagProcessor" -}}
+{{- define "podyard.dagProcessorPart" -}}
 spec:
   containers:
     - name: base
@@ -7,11 +7,11 @@ spec:
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "podyard.metadata" (list . "dag-processor") | nindent 2 }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "dag-processor") | nindent 2 }}
 spec:
   replicas: 1
-  # Two at once could write different versions of a DAG in turn.
+  # Two dag-processors at once could write different versions of a DAG in turn.
   strategy: {type: Recreate}
   selector:
-    matchLabels: {{- include "podyard.selector" (list . "dag-processor") | nindent 6 }}
-  template: {{- include "podyard.airflowPod" (list . "dag-processor" (include "podyard.dagProcessor" .)) | nindent 4 }}
+    matchLabels: {{ include "podyard.selectorLabels" (dict "root" . "component" "dag-processor") }}
+  template: {{- include "podyard.controlPlanePod" (dict "root" . "component" "dag-processor" "teams" .Values.teams "parts" (list (include "podyard.dagProcessorPart" .))) | nindent 4 }}

@@ -1,4 +1,4 @@
-{{- define "podyard.hub" -}}
+{{- define "podyard.hubPart" -}}
 {{- $secrets := dict "git" .Values.dags.git.credentialsSecret "bucket" .Values.bucket.credentialsSecret -}}
 spec:
   serviceAccountName: {{ .Release.Name }}-hub
@@ -7,7 +7,7 @@ spec:
     - name: base
       args: [uvicorn, "podyard.hub.app:app", --host=0.0.0.0, --port=8080, --no-access-log, --timeout-graceful-shutdown=5]
       ports: [{name: main, containerPort: 8080}]
-      {{- include "podyard.httpProbes" "/health" | nindent 6 }}
+      {{- include "podyard.httpProbes" (dict "path" "/health") | nindent 6 }}
       volumeMounts:
         - {name: data, mountPath: /data}
         {{- range $name, $secret := $secrets }}{{ if $secret }}
@@ -19,11 +19,11 @@ spec:
     - {name: {{ $name }}, secret: {secretName: {{ quote $secret }}, defaultMode: 288}}
     {{- end }}{{ end }}
 {{- end -}}
-{{ include "podyard.oneWriter" (list . "hub" (include "podyard.settings" (list . "hub" .Values.teams)) (include "podyard.hub" .)) }}
+{{- $settings := include "podyard.settingsPart" (dict "root" . "component" "hub" "teams" .Values.teams) -}}
+{{ include "podyard.statefulSet" (dict "root" . "component" "hub" "parts" (list $settings (include "podyard.hubPart" .))) }}
 ---
-{{ include "podyard.claim" (list . "hub" .Values.hub.volume) }}
+{{ include "podyard.persistentVolumeClaim" (dict "root" . "component" "hub" "volume" .Values.hub.volume) }}
 ---
-{{ include "podyard.service" (list . "hub" 8080) }}
+{{ include "podyard.service" (dict "root" . "component" "hub" "port" 8080) }}
 ---
-{{ include "podyard.account" (list . "hub") }}
-  annotations: {{ toJson .Values.hub.serviceAccountAnnotations }}
+{{ include "podyard.serviceAccount" (dict "root" . "component" "hub" "annotations" .Values.hub.serviceAccountAnnotations) }}

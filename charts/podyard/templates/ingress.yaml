@@ -1,12 +1,11 @@
 {{- $ingress := .Values.ingress }}
 {{- if $ingress.kind }}
-{{- $url := include "podyard.url" . | urlParse }}
-{{- $host := required "ingress needs airflow.config.api.base_url, such as https://airflow.example.com" $url.hostname }}
+{{- $url := include "podyard.baseUrl" . | urlParse }}
+{{- $host := required "ingress.kind needs airflow.config.api.base_url, such as https://airflow.example.com, for its host and path." $url.hostname }}
 {{- $path := $url.path | default "/" }}
 {{- $api := printf "%s-api" .Release.Name }}
 kind: {{ $ingress.kind }}
-metadata: {{- include "podyard.metadata" (list . "api") | nindent 2 }}
-  annotations: {{ toJson $ingress.annotations }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "api" "annotations" $ingress.annotations) | nindent 2 }}
 {{- if eq $ingress.kind "Ingress" }}
 apiVersion: networking.k8s.io/v1
 spec:
@@ -22,9 +21,9 @@ spec:
         paths:
           - {path: {{ quote $path }}, pathType: Prefix, backend: {service: {name: {{ $api }}, port: {number: 8080}}}}
 {{- else }}
-{{- if not $ingress.parentRefs }}{{ fail "an HTTPRoute needs ingress.parentRefs, which name its Gateway" }}{{ end }}
+{{- if not $ingress.parentRefs }}{{ fail "An HTTPRoute needs ingress.parentRefs, which name its Gateway." }}{{ end }}
 apiVersion: gateway.networking.k8s.io/v1
-# With the defaults spelled out, or Argo CD would show them as a difference.
+# The defaults are written out, because Argo CD would otherwise show them as a difference.
 spec:
   parentRefs:
     {{- range $ingress.parentRefs }}

@@ -1,26 +1,25 @@
 {{- $monitoring := .Values.monitoring }}
-{{- $selector := include "podyard.selector" (list . "metrics") | fromYaml }}
 {{- $name := printf "%s-metrics" .Release.Name }}
 {{- if $monitoring.metrics }}
 apiVersion: v1
 kind: Service
-metadata: {{- include "podyard.metadata" (list . "metrics") | nindent 2 }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "metrics") | nindent 2 }}
 spec:
-  selector: {{- include "podyard.selector" (list . "api") | nindent 4 }}
+  selector: {{ include "podyard.selectorLabels" (dict "root" . "component" "api") }}
   ports:
     - {name: metrics, port: 9090}
 {{- end }}
 {{- if $monitoring.prometheusOperator }}
 {{- if not (and $monitoring.metrics $monitoring.runbookUrl) }}
-  {{- fail "monitoring.prometheusOperator needs monitoring.metrics, and monitoring.runbookUrl for the alerts' links" }}
+  {{- fail "monitoring.prometheusOperator needs monitoring.metrics, and monitoring.runbookUrl for the alerts' links." }}
 {{- end }}
-{{- $metadata := dict "name" $name "namespace" .Release.Namespace "labels" (merge (dict) $selector $monitoring.labels) }}
+{{- $metadata := include "podyard.metadata" (dict "root" . "component" "metrics" "labels" $monitoring.labels) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {{ toJson $metadata }}
+metadata: {{- $metadata | nindent 2 }}
 spec:
-  selector: {matchLabels: {{ toJson $selector }}}
+  selector: {matchLabels: {{ include "podyard.selectorLabels" (dict "root" . "component" "metrics") }}}
   endpoints:
     - {port: metrics, interval: 30s}
 ---
@@ -31,7 +30,7 @@ spec:
 {{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {{ toJson $metadata }}
+metadata: {{- $metadata | nindent 2 }}
 spec:
   groups:
     - name: podyard
@@ -45,15 +44,12 @@ spec:
     "fieldConfig" (dict "defaults" (dict "unit" .unit "min" 0))
     "targets" (list (dict "refId" "A" "expr" .expr "legendFormat" .legend))) }}
 {{- end }}
-{{- $install := printf "%s/%s" .Release.Namespace .Release.Name }}
+{{- $release := printf "%s/%s" .Release.Namespace .Release.Name }}
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ .Release.Name }}-dashboard
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{ merge (dict "grafana_dashboard" "1") $selector | toJson }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "metrics" "name" (printf "%s-dashboard" .Release.Name) "labels" (dict "grafana_dashboard" "1")) | nindent 2 }}
 data:
-  {{ .Release.Namespace }}-{{ .Release.Name }}.json: {{ dict "title" (printf "Podyard (%s)" $install) "uid" (sha1sum $install) "schemaVersion" 39
+  {{ .Release.Namespace }}-{{ .Release.Name }}.json: {{ dict "title" (printf "Podyard (%s)" $release) "uid" (sha1sum $release) "schemaVersion" 39
     "time" (dict "from" "now-24h" "to" "now") "refresh" "1m" "panels" $panels
     "templating" (dict "list" (list (dict "name" "datasource" "type" "datasource" "query" "prometheus"))) | toJson | toJson }}
 {{- end }}

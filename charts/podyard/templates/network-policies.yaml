@@ -2,16 +2,16 @@
 {{- $release := dict "app.kubernetes.io/name" "podyard" "app.kubernetes.io/instance" .Release.Name }}
 {{- $controlPlane := dict "podSelector" (dict "matchLabels" $release) }}
 {{- $namespaces := list }}
-{{- range .Values.teams }}{{ $namespaces = append $namespaces (include "podyard.teamNamespace" (list $ .)) }}{{ end }}
+{{- range .Values.teams }}{{ $namespaces = append $namespaces (include "podyard.teamNamespace" (dict "root" $ "team" .)) }}{{ end }}
 {{- $teams := dict "namespaceSelector" (dict "matchExpressions" (list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" $namespaces))) }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {{- include "podyard.metadata" (list . "closed") | nindent 2 }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "closed") | nindent 2 }}
 spec:
   podSelector: {matchLabels: {{ toJson $release }}}
   policyTypes: [Ingress]
 
-{{- /* The API server checks each caller itself, and where an ingress controller or Prometheus runs is unknown. */}}
+{{- /* The API server is open to all, because it authenticates each caller, and the chart cannot know where the ingress controller and Prometheus run. */}}
 {{- $open := dict
   "api" (dict "ports" (list (dict "port" 8080) (dict "port" 9090)))
   "hub" (dict "ports" (list (dict "port" 8080)) "from" (list $controlPlane $teams))
@@ -20,10 +20,10 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {{- include "podyard.metadata" (list $ $component) | nindent 2 }}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" $component) | nindent 2 }}
 spec:
   podSelector:
-    matchLabels: {{- include "podyard.selector" (list $ $component) | nindent 6 }}
+    matchLabels: {{ include "podyard.selectorLabels" (dict "root" $ "component" $component) }}
   policyTypes: [Ingress]
   ingress: [{{ toJson $rule }}]
 {{- end }}
@@ -41,7 +41,7 @@ spec:
     - from:
         - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: {{ quote $.Release.Namespace }}}}
           podSelector:
-            matchLabels: {{- include "podyard.selector" (list $ "scheduler") | nindent 14 }}
+            matchLabels: {{ include "podyard.selectorLabels" (dict "root" $ "component" "scheduler") }}
       ports: [{port: 8080}]
   {{- with $closed := $.Values.networkPolicy.closedToTasks }}
   egress:
@@ -54,7 +54,7 @@ spec:
         {{- end }}
         - ipBlock: {{ toJson $block }}
         {{- end }}
-    # To some network plugins, DNS and the Kubernetes API are neither a pod nor an address.
+    # Some network plugins match DNS and the Kubernetes API with neither a namespaceSelector nor an ipBlock.
     - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 443}, {port: 6443}]
   {{- end }}
 {{- end }}

@@ -1,15 +1,15 @@
-{{- define "podyard.postgres" -}}
+{{- define "podyard.postgresPart" -}}
 spec:
   securityContext: {runAsUser: 999, fsGroup: 999}
   containers:
     - name: base
-      image: {{ include "podyard.image" (list . "postgres") | quote }}
+      image: {{ include "podyard.image" (dict "root" . "name" "postgres") | quote }}
       args: [-c, max_connections=300]
       env:
         - {name: PGDATA, value: /data/pgdata}
         - {name: POSTGRES_USER, value: airflow}
         - {name: POSTGRES_DB, value: airflow}
-        {{- include "podyard.keyEnv" (list . "POSTGRES_PASSWORD" "postgres-password") | nindent 8 }}
+        {{- include "podyard.keyEnv" (dict "root" . "variable" "POSTGRES_PASSWORD" "key" "postgres-password") | nindent 8 }}
       ports: [{name: main, containerPort: 5432}]
       startupProbe: {tcpSocket: {port: 5432}, periodSeconds: 1, failureThreshold: 600}
       volumeMounts:
@@ -19,9 +19,9 @@ spec:
 {{- end }}
 
 {{- if not .Values.database.existingSecret -}}
-{{ include "podyard.oneWriter" (list . "postgres" (include "podyard.postgres" .)) }}
+{{ include "podyard.statefulSet" (dict "root" . "component" "postgres" "parts" (list (include "podyard.postgresPart" .))) }}
 ---
-{{ include "podyard.claim" (list . "postgres" .Values.database.volume) }}
+{{ include "podyard.persistentVolumeClaim" (dict "root" . "component" "postgres" "volume" .Values.database.volume) }}
 ---
-{{ include "podyard.service" (list . "postgres" 5432) }}
+{{ include "podyard.service" (dict "root" . "component" "postgres" "port" 5432) }}
 {{- end }}

@@ -1,8 +1,8 @@
-{{- define "podyard.runner" -}}
+{{- define "podyard.runnerPart" -}}
 {{- $tasks := .Values.tasks }}
 {{- $hardened := dict "securityContext" (dict "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL"))) -}}
 spec:
-  # Told to stop, it takes no more tasks and lets those that it has finish.
+  # On SIGTERM the runner accepts no more tasks, and waits for the running ones to finish.
   terminationGracePeriodSeconds: {{ mulf .Values.policies.maxTaskHours 3600 | ceil | int }}
   {{- if or $tasks.initContainers $tasks.sidecars }}
   initContainers:
@@ -18,33 +18,30 @@ spec:
       args: [python, -m, podyard.execution.runner]
       env: [{name: PODYARD_IS_RUNNER, value: "1"}]
       ports: [{name: main, containerPort: 8080}]
-      {{- include "podyard.httpProbes" "/health" | nindent 6 }}
+      {{- include "podyard.httpProbes" (dict "path" "/health") | nindent 6 }}
   {{- with $tasks.volumes }}
   volumes: {{ toJson . }}
   {{- end }}
 {{- end }}
 
+{{- $parts := list (include "podyard.runnerPart" .) }}
+{{- $selector := include "podyard.selectorLabels" (dict "root" . "component" "runner") }}
 {{- range $team := ternary .Values.teams list .Values.tasks.runner.enabled }}
-{{- $namespace := include "podyard.teamNamespace" (list $ $team) }}
-{{- $selector := include "podyard.selector" (list $ "runner") }}
+{{- $namespace := include "podyard.teamNamespace" (dict "root" $ "team" $team) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: podyard-runner
-  namespace: {{ quote $namespace }}
-  labels: {{- $selector | nindent 4 }}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" "runner" "name" "podyard-runner" "namespace" $namespace) | nindent 2 }}
 spec:
   replicas: {{ $.Values.tasks.runner.replicas }}
-  selector:
-    matchLabels: {{- $selector | nindent 6 }}
-  template: {{- include "podyard.taskPod" (list $ $team "runner" (include "podyard.runner" $)) | nindent 4 }}
+  selector: {matchLabels: {{ $selector }}}
+  template: {{- include "podyard.taskPod" (dict "root" $ "component" "runner" "team" $team "parts" $parts) | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
 metadata: {name: podyard-runner, namespace: {{ quote $namespace }}}
 spec:
-  selector: {{- $selector | nindent 4 }}
+  selector: {{ $selector }}
   ports:
     - {name: main, port: 8080}
 {{- end }}

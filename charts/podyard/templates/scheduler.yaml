@@ -1,16 +1,17 @@
-{{/* The template of a team's task pods: (list $ team). */}}
-{{- define "podyard.podTemplate" -}}
+{{/* The template of a team's task pods. Arguments: root, team. */}}
+{{- define "podyard.taskPodTemplate" -}}
+{{- /* Argo CD may take a pod with the instance label for one of its own objects, and prune it. */}}
+{{- $part := "{metadata: {labels: {app.kubernetes.io/instance: null}}, spec: {restartPolicy: Never}}" -}}
 apiVersion: v1
 kind: Pod
-{{- /* Argo CD may take that label for its own, and prune the pod. */}}
-{{ include "podyard.taskPod" (list (first .) (last .) "task" "{metadata: {labels: {app.kubernetes.io/instance: null}}, spec: {restartPolicy: Never}}") }}
+{{ include "podyard.taskPod" (dict "root" .root "component" "task" "team" .team "parts" (list $part)) }}
 {{- end }}
 
-{{- define "podyard.podTemplateName" -}}
-{{ (first .).Release.Name }}-task-pod-{{ replace "_" "-" (last .).name }}
-{{- end }}
-
-{{- define "podyard.scheduler" -}}
+{{- define "podyard.schedulerPart" -}}
+{{- include "podyard.loadFiles" . }}
+{{- $options := deepCopy .cache.airflow.executor }}
+{{- include "podyard.merge" (dict "target" $options "patch" (pick .Values.airflow.config "kubernetes_executor" | deepCopy)) }}
+{{- $_ := set $options "core" (dict "parallelism" .Values.tasks.podsAtOnce) -}}
 spec:
   serviceAccountName: {{ .Release.Name }}-scheduler
   automountServiceAccountToken: true
@@ -18,14 +19,11 @@ spec:
     - name: base
       args: [python, -m, podyard.airflow_command, scheduler]
       env:
-        {{- include "podyard.keyEnv" (list . "AIRFLOW__API_AUTH__JWT_SECRET" "jwt-secret") | nindent 8 }}
+        {{- include "podyard.keyEnv" (dict "root" . "variable" "AIRFLOW__API_AUTH__JWT_SECRET" "key" "jwt-secret") | nindent 8 }}
         {{- range .Values.teams }}
-        {{- $config := ($.Files.Get "files/airflow.yaml" | fromYaml).executor }}
-        {{- include "podyard.patch" (list $config (pick $.Values.airflow.config "kubernetes_executor" | deepCopy)) }}
-        {{- $_ := set $config "core" (dict "parallelism" $.Values.tasks.podsAtOnce) }}
-        {{- $_ := set $config.kubernetes_executor "namespace" (include "podyard.teamNamespace" (list $ .)) }}
-        {{- $_ := set $config.kubernetes_executor "pod_template_file" (printf "/etc/podyard/pods/%s.yaml" .name) }}
-        {{- include "podyard.options" (list (printf "%s___" .name) $config) | include "podyard.env" | indent 8 }}
+        {{- $_ := set $options.kubernetes_executor "namespace" (include "podyard.teamNamespace" (dict "root" $ "team" .)) }}
+        {{- $_ := set $options.kubernetes_executor "pod_template_file" (printf "/etc/podyard/pods/%s.yaml" .name) }}
+        {{- include "podyard.optionEnv" (dict "options" $options "team" .) | indent 8 }}
         {{- end }}
       volumeMounts:
         - {name: pods, mountPath: /etc/podyard/pods, readOnly: true}
@@ -35,9 +33,9 @@ spec:
       projected:
         sources:
           {{- range .Values.teams }}
-          - configMap: {name: {{ include "podyard.podTemplateName" (list $ .) }}}
+          - configMap: {name: {{ include "podyard.teamObjectName" (dict "root" $ "team" . "kind" "task-pod") }}}
           {{- end }}
-    # One token for each team's runner, so that no team can show another the token that it was shown.
+    # Each team's runner gets a token with its own audience, so that no team can replay the token to another team's runner.
     - name: identity
       projected:
         sources:
@@ -46,23 +44,21 @@ spec:
           {{- end }}
 {{- end }}
 
-{{- /* One ConfigMap for each team, so that no number of teams reaches the limit of 1 MiB. */}}
+{{- /* Each team's template has its own ConfigMap, because one ConfigMap holds at most 1 MiB. */}}
 {{- $digest := "" }}
 {{- range .Values.teams }}
-{{- $template := include "podyard.podTemplate" (list $ .) }}
+{{- $template := include "podyard.taskPodTemplate" (dict "root" $ "team" .) }}
+{{- $name := include "podyard.teamObjectName" (dict "root" $ "team" . "kind" "task-pod") }}
 {{- $digest = sha256sum (print $digest $template) }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: {{ include "podyard.podTemplateName" (list $ .) }}
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "podyard.selector" (list $ "scheduler") | nindent 4 }}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" "scheduler" "name" $name) | nindent 2 }}
 data:
   {{ .name }}.yaml: | {{- $template | nindent 4 }}
 {{- end }}
 ---
 {{- $restart := printf "metadata: {annotations: {podyard/pod-templates: %q}}" $digest }}
-{{ include "podyard.replicated" (list . "scheduler" (include "podyard.scheduler" .) $restart) }}
+{{ include "podyard.replicatedDeployment" (dict "root" . "component" "scheduler" "parts" (list (include "podyard.schedulerPart" .) $restart)) }}
 ---
-{{ include "podyard.account" (list . "scheduler") }}
+{{ include "podyard.serviceAccount" (dict "root" . "component" "scheduler") }}

@@ -1,12 +1,27 @@
-{{/* A pod with the setup account's rights: (list $ component part…). */}}
+{{/* A pod that runs as the setup service account. Arguments: root, component, parts. */}}
 {{- define "podyard.setupPod" -}}
-{{- $root := first . }}
-{{- $reader := list $root (index . 1) $root.Values.teams }}
-{{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" .) (include "podyard.controlPlaneConfig" $reader) (include "podyard.setup" $root) }}
-{{- include "podyard.pod" (concat (slice . 0 2) $parts (slice . 2)) }}
+{{- $arguments := dict "root" .root "component" .component "teams" .root.Values.teams }}
+{{- $shared := list (include "podyard.settingsPart" $arguments) (include "podyard.hubTokenPart" .) (include "podyard.controlPlaneConfigPart" $arguments) (include "podyard.setupPart" .root) }}
+{{- include "podyard.pod" (dict "root" .root "component" .component "parts" (concat $shared .parts)) }}
 {{- end }}
 
-{{- define "podyard.setup" -}}
+{{- define "podyard.setupRules" -}}
+{{- $keys := include "podyard.keysSecretName" . }}
+{{- $deployments := list }}
+{{- range list "api" "scheduler" "dag-processor" }}{{ $deployments = append $deployments (printf "%s-%s" $.Release.Name .) }}{{ end }}
+{{- range .Values.teams }}
+  {{- if .triggerer }}{{ $deployments = append $deployments (include "podyard.teamObjectName" (dict "root" $ "team" . "kind" "triggerer")) }}{{ end }}
+{{- end -}}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], verbs: [patch], resourceNames: [{{ quote $keys }}]}
+- {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: {{ append .Values.images.pullSecrets $keys | toJson }}}
+- {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, delete]}
+- {apiGroups: [apps], resources: [deployments], verbs: [list]}
+- {apiGroups: [apps], resources: [deployments], verbs: [patch], resourceNames: {{ toJson $deployments }}}
+{{- end }}
+
+{{- define "podyard.setupPart" -}}
 spec:
   restartPolicy: OnFailure
   serviceAccountName: {{ .Release.Name }}-setup
@@ -15,34 +30,32 @@ spec:
     - name: base
       args: [python, -m, podyard.admin.install.setup]
       env:
-        - {name: PODYARD_KEYS_SECRET, value: {{ include "podyard.keysSecret" . | quote }}}
+        - {name: PODYARD_KEYS_SECRET, value: {{ include "podyard.keysSecretName" . | quote }}}
         {{- with .Values.database.existingSecret }}
         - {name: PODYARD_DIRECT_DATABASE, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: direct-uri, optional: true}}}
         {{- else }}
         - {name: PODYARD_BUNDLED_DATABASE, value: "1"}
         {{- end }}
-        {{- include "podyard.databaseEnv" . | nindent 8 }}
+        {{- include "podyard.databaseUrlEnv" (dict "root" .) | nindent 8 }}
 {{- end }}
 
-{{- $pod := include "podyard.setupPod" (list . "setup") }}
+{{- $pod := include "podyard.setupPod" (dict "root" . "component" "setup" "parts" list) }}
 {{- $job := printf "%s-setup-%s" .Release.Name (sha256sum $pod | trunc 8) }}
 {{- $nightly := printf "spec: {restartPolicy: Never, containers: [{name: base, args: [python, -m, podyard.admin.upkeep, nightly, %s]}]}" $job -}}
-# An ordinary Job, so that `helm --wait` and Argo CD both start it at once. A Job cannot be changed, hence the hash.
+# This Job is not a hook, so `helm --wait` and Argo CD both start it at once.
+# A Job's pod template is immutable, so the Job's name ends in the template's hash.
 apiVersion: batch/v1
 kind: Job
-metadata:
-  name: {{ $job }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "podyard.selector" (list . "setup") | nindent 4 }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "setup" "name" $job) | nindent 2 }}
 spec:
-  # It keeps trying for about two hours, so that mending the cause is enough, and its pod stays to show that cause.
+  # The Job retries for about two hours. Its pod shows the error meanwhile, and fixing the cause is enough.
   backoffLimit: 30
   template: {{- $pod | nindent 4 }}
 ---
-# `podyard backup`, `restore`, `rotate-keys` and `doctor` also work in a pod made from this template.
+# `podyard backup`, `restore`, `rotate-keys` and `doctor` also run in a pod that is made from this CronJob's template.
 apiVersion: batch/v1
 kind: CronJob
-metadata: {{- include "podyard.metadata" (list . "upkeep") | nindent 2 }}
+metadata: {{- include "podyard.metadata" (dict "root" . "component" "upkeep") | nindent 2 }}
 spec:
   schedule: {{ quote .Values.upkeep.schedule }}
   timeZone: Etc/UTC
@@ -51,20 +64,10 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
-      # One that hung would hold up every later one.
+      # A Job that hangs would block all later ones.
       activeDeadlineSeconds: 21600
-      template: {{- include "podyard.setupPod" (list . "upkeep" $nightly) | nindent 8 }}
+      template: {{- include "podyard.setupPod" (dict "root" . "component" "upkeep" "parts" (list $nightly)) | nindent 8 }}
 ---
-{{ include "podyard.account" (list . "setup") }}
+{{ include "podyard.serviceAccount" (dict "root" . "component" "setup") }}
 ---
-{{- $restarted := list }}
-{{- range list "api" "scheduler" "dag-processor" }}{{ $restarted = append $restarted (printf "%s-%s" $.Release.Name .) }}{{ end }}
-{{- range .Values.teams }}{{ if .triggerer }}{{ $restarted = append $restarted (include "podyard.triggererName" (list $ .)) }}{{ end }}{{ end }}
-{{ include "podyard.grant" (dict "name" (printf "%s-setup" .Release.Name) "namespace" .Release.Namespace "rules" (list
-  "{resources: [secrets], verbs: [create]}"
-  (printf "{resources: [secrets], verbs: [patch], resourceNames: [%q]}" (include "podyard.keysSecret" .))
-  (printf "{resources: [secrets], verbs: [get], resourceNames: %s}" (append .Values.images.pullSecrets (include "podyard.keysSecret" .) | toJson))
-  "{resources: [pods], verbs: [list, delete]}"
-  "{apiGroups: [batch], resources: [jobs], verbs: [list, delete]}"
-  "{apiGroups: [apps], resources: [deployments], verbs: [list]}"
-  (printf "{apiGroups: [apps], resources: [deployments], verbs: [patch], resourceNames: %s}" (toJson $restarted)))) }}
+{{ include "podyard.roleAndBinding" (dict "root" . "component" "setup" "rules" (include "podyard.setupRules" .)) }}

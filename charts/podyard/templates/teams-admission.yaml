@@ -1,4 +1,4 @@
-{{/* A task can call Kubernetes itself, past the pod hook. These hold whatever it sends. */}}
+{{/* A task can call the Kubernetes API itself, and so bypass the pod hook. These objects apply to every request. */}}
 {{- $images := .Values.images }}
 {{- $allowed := .Values.policies.allowedRegistries }}
 {{- $prefixes := list (printf "%s/" $images.registry) }}
@@ -6,7 +6,7 @@
 {{- $small := .Values.tasks.sizes.small }}
 
 {{- range $team := .Values.teams }}
-{{- $namespace := include "podyard.teamNamespace" (list $ $team) }}
+{{- $namespace := include "podyard.teamNamespace" (dict "root" $ "team" $team) }}
 {{- $name := printf "podyard-%s" $namespace }}
 ---
 apiVersion: v1
@@ -15,7 +15,7 @@ metadata: {name: podyard, namespace: {{ quote $namespace }}}
 spec:
   hard: {{ mergeOverwrite (deepCopy $.Values.policies.quota) ($team.quota | default dict) | toJson }}
 ---
-# So that a container which asks for nothing is still counted, and bounded.
+# These defaults make a container with no resources count towards the quota, and limit its memory.
 apiVersion: v1
 kind: LimitRange
 metadata: {name: podyard, namespace: {{ quote $namespace }}}

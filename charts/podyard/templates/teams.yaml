@@ -1,46 +1,54 @@
+{{/* What a task may do in its team's namespace. */}}
+{{- define "podyard.taskRules" -}}
+- {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
+- {apiGroups: [""], resources: [pods/exec], verbs: [create, get]}
+- {apiGroups: [""], resources: [events], verbs: [list, watch]}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+{{- end }}
+
+{{/* What the scheduler may do in a team's namespace. */}}
+{{- define "podyard.schedulerTeamRules" -}}
+- {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, patch, delete]}
+- {apiGroups: [""], resources: [events], verbs: [list]}
+{{- end }}
+
+{{/* What the setup Job may do in a team's namespace: check its Pod Security level, and copy the pull Secrets into it. */}}
+{{- define "podyard.setupTeamRules" -}}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+{{- with .Values.images.pullSecrets }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, update], resourceNames: {{ toJson . }}}
+{{- end }}
+{{- end }}
+
 {{- $taken := dict .Release.Namespace "the release" }}
 {{- $names := dict }}
 {{- range $team := .Values.teams }}
-{{- $namespace := include "podyard.teamNamespace" (list $ $team) }}
-{{- if hasKey $names $team.name }}{{ fail (printf "teams: %s is listed twice" $team.name) }}{{ end }}
+{{- $namespace := include "podyard.teamNamespace" (dict "root" $ "team" $team) }}
+{{- if hasKey $names $team.name }}{{ fail (printf "teams: %s is listed twice." $team.name) }}{{ end }}
 {{- with get $taken $namespace }}
-  {{- fail (printf "teams: %s cannot share the namespace %s with %s: its tasks could mount any Secret there" $team.name $namespace .) }}
+  {{- fail (printf "teams: %s cannot share the namespace %s with %s, because its tasks could mount any Secret there." $team.name $namespace .) }}
 {{- end }}
 {{- $_ := set $taken $namespace $team.name }}
 {{- $_ := set $names $team.name true }}
 ---
-{{- $setup := list "{resources: [namespaces], verbs: [get]}" }}
-{{- with $.Values.images.pullSecrets }}
-  {{- $setup = concat $setup (list "{resources: [secrets], verbs: [create]}" (printf "{resources: [secrets], verbs: [get, update], resourceNames: %s}" (toJson .))) }}
-{{- end }}
-{{ include "podyard.grant" (dict "name" (printf "%s-setup" $.Release.Name) "namespace" $namespace "accountNamespace" $.Release.Namespace "rules" $setup) }}
+{{ include "podyard.roleAndBinding" (dict "root" $ "component" "setup" "namespace" $namespace "rules" (include "podyard.setupTeamRules" $)) }}
 {{- if not $team.namespace }}
 ---
 apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace | quote }}
-  labels:
-    pod-security.kubernetes.io/enforce: restricted
-    podyard/team: {{ quote $team.name }}
-  {{- include "podyard.keep" . | nindent 2 }}
+  labels: {pod-security.kubernetes.io/enforce: restricted, podyard/team: {{ quote $team.name }}, podyard/keep: "true"}
+  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}
 {{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata:
-  name: podyard-task
-  namespace: {{ $namespace | quote }}
-  annotations: {{ $team.serviceAccountAnnotations | default dict | toJson }}
+metadata: {name: podyard-task, namespace: {{ quote $namespace }}, annotations: {{ $team.serviceAccountAnnotations | default dict | toJson }}}
 ---
-{{ include "podyard.grant" (dict "name" "podyard-task" "namespace" $namespace "rules" (list
-  "{resources: [pods], verbs: [create, get, list, watch, patch, delete]}"
-  "{resources: [pods/log], verbs: [get]}"
-  "{resources: [pods/exec], verbs: [create, get]}"
-  "{resources: [events], verbs: [list, watch]}"
-  "{resources: [secrets], verbs: [create]}")) }}
+{{ include "podyard.roleAndBinding" (dict "root" $ "component" "task" "name" "podyard-task" "namespace" $namespace "accountNamespace" $namespace "rules" (include "podyard.taskRules" $)) }}
 ---
-{{ include "podyard.grant" (dict "name" (printf "%s-scheduler" $.Release.Name) "namespace" $namespace "accountNamespace" $.Release.Namespace "rules" (list
-  "{resources: [pods], verbs: [create, get, list, watch, patch, delete]}"
-  "{resources: [events], verbs: [list]}")) }}
+{{ include "podyard.roleAndBinding" (dict "root" $ "component" "scheduler" "namespace" $namespace "rules" (include "podyard.schedulerTeamRules" $)) }}
 {{- end }}

@@ -1,4 +1,4 @@
-# The hub and the runners ask Kubernetes who is calling. That right exists only at the level of the cluster.
+# The hub and the runners authenticate their callers with TokenReview, which only a ClusterRole can allow.
 {{- $name := printf "podyard:%s:%s:token-review" .Release.Namespace .Release.Name }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -13,5 +13,5 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}-hub, namespace: {{ .Release.Namespace | quote }}}
   {{- range ternary .Values.teams list .Values.tasks.runner.enabled }}
-  - {kind: ServiceAccount, name: podyard-task, namespace: {{ include "podyard.teamNamespace" (list $ .) | quote }}}
+  - {kind: ServiceAccount, name: podyard-task, namespace: {{ include "podyard.teamNamespace" (dict "root" $ "team" .) | quote }}}
   {{- end }}

@@ -1,17 +1,19 @@
-{{/* A triggerer holds the database's URL, so it stays in the control plane, and may not touch pods. */}}
-{{- define "podyard.triggerer" -}}
-{{- $team := index . 1 -}}
+{{/*
+A triggerer holds the database's URL, so it runs in the release's namespace and has no rights over pods.
+Arguments: team, serviceAccount.
+*/}}
+{{- define "podyard.triggererPart" -}}
 spec:
-  serviceAccountName: {{ last . }}
+  serviceAccountName: {{ .serviceAccount }}
   containers:
     - name: base
-      args: [python, -m, podyard.airflow_command, triggerer, --skip-serve-logs, --team-name, {{ quote $team.name }}]
+      args: [python, -m, podyard.airflow_command, triggerer, --skip-serve-logs, --team-name, {{ quote .team.name }}]
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
 {{- end }}
 
 {{- range $team := .Values.teams }}
 {{- if $team.triggerer }}
-{{- $name := include "podyard.triggererName" (list $ $team) }}
+{{- $name := include "podyard.teamObjectName" (dict "root" $ "team" $team "kind" "triggerer") }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -20,20 +22,14 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   annotations: {{ $team.serviceAccountAnnotations | default dict | toJson }}
 ---
+{{- $selector := set (include "podyard.selectorLabels" (dict "root" $ "component" "triggerer") | fromJson) "podyard/team" $team.name }}
+{{- $parts := list (include "podyard.teamIdentityPart" (dict "root" $ "team" $team)) (include "podyard.triggererPart" (dict "team" $team "serviceAccount" $name)) }}
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ $name }}
-  namespace: {{ $.Release.Namespace | quote }}
-  labels: {{- include "podyard.selector" (list $ "triggerer") | nindent 4 }}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" "triggerer" "name" $name) | nindent 2 }}
 spec:
   replicas: 1
-  selector:
-    matchLabels: {{- include "podyard.selector" (list $ "triggerer") | nindent 6 }}
-      podyard/team: {{ quote $team.name }}
-  {{- $identity := include "podyard.teamIdentity" (list $ $team) }}
-  {{- $reader := list $ "triggerer" (list $team) }}
-  {{- $parts := list (include "podyard.settings" $reader) (include "podyard.hubToken" $) (include "podyard.controlPlaneConfig" $reader) (include "podyard.database" $reader) }}
-  template: {{- include "podyard.pod" (concat (list $ "triggerer") $parts (list $identity (include "podyard.triggerer" (list $ $team $name)))) | nindent 4 }}
+  selector: {matchLabels: {{ toJson $selector }}}
+  template: {{- include "podyard.controlPlanePod" (dict "root" $ "component" "triggerer" "teams" (list $team) "parts" $parts) | nindent 4 }}
 {{- end }}
 {{- end }}
