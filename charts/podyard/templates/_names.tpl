@@ -27,18 +27,26 @@ Arguments: root, component.
 {{- end }}
 
 {{/*
-An object's metadata.
+An object's metadata, with the standard labels. Pod templates get only the selector's labels, so that a new version of
+the chart does not by itself restart a pod or change a Job's immutable template.
 Arguments: root, component. Optional:
-  name         Defaults to `<release>-<component>`.
-  namespace    Defaults to the release's namespace.
-  labels       More labels.
-  annotations
-  keep         Marks an object that holds data, so that Helm, Argo CD and `kubectl delete -l '!podyard/keep'` leave it.
+  name           Defaults to `<release>-<component>`.
+  namespace      Defaults to the release's namespace.
+  clusterScoped  Leaves the namespace out.
+  labels         More labels.
+  annotations    The annotations, for an object without `keep`.
+  keep           Marks an object that holds data, so that Helm, Argo CD and `kubectl delete -l '!podyard/keep'` leave it.
 */}}
 {{- define "podyard.metadata" -}}
-{{- $labels := merge (include "podyard.selectorLabels" . | fromJson) (.labels | default dict) -}}
+{{- $chart := .root.Chart }}
+{{- $labels := include "podyard.selectorLabels" . | fromJson }}
+{{- $standard := dict "app.kubernetes.io/version" $chart.AppVersion "app.kubernetes.io/managed-by" .root.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $chart.Name $chart.Version | replace "+" "_" | trunc 63 | trimAll "-_.") }}
+{{- $labels = merge $labels (.labels | default dict) $standard -}}
 name: {{ .name | default (printf "%s-%s" .root.Release.Name .component) | quote }}
+{{- if not .clusterScoped }}
 namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+{{- end }}
 {{- if .keep }}
 {{- $_ := set $labels "podyard/keep" "true" }}
 annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}

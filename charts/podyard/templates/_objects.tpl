@@ -37,7 +37,7 @@ Arguments: root, component, rules (YAML text). Optional: accountNamespace, which
 */}}
 {{- define "podyard.roleAndBinding" -}}
 {{- $name := .name | default (printf "%s-%s" .root.Release.Name .component) | quote }}
-{{- $metadata := printf " {name: %s, namespace: %q}" $name (.namespace | default .root.Release.Namespace) -}}
+{{- $metadata := include "podyard.metadata" . | nindent 2 -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- $metadata }}

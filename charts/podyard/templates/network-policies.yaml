@@ -32,7 +32,7 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: podyard, namespace: {{ quote . }}}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" "task" "name" "podyard" "namespace" .) | nindent 2 }}
 spec:
   podSelector: {}
   policyTypes: [Ingress{{ if $.Values.networkPolicy.closedToTasks }}, Egress{{ end }}]

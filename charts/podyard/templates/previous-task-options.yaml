@@ -14,9 +14,10 @@ image. No pod of this version reads it. Delete this file when upgrades from 0.1.
 {{- include "podyard.merge" (dict "target" $options "patch" (deepCopy .Values.airflow.config)) }}
 {{- $data := set (include "podyard.optionVariables" (dict "options" $options) | fromJson) "AIRFLOW_CONFIG" "/dev/null" | toYaml }}
 {{- range $team := .Values.teams }}
+{{- $namespace := include "podyard.teamNamespace" (dict "root" $ "team" $team) }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: podyard-task, namespace: {{ include "podyard.teamNamespace" (dict "root" $ "team" $team) | quote }}}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" "task" "name" "podyard-task" "namespace" $namespace) | nindent 2 }}
 data: {{- replace $name $team.name $data | nindent 2 }}
 {{- end }}

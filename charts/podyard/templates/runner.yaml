@@ -28,20 +28,15 @@ spec:
 {{- $selector := include "podyard.selectorLabels" (dict "root" . "component" "runner") }}
 {{- range $team := ternary .Values.teams list .Values.tasks.runner.enabled }}
 {{- $namespace := include "podyard.teamNamespace" (dict "root" $ "team" $team) }}
+{{- $runner := dict "root" $ "component" "runner" "name" "podyard-runner" "namespace" $namespace }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{- include "podyard.metadata" (dict "root" $ "component" "runner" "name" "podyard-runner" "namespace" $namespace) | nindent 2 }}
+metadata: {{- include "podyard.metadata" $runner | nindent 2 }}
 spec:
   replicas: {{ $.Values.tasks.runner.replicas }}
   selector: {matchLabels: {{ $selector }}}
   template: {{- include "podyard.taskPod" (dict "root" $ "component" "runner" "team" $team "parts" $parts) | nindent 4 }}
 ---
-apiVersion: v1
-kind: Service
-metadata: {name: podyard-runner, namespace: {{ quote $namespace }}}
-spec:
-  selector: {{ $selector }}
-  ports:
-    - {name: main, port: 8080}
+{{ include "podyard.service" (set $runner "port" 8080) }}
 {{- end }}

@@ -8,17 +8,19 @@
 {{- range $team := .Values.teams }}
 {{- $namespace := include "podyard.teamNamespace" (dict "root" $ "team" $team) }}
 {{- $name := printf "podyard-%s" $namespace }}
+{{- $inNamespace := include "podyard.metadata" (dict "root" $ "component" "admission" "name" "podyard" "namespace" $namespace) | nindent 2 }}
+{{- $inCluster := include "podyard.metadata" (dict "root" $ "component" "admission" "name" $name "clusterScoped" true) | nindent 2 }}
 ---
 apiVersion: v1
 kind: ResourceQuota
-metadata: {name: podyard, namespace: {{ quote $namespace }}}
+metadata: {{- $inNamespace }}
 spec:
   hard: {{ mergeOverwrite (deepCopy $.Values.policies.quota) ($team.quota | default dict) | toJson }}
 ---
 # These defaults make a container with no resources count towards the quota, and limit its memory.
 apiVersion: v1
 kind: LimitRange
-metadata: {name: podyard, namespace: {{ quote $namespace }}}
+metadata: {{- $inNamespace }}
 spec:
   limits:
     - type: Container
@@ -27,7 +29,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: {{ quote $name }}}
+metadata: {{- $inCluster }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -63,7 +65,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: {{ quote $name }}}
+metadata: {{- $inCluster }}
 spec:
   policyName: {{ quote $name }}
   validationActions: [Deny]

@@ -36,17 +36,13 @@
 {{ include "podyard.roleAndBinding" (dict "root" $ "component" "setup" "namespace" $namespace "rules" (include "podyard.setupTeamRules" $)) }}
 {{- if not $team.namespace }}
 ---
+{{- $labels := dict "pod-security.kubernetes.io/enforce" "restricted" "podyard/team" $team.name }}
 apiVersion: v1
 kind: Namespace
-metadata:
-  name: {{ $namespace | quote }}
-  labels: {pod-security.kubernetes.io/enforce: restricted, podyard/team: {{ quote $team.name }}, podyard/keep: "true"}
-  annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}
+metadata: {{- include "podyard.metadata" (dict "root" $ "component" "task" "name" $namespace "clusterScoped" true "labels" $labels "keep" true) | nindent 2 }}
 {{- end }}
 ---
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: podyard-task, namespace: {{ quote $namespace }}, annotations: {{ $team.serviceAccountAnnotations | default dict | toJson }}}
+{{ include "podyard.serviceAccount" (dict "root" $ "component" "task" "name" "podyard-task" "namespace" $namespace "annotations" $team.serviceAccountAnnotations) }}
 ---
 {{ include "podyard.roleAndBinding" (dict "root" $ "component" "task" "name" "podyard-task" "namespace" $namespace "accountNamespace" $namespace "rules" (include "podyard.taskRules" $)) }}
 ---

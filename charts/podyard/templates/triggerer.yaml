@@ -15,12 +15,7 @@ spec:
 {{- if $team.triggerer }}
 {{- $name := include "podyard.teamObjectName" (dict "root" $ "team" $team "kind" "triggerer") }}
 ---
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: {{ $name }}
-  namespace: {{ $.Release.Namespace | quote }}
-  annotations: {{ $team.serviceAccountAnnotations | default dict | toJson }}
+{{ include "podyard.serviceAccount" (dict "root" $ "component" "triggerer" "name" $name "annotations" $team.serviceAccountAnnotations) }}
 ---
 {{- $selector := set (include "podyard.selectorLabels" (dict "root" $ "component" "triggerer") | fromJson) "podyard/team" $team.name }}
 {{- $parts := list (include "podyard.teamIdentityPart" (dict "root" $ "team" $team)) (include "podyard.triggererPart" (dict "team" $team "serviceAccount" $name)) }}
