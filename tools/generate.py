@@ -18,7 +18,7 @@ from podyard.settings import scopes
 from podyard.settings.base import Section
 from podyard.settings.chart_values import Values
 
-_HEADER = "Made by `make generate` from operators/podyard/settings/ and install/values.py."
+_HEADER = "Made by `make generate` from operators/podyard/settings/."
 
 
 def _docstrings(model: type[Section]) -> dict[str, str]:

@@ -1,260 +1,288 @@
-# Made by `make generate` from operators/podyard/settings/ and install/values.py.
+# Made by `make generate` from operators/podyard/settings/.
 
-# Selects each project's settings in its `config.yml`.
+# Names this environment, and so selects each project's settings in the project's `config.yml`.
 environment: dev
 
 images:
-  # What you gave `make images` as REGISTRY. Every image of the install is `<registry>/podyard-<name>:<tag>`.
+  # Names the registry that you pushed the images to. Each image is `<registry>/podyard-<name>:<tag>`.
   registry: localhost
-  # What you gave it as TAG.
+  # Sets the tag of Podyard's images.
   tag: 0.2.0
-  # A whole reference in place of one image's, such as a digest or your own build of `airflow`.
+  # Replaces the whole reference of `airflow`, `loader` or `postgres`, such as with a digest or your own build.
   overrides: {}
+  # Sets the `imagePullPolicy` of Podyard's images.
   pullPolicy: IfNotPresent
-  # Secrets in the release's namespace. They are copied to each team's that has none of that name.
+  # Lists pull Secrets in the release's namespace. Each is copied to the teams that have none of that name.
   pullSecrets: []
 
-# Each team gets a folder in `dags/`, an executor, a namespace and an identity.
+# Lists the teams. Each team gets a folder in `dags/`, an executor, a namespace and a service account.
 teams: [{name: data_engineering}]
   # Each one takes:
-  #   # The team's folder in `dags/`, and so a Python package name.
+  #   # Names the team and its folder in `dags/`, so it must be a valid Python package name.
   #   name: <required>
-  #   # An existing namespace that this team has to itself. Empty: the chart makes `<release>-<name>`.
+  #   # Names an existing namespace that only this team uses. If empty, the chart creates `<release>-<name>`.
   #   namespace: ''
-  #   # The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`.
+  #   # Annotates the team's service accounts, such as with `iam.gke.io/gcp-service-account`.
   #   serviceAccountAnnotations: {}
-  #   # For all of the team's pods, such as a cost centre.
+  #   # Adds labels, such as a cost centre, to all of the team's pods.
   #   labels: {}
-  #   # Where the team's quota differs from `policies.quota`.
+  #   # Overrides entries of `policies.quota` for this team.
   #   quota: {}
-  #   # The team's pools and their slots. A pool's name is unique across teams.
+  #   # Maps the team's pools to their numbers of slots. A pool's name must be unique across teams.
   #   pools: {}
-  #   # Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database.
+  #   # Runs a triggerer for the team's deferrable operators. It is in the control plane, with database access.
   #   triggerer: false
   #   secrets:
-  #     # A Secret in the team's namespace, with `role-id` and `secret-id`, `token`, or `google-key.json`.
+  #     # Names a Secret in the team's namespace with `role-id` and `secret-id`, `token`, or `google-key.json`.
   #     credentialsSecret: ''
-  #     # A Google project that holds this team's secrets alone.
+  #     # Names a Google project that holds only this team's secrets.
   #     googleProject: ''
-  #     # A Google service account to read secrets as.
+  #     # Names a Google service account that the team impersonates to read secrets.
   #     googleImpersonate: ''
   #   alerts:
-  #     # A connection of the team whose password is a Slack webhook's URL. Empty: no Slack alerts.
+  #     # Names the team's connection whose password is a Slack webhook's URL. If empty, Slack gets no alerts.
   #     slackConnection: ''
-  #     # Who is mailed when a task has failed for good.
+  #     # Lists the addresses that get an email when a task has failed and has no retry left.
   #     emails: []
-  #     # The team's connection that sends those mails.
+  #     # Names the team's connection through which those emails are sent.
   #     smtpConnection: smtp_default
 
 tasks:
-  # How many tasks of one team run in pods of their own at a time.
+  # Limits how many tasks of one team run in pods of their own at the same time.
   podsAtOnce: 32
-  # A task picks one with `executor_config={"size": "large"}`; else it is `small`.
+  # Defines named resources, node selectors and tolerations for task pods and the pods that tasks launch.
+  # A task selects one with `executor_config={"size": "large"}`. The default is `small`.
   sizes:
     small: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 384Mi}}
     large: {limits: {memory: 8Gi}, requests: {cpu: '2', memory: 8Gi}}
     gpu: {limits: {memory: 8Gi, nvidia.com/gpu: 1}, requests: {cpu: '2', memory: 8Gi}, tolerations: [{key: nvidia.com/gpu, operator: Exists}]}
-  # Containers that run first in every task pod, operator pod and runner.
+  # Adds init containers to every task pod, operator pod and runner.
   initContainers: []
-  # Containers that run beside each of those, and are stopped when its work ends.
+  # Adds sidecar containers to the same pods. Kubernetes stops them when the main container ends.
   sidecars: []
-  # Volumes for those containers.
+  # Adds volumes to the same pods, for those containers to mount.
   volumes: []
   runner:
-    # Each team's warm process, for tasks that only launch or wait, and for those with `queue="runner"`.
+    # Gives each team a runner: a long-lived pod for tasks that only launch or wait, or set `queue="runner"`.
     enabled: true
+    # Sets the number of runner pods of each team.
     replicas: 1
-    # Tasks at once in each replica. They share its memory, which is `resources.runner`.
+    # Limits the concurrent tasks of one runner pod. They share the memory that `resources.runner` sets.
     slots: 32
 
 policies:
-  # Of one DAG. Like each limit here, it beats a DAG's higher value.
+  # Limits the concurrent runs of one DAG. It overrides a higher value in the DAG.
   maxActiveRuns: 16
-  # The ceiling on `execution_timeout`, and the timeout of a task that sets none.
+  # Limits a task's `execution_timeout`, and is the timeout of a task that sets none.
   maxTaskHours: 24
-  # For a task that sets none, outside `make_pipeline`.
+  # Sets the retries of a task that sets none and is not built by `make_pipeline`.
   defaultRetries: 0
-  # Each DAG needs a tag that begins with each of these, such as `tier:`.
+  # Lists tag prefixes, such as `tier:`. Every DAG must have a tag with each of them.
   requiredTags: []
-  # By class name, subclasses included.
+  # Lists the class names of operators that no DAG may use. Their subclasses are refused too.
   forbiddenOperators: [DockerOperator]
-  # The first that matches a task sets its pool and queue.
+  # Assigns pools and queues by operator. The first route that matches a task applies.
   routes: []
     # Each one takes:
-    #   # The name of an operator's class, or of a class that it extends.
+    #   # Matches operators by the name of their class, or of a class that they extend.
     #   operator: <required>
-    #   # Empty: every team.
+    #   # Limits the route to one team. If empty, the route applies to every team.
     #   team: ''
+    #   # Sets the pool of the matched tasks.
     #   pool: ''
-    #   # `runner` or `pod` also says where the task runs.
+    #   # Sets the queue of the matched tasks. `runner` and `pod` also choose where a task runs.
     #   queue: ''
-  # Added to the priority of a backfill's tasks, so that scheduled runs go first.
+  # Adds this number to the priority of a backfill's tasks, so that scheduled runs go first.
   backfillPriority: -10000
-  # Where a team's pods may take images from, besides `images`, such as `registry.example/data`. Empty: anywhere.
+  # Lists where a team's pods may pull images from, in addition to `images`, such as `registry.example/data`.
+  # If empty, every registry is allowed.
   allowedRegistries: []
-  # Each team's ResourceQuota. Leave room for the pods that its running tasks launch.
+  # Sets each team's ResourceQuota. Leave room for the pods that the team's running tasks launch.
   quota: {pods: 100, requests.cpu: 32, requests.memory: 128Gi}
 
 dags:
   git:
-    # `https://…`, `ssh://…` or `git@host:path`, with no password. Empty: the DAGs baked into the Airflow image.
+    # Sets the repository of the DAGs: `https://…`, `ssh://…` or `git@host:path`, with no password.
+    # If empty, the DAGs in the Airflow image are used.
     url: ''
-    # A branch, a tag, a full `refs/…` name or a full commit id.
+    # Selects a branch, a tag, a full `refs/…` name or a full commit id.
     ref: main
-    # The folder in the repository that holds the teams' folders; `.` for its top.
+    # Names the repository's folder that holds the teams' folders. Use `.` for the repository's root.
     path: dags
-    # A Secret with `username`, `password` and `ca.crt` for HTTPS, or `ssh-privatekey` and `known_hosts` for SSH.
+    # Names a Secret with `username`, `password` and `ca.crt` (HTTPS), or `ssh-privatekey` and `known_hosts` (SSH).
     credentialsSecret: ''
-    # How often the hub asks whether the ref has moved.
+    # Sets how often the hub checks the ref for a new commit.
     pollSeconds: 5
-  # The folders at the top of `dags/` that every team gets. With a single team, all other folders are shared.
+  # Lists the top-level folders of `dags/` that every team gets. With one team, all other folders are shared.
   shared: [shared]
-  # The most that one team's folder, and the shared code, may each hold.
+  # Limits the size of each team's folder, and that of the shared code.
   maxSizeMb: 64
 
 pipelines:
-  # Of schedules and intervals, where a project's `config.yml` names none.
+  # Sets the time zone of schedules and intervals, for projects whose `config.yml` names none.
   timezone: UTC
-  # Of each task that `make_pipeline` builds, where neither the project nor the task says.
+  # Sets the retries of the tasks that `make_pipeline` builds, unless the project or the task sets them.
   retries: 2
-  # Whom Google operators impersonate in a project that has a `project_id`. Empty: nobody.
+  # Names the account that Google operators impersonate in a project with a `project_id`. If empty, they do not.
   serviceAccount: 'project-service-account@{project_id}.iam.gserviceaccount.com'
-  # Python packages that you have added to the Airflow image, so that `podyard check` knows of them.
+  # Lists the Python packages that you have added to the Airflow image, so that `podyard check` accepts them.
   basePackages: []
 
 secrets:
   vault:
-    # Turns Vault on, such as `https://vault.example.com:8200`.
+    # Turns on Vault, at an address such as `https://vault.example.com:8200`.
     url: ''
-    # A private certificate authority, as PEM text.
+    # Sets the private certificate authority of Vault's certificate, as PEM text.
     caCert: ''
+    # Names the Vault namespace, if your Vault has namespaces.
     namespace: ''
+    # Selects how a team logs in to Vault: `kubernetes`, `approle` or `token`.
     auth: kubernetes
-    # Empty: the name of the method.
+    # Sets the path at which that auth method is mounted. If empty, the path is the method's name.
     authMount: ''
+    # Sets the path at which the KV secrets engine is mounted.
     mount: secret
+    # Sets the version of that engine, 1 or 2.
     kvVersion: 2
+    # Names the engine's folder that holds Connections.
     connectionsPath: connections
+    # Names the engine's folder that holds Variables.
     variablesPath: variables
   google:
-    # Turns Google Secret Manager on. Holds the shared secrets, and those of teams without a project.
+    # Turns on Google Secret Manager. This project holds the shared secrets, and those of teams with no project.
     project: ''
+    # Sets the address of the Secret Manager API.
     endpoint: secretmanager.googleapis.com
+    # Sets the address of the IAM Credentials API, which impersonation uses.
     iamEndpoint: iamcredentials.googleapis.com
+    # Sets the prefix of the names of secrets that hold Connections.
     connectionsPrefix: airflow-connections
+    # Sets the prefix of the names of secrets that hold Variables.
     variablesPrefix: airflow-variables
-  # The store asked first when both are on. Airflow's database is always last.
+  # Selects the store that is asked first when both are on. Airflow's database is always asked last.
   first: vault
-  # How long a task remembers a value, or that there was none.
+  # Sets how long a task caches a secret, or the fact that the secret does not exist.
   cacheSeconds: 30
-  # How long a look-up waits for a store that is sealed, down or busy.
+  # Sets how long a lookup retries while a store is sealed, unavailable or rate-limited.
   retrySeconds: 60
 
 login:
-  # Without it, people log in with a password.
+  # Configures single sign-on. Without it, users log in with a password.
   oidc:
-    # Turns OIDC on, in place of the password form, such as `https://id.example.com/realms/staff`.
+    # Turns on OIDC in place of the password form, with an issuer such as `https://id.example.com/realms/staff`.
     issuer: ''
+    # Sets the client id that the provider has registered for Airflow.
     clientId: ''
-    # A Secret in the release's namespace, with the key `client-secret`.
+    # Names a Secret in the release's namespace that has the key `client-secret`.
     existingSecret: ''
-    # Beside `openid`. Some providers send groups only with the scope `groups`.
+    # Lists the scopes to request in addition to `openid`. Some providers send groups only with `groups`.
     scopes: [profile, email]
+    # Names the claim that lists a user's groups.
     groupsClaim: groups
-    # Each group's roles: `Admin`, `<team>:viewer`, `<team>:editor` or `<team>:operator`.
+    # Maps each group to its roles: `Admin`, `<team>:viewer`, `<team>:editor` or `<team>:operator`.
     groups: {}
-    # The group for each team's each role, such as `airflow-{team}-{role}`.
+    # Sets a pattern that names the group for each role of each team, such as `airflow-{team}-{role}`.
     teamGroups: ''
 
 monitoring:
-  # How long the hub keeps each try's record.
+  # Sets how long the hub keeps the record of each task try.
   historyDays: 90
-  # Serve Prometheus metrics, with no login, at `<release>-metrics:9090`.
+  # Serves Prometheus metrics at `<release>-metrics:9090`, with no authentication.
   metrics: false
-  # Run each team's canary DAG, which tries its runner and its secret store, every five minutes.
+  # Runs a canary DAG for each team every five minutes, which tests the team's runner and secret store.
   canary: false
-  # Add a ServiceMonitor, alert rules and a Grafana dashboard. Needs `metrics` and `runbookUrl`.
+  # Creates a ServiceMonitor, alert rules and a Grafana dashboard. It needs `metrics` and `runbookUrl`.
   prometheusOperator: false
-  # By which your Prometheus selects the ServiceMonitor and the rules.
+  # Labels the ServiceMonitor and the alert rules, so that your Prometheus selects them.
   labels: {}
-  # Where those on call can read docs/runbooks.md.
+  # Sets the URL of your copy of docs/runbooks.md, to which the alerts link.
   runbookUrl: ''
-  # Send each failed try's exception, masked, to Sentry.
+  # Sends the exception of each failed try to this Sentry DSN, with secrets masked.
   sentryDsn: ''
-  # Pods log JSON lines, their tasks' logs included, for a collector such as Fluentd.
+  # Makes the pods write their logs and their tasks' logs as JSON lines, for a collector such as Fluentd.
   jsonLogs: false
 
-# Where the hub moves task logs and puts backups.
+# Sets the object storage to which the hub moves task logs and writes backups.
 bucket:
-  # `s3://bucket/prefix` or `gs://bucket/prefix`, for this release alone. Empty: all stays on the hub's volume.
+  # Sets `s3://bucket/prefix` or `gs://bucket/prefix`, for this release only. If empty, the hub's volume is used.
   url: ''
-  # For an S3 server of your own, such as `https://s3.example.com`.
+  # Sets the URL of your own S3 server, such as `https://s3.example.com`.
   endpoint: ''
+  # Names the S3 bucket's region.
   region: ''
-  # A Secret with `access-key` and `secret-key`, or `google-key.json`. Empty: the hub's cloud identity.
+  # Names a Secret with `access-key` and `secret-key`, or `google-key.json`.
+  # If empty, the hub uses its cloud identity.
   credentialsSecret: ''
 
 upkeep:
-  # When to back up, and then to remove what is old. Cron, in UTC.
+  # Sets the cron schedule, in UTC, of the Job that makes a backup and then deletes old data.
   schedule: 17 2 * * *
-  # How many scheduled backups to keep. 0: make none.
+  # Sets how many scheduled backups are kept. With 0, none is made.
   backups: 7
-  # age or SSH public keys that open a backup, besides the install's own `backup-key`.
+  # Lists age or SSH public keys that can decrypt a backup, in addition to the install's own `backup-key`.
   backupRecipients: []
-  # How long to keep finished runs, their logs and their DAG versions. 0: for ever.
+  # Sets how long finished runs, their logs and their DAG versions are kept. With 0, they are never deleted.
   runDays: 90
-  # How long to keep a finished pod that its task did not remove.
+  # Sets how long a finished pod is kept if its task did not delete it.
   podHours: 24
 
 database:
-  # A Secret with your own PostgreSQL's URL, and as `direct-uri` one past any pooler. Empty: the chart runs one.
+  # Names a Secret with the URL of your own PostgreSQL. If empty, the chart runs PostgreSQL.
+  # If that URL leads to a connection pooler, add the key `direct-uri` with the server's own URL.
   existingSecret: ''
+  # Names the key of that Secret that holds the URL.
   existingSecretKey: uri
-  # For the bundled PostgreSQL. It outlives the release.
+  # Sets the bundled PostgreSQL's volume, which is kept when the release is removed.
   volume:
+    # Sets the size that the PersistentVolumeClaim requests.
     size: 10Gi
-    # Empty: the cluster's default.
+    # Names the claim's StorageClass. If empty, the cluster's default class is used.
     storageClass: ''
 
-# The Secret with the Fernet key, signing keys and passwords. Missing ones are made. Empty: `<release>-keys`.
+# Names the Secret with the Fernet key, the signing keys and the passwords. If empty, it is `<release>-keys`.
+# The setup Job generates the keys that are missing.
 keysSecret: ''
 
 hub:
-  # For task logs and DAG versions. It outlives the release.
+  # Sets the volume for task logs and DAG versions, which is kept when the release is removed.
   volume:
+    # Sets the size that the PersistentVolumeClaim requests.
     size: 10Gi
-    # Empty: the cluster's default.
+    # Names the claim's StorageClass. If empty, the cluster's default class is used.
     storageClass: ''
-  # The cloud identity with which it reaches `bucket`.
+  # Annotates the hub's service account, such as with the cloud identity that may write to `bucket`.
   serviceAccountAnnotations: {}
 
 ingress:
-  # Its host and path are those of `airflow.config.api.base_url`. Empty: none.
+  # Creates an `Ingress` or an `HTTPRoute` with the host and path of `airflow.config.api.base_url`.
+  # If empty, the chart creates neither.
   kind: ''
+  # Annotates the Ingress or the HTTPRoute.
   annotations: {}
+  # Names the Ingress's IngressClass. If empty, the cluster's default class is used.
   className: ''
-  # Of an Ingress. A Gateway has its own certificate.
+  # Names the Secret with the Ingress's TLS certificate. An HTTPRoute uses its Gateway's certificate.
   tlsSecret: ''
-  # Of an HTTPRoute, such as `[{name: public, namespace: gateways}]`.
+  # Lists the HTTPRoute's Gateways, such as `[{name: public, namespace: gateways}]`.
   parentRefs: []
 
 networkPolicy:
-  # Each pod takes connections only from those that need it.
+  # Creates NetworkPolicies, so that each pod accepts connections only from the pods that need it.
   enabled: true
-  # IPv4 or IPv6 ranges outside the cluster that no team's pod may reach, such as your own PostgreSQL's.
+  # Lists IPv4 or IPv6 ranges outside the cluster that no team's pod may reach, such as your PostgreSQL's.
   closedToTasks: []
 
-# Certificate authorities, as PEM text, that Podyard's images trust beside the public ones.
+# Adds certificate authorities, as PEM text, that Podyard's images trust in addition to the public ones.
 privateCa: ''
 
 airflow:
-  # Any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here.
+  # Sets any Airflow option, as `{section: {key: value}}`. Task pods get these too, so put no secret here.
   config: {}
 
-# Two or more are spread over nodes and zones, and get a disruption budget.
+# Sets the numbers of replicas. Two or more are spread over nodes and zones, and get a PodDisruptionBudget.
 replicas: {api: 1, scheduler: 1}
 
-# No CPU limits: throttling leaves cores idle, and only makes tasks late.
+# Sets each component's resources. The defaults have no CPU limit, because throttling only delays tasks.
 resources:
   api: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}
   scheduler: {limits: {memory: 2Gi}, requests: {cpu: 100m, memory: 512Mi}}

@@ -1,4 +1,4 @@
-# Made by `make generate` from operators/podyard/settings/ and install/values.py.
+# Made by `make generate` from operators/podyard/settings/.
 api:
   environment: true
   login: true

@@ -34,10 +34,10 @@ TEAM_VARIABLE = "PODYARD_TEAM"
 
 class SharedValues(Section):
     environment: str = Field(default="dev", pattern=r"^[a-z][a-z0-9-]*$")
-    """Selects each project's settings in its `config.yml`."""
+    """Names this environment, and so selects each project's settings in the project's `config.yml`."""
     images: Images = Field(default_factory=Images)
     teams: list[Team] = Field(default_factory=lambda: [Team(name="data_engineering")], min_length=1)
-    """Each team gets a folder in `dags/`, an executor, a namespace and an identity."""
+    """Lists the teams. Each team gets a folder in `dags/`, an executor, a namespace and a service account."""
     tasks: Tasks = Field(default_factory=Tasks)
     policies: Policies = Field(default_factory=Policies)
     dags: Dags = Field(default_factory=Dags)
@@ -46,7 +46,7 @@ class SharedValues(Section):
     login: Login = Field(default_factory=Login)
     monitoring: Monitoring = Field(default_factory=Monitoring)
     bucket: Bucket = Field(default_factory=Bucket)
-    """Where the hub moves task logs and puts backups."""
+    """Sets the object storage to which the hub moves task logs and writes backups."""
     upkeep: Upkeep = Field(default_factory=Upkeep)
 
 

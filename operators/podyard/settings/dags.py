@@ -8,15 +8,18 @@ from podyard.settings.base import Section
 
 class Git(Section):
     url: str = Field(default="", pattern=r"^(|https://[^\s@]+|ssh://([\w.-]+@)?[^\s@]+|\w[\w.-]*@[\w.-]+:[^\s@]+)$")
-    """`https://…`, `ssh://…` or `git@host:path`, with no password. Empty: the DAGs baked into the Airflow image."""
+    """Sets the repository of the DAGs: `https://…`, `ssh://…` or `git@host:path`, with no password.
+
+    If empty, the DAGs in the Airflow image are used.
+    """
     ref: str = Field(default="main", pattern=r"^\w[\w./+@-]*$")
-    """A branch, a tag, a full `refs/…` name or a full commit id."""
+    """Selects a branch, a tag, a full `refs/…` name or a full commit id."""
     path: str = "dags"
-    """The folder in the repository that holds the teams' folders; `.` for its top."""
+    """Names the repository's folder that holds the teams' folders. Use `.` for the repository's root."""
     credentials_secret: str = ""
-    """A Secret with `username`, `password` and `ca.crt` for HTTPS, or `ssh-privatekey` and `known_hosts` for SSH."""
+    """Names a Secret with `username`, `password` and `ca.crt` (HTTPS), or `ssh-privatekey` and `known_hosts` (SSH)."""
     poll_seconds: float = Field(default=5, gt=0)
-    """How often the hub asks whether the ref has moved."""
+    """Sets how often the hub checks the ref for a new commit."""
 
     @field_validator("path")
     @classmethod
@@ -30,6 +33,6 @@ class Git(Section):
 class Dags(Section):
     git: Git = Field(default_factory=Git)
     shared: list[Annotated[str, Field(pattern=r"^[^/]+$")]] = Field(default_factory=lambda: ["shared"])
-    """The folders at the top of `dags/` that every team gets. With a single team, all other folders are shared."""
+    """Lists the top-level folders of `dags/` that every team gets. With one team, all other folders are shared."""
     max_size_mb: int = Field(default=64, gt=0)
-    """The most that one team's folder, and the shared code, may each hold."""
+    """Limits the size of each team's folder, and that of the shared code."""

@@ -13,19 +13,21 @@ _Role = Annotated[str, Field(pattern=rf"^({ADMIN}|[a-z][a-z0-9_]*:(viewer|editor
 
 class Oidc(Section):
     issuer: str = Field(default="", pattern=_ISSUER)
-    """Turns OIDC on, in place of the password form, such as `https://id.example.com/realms/staff`."""
+    """Turns on OIDC in place of the password form, with an issuer such as `https://id.example.com/realms/staff`."""
     client_id: str = ""
+    """Sets the client id that the provider has registered for Airflow."""
     existing_secret: str = ""
-    """A Secret in the release's namespace, with the key `client-secret`."""
+    """Names a Secret in the release's namespace that has the key `client-secret`."""
     scopes: list[str] = Field(default_factory=lambda: ["profile", "email"])
-    """Beside `openid`. Some providers send groups only with the scope `groups`."""
+    """Lists the scopes to request in addition to `openid`. Some providers send groups only with `groups`."""
     groups_claim: str = "groups"
+    """Names the claim that lists a user's groups."""
     groups: dict[str, list[_Role]] = Field(default_factory=dict)
-    """Each group's roles: `Admin`, `<team>:viewer`, `<team>:editor` or `<team>:operator`."""
+    """Maps each group to its roles: `Admin`, `<team>:viewer`, `<team>:editor` or `<team>:operator`."""
     team_groups: str = Field(default="", pattern=r"^$|\{team\}.*\{role\}|\{role\}.*\{team\}")
-    """The group for each team's each role, such as `airflow-{team}-{role}`."""
+    """Sets a pattern that names the group for each role of each team, such as `airflow-{team}-{role}`."""
 
 
 class Login(Section):
     oidc: Oidc = Field(default_factory=Oidc)
-    """Without it, people log in with a password."""
+    """Configures single sign-on. Without it, users log in with a password."""

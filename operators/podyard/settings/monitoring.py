@@ -5,18 +5,18 @@ from podyard.settings.base import Section
 
 class Monitoring(Section):
     history_days: int = Field(default=90, ge=1)
-    """How long the hub keeps each try's record."""
+    """Sets how long the hub keeps the record of each task try."""
     metrics: bool = False
-    """Serve Prometheus metrics, with no login, at `<release>-metrics:9090`."""
+    """Serves Prometheus metrics at `<release>-metrics:9090`, with no authentication."""
     canary: bool = False
-    """Run each team's canary DAG, which tries its runner and its secret store, every five minutes."""
+    """Runs a canary DAG for each team every five minutes, which tests the team's runner and secret store."""
     prometheus_operator: bool = False
-    """Add a ServiceMonitor, alert rules and a Grafana dashboard. Needs `metrics` and `runbookUrl`."""
+    """Creates a ServiceMonitor, alert rules and a Grafana dashboard. It needs `metrics` and `runbookUrl`."""
     labels: dict[str, str] = Field(default_factory=dict)
-    """By which your Prometheus selects the ServiceMonitor and the rules."""
+    """Labels the ServiceMonitor and the alert rules, so that your Prometheus selects them."""
     runbook_url: str = ""
-    """Where those on call can read docs/runbooks.md."""
+    """Sets the URL of your copy of docs/runbooks.md, to which the alerts link."""
     sentry_dsn: str = ""
-    """Send each failed try's exception, masked, to Sentry."""
+    """Sends the exception of each failed try to this Sentry DSN, with secrets masked."""
     json_logs: bool = False
-    """Pods log JSON lines, their tasks' logs included, for a collector such as Fluentd."""
+    """Makes the pods write their logs and their tasks' logs as JSON lines, for a collector such as Fluentd."""

@@ -5,19 +5,19 @@ from podyard.settings.base import Section
 
 class Pipelines(Section):
     timezone: str = "UTC"
-    """Of schedules and intervals, where a project's `config.yml` names none."""
+    """Sets the time zone of schedules and intervals, for projects whose `config.yml` names none."""
     retries: int = Field(default=2, ge=0)
-    """Of each task that `make_pipeline` builds, where neither the project nor the task says."""
+    """Sets the retries of the tasks that `make_pipeline` builds, unless the project or the task sets them."""
     service_account: str = "project-service-account@{project_id}.iam.gserviceaccount.com"
-    """Whom Google operators impersonate in a project that has a `project_id`. Empty: nobody."""
+    """Names the account that Google operators impersonate in a project with a `project_id`. If empty, they do not."""
     base_packages: list[str] = Field(default_factory=list)
-    """Python packages that you have added to the Airflow image, so that `podyard check` knows of them."""
+    """Lists the Python packages that you have added to the Airflow image, so that `podyard check` accepts them."""
 
 
 class TeamAlerts(Section):
     slack_connection: str = ""
-    """A connection of the team whose password is a Slack webhook's URL. Empty: no Slack alerts."""
+    """Names the team's connection whose password is a Slack webhook's URL. If empty, Slack gets no alerts."""
     emails: list[str] = Field(default_factory=list)
-    """Who is mailed when a task has failed for good."""
+    """Lists the addresses that get an email when a task has failed and has no retry left."""
     smtp_connection: str = "smtp_default"
-    """The team's connection that sends those mails."""
+    """Names the team's connection through which those emails are sent."""

@@ -6,30 +6,34 @@ from podyard.settings.tasks import Quantities
 
 class Route(Section):
     operator: str
-    """The name of an operator's class, or of a class that it extends."""
+    """Matches operators by the name of their class, or of a class that they extend."""
     team: str = ""
-    """Empty: every team."""
+    """Limits the route to one team. If empty, the route applies to every team."""
     pool: str = ""
+    """Sets the pool of the matched tasks."""
     queue: str = ""
-    """`runner` or `pod` also says where the task runs."""
+    """Sets the queue of the matched tasks. `runner` and `pod` also choose where a task runs."""
 
 
 class Policies(Section):
     max_active_runs: int = Field(default=16, ge=1)
-    """Of one DAG. Like each limit here, it beats a DAG's higher value."""
+    """Limits the concurrent runs of one DAG. It overrides a higher value in the DAG."""
     max_task_hours: float = Field(default=24, gt=0)
-    """The ceiling on `execution_timeout`, and the timeout of a task that sets none."""
+    """Limits a task's `execution_timeout`, and is the timeout of a task that sets none."""
     default_retries: int = Field(default=0, ge=0)
-    """For a task that sets none, outside `make_pipeline`."""
+    """Sets the retries of a task that sets none and is not built by `make_pipeline`."""
     required_tags: list[str] = Field(default_factory=list)
-    """Each DAG needs a tag that begins with each of these, such as `tier:`."""
+    """Lists tag prefixes, such as `tier:`. Every DAG must have a tag with each of them."""
     forbidden_operators: list[str] = ["DockerOperator"]
-    """By class name, subclasses included."""
+    """Lists the class names of operators that no DAG may use. Their subclasses are refused too."""
     routes: list[Route] = Field(default_factory=list)
-    """The first that matches a task sets its pool and queue."""
+    """Assigns pools and queues by operator. The first route that matches a task applies."""
     backfill_priority: int = -10_000
-    """Added to the priority of a backfill's tasks, so that scheduled runs go first."""
+    """Adds this number to the priority of a backfill's tasks, so that scheduled runs go first."""
     allowed_registries: list[str] = Field(default_factory=list)
-    """Where a team's pods may take images from, besides `images`, such as `registry.example/data`. Empty: anywhere."""
+    """Lists where a team's pods may pull images from, in addition to `images`, such as `registry.example/data`.
+
+    If empty, every registry is allowed.
+    """
     quota: Quantities = {"pods": 100, "requests.cpu": 32, "requests.memory": "128Gi"}
-    """Each team's ResourceQuota. Leave room for the pods that its running tasks launch."""
+    """Sets each team's ResourceQuota. Leave room for the pods that the team's running tasks launch."""

@@ -12,8 +12,8 @@ class Resources(Section):
     limits: Quantities = Field(default_factory=dict)
 
 
-def asks(cpu: str, memory: str, memory_limit: str) -> Resources:
-    """No CPU limit: throttling leaves cores idle, and only makes things late."""
+def default_resources(cpu: str, memory: str, memory_limit: str) -> Resources:
+    """Resources with no CPU limit, because throttling leaves cores idle and only delays tasks."""
     return Resources(requests={"cpu": cpu, "memory": memory}, limits={"memory": memory_limit})
 
 
@@ -24,10 +24,11 @@ class Size(Resources):
 
 class Runner(Section):
     enabled: bool = True
-    """Each team's warm process, for tasks that only launch or wait, and for those with `queue="runner"`."""
+    """Gives each team a runner: a long-lived pod for tasks that only launch or wait, or set `queue="runner"`."""
     replicas: int = Field(default=1, ge=1)
+    """Sets the number of runner pods of each team."""
     slots: int = Field(default=32, ge=1)
-    """Tasks at once in each replica. They share its memory, which is `resources.runner`."""
+    """Limits the concurrent tasks of one runner pod. They share the memory that `resources.runner` sets."""
 
 
 _GPU = "nvidia.com/gpu"
@@ -35,21 +36,24 @@ _GPU = "nvidia.com/gpu"
 
 class Tasks(Section):
     pods_at_once: int = Field(default=32, ge=1)
-    """How many tasks of one team run in pods of their own at a time."""
+    """Limits how many tasks of one team run in pods of their own at the same time."""
     sizes: dict[str, Size] = {
-        "small": Size(**asks("100m", "384Mi", "2Gi").model_dump()),
-        "large": Size(**asks("2", "8Gi", "8Gi").model_dump()),
+        "small": Size(**default_resources("100m", "384Mi", "2Gi").model_dump()),
+        "large": Size(**default_resources("2", "8Gi", "8Gi").model_dump()),
         "gpu": Size(
             requests={"cpu": "2", "memory": "8Gi"},
             limits={"memory": "8Gi", _GPU: 1},
             tolerations=[{"key": _GPU, "operator": "Exists"}],
         ),
     }
-    """A task picks one with `executor_config={"size": "large"}`; else it is `small`."""
+    """Defines named resources, node selectors and tolerations for task pods and the pods that tasks launch.
+
+    A task selects one with `executor_config={"size": "large"}`. The default is `small`.
+    """
     init_containers: list[dict[str, Any]] = Field(default_factory=list)
-    """Containers that run first in every task pod, operator pod and runner."""
+    """Adds init containers to every task pod, operator pod and runner."""
     sidecars: list[dict[str, Any]] = Field(default_factory=list)
-    """Containers that run beside each of those, and are stopped when its work ends."""
+    """Adds sidecar containers to the same pods. Kubernetes stops them when the main container ends."""
     volumes: list[dict[str, Any]] = Field(default_factory=list)
-    """Volumes for those containers."""
+    """Adds volumes to the same pods, for those containers to mount."""
     runner: Runner = Field(default_factory=Runner)

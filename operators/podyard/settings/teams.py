@@ -10,18 +10,18 @@ TASK_SERVICE_ACCOUNT = "podyard-task"
 
 class Team(Section):
     name: str = Field(pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$", min_length=3, max_length=30)
-    """The team's folder in `dags/`, and so a Python package name."""
+    """Names the team and its folder in `dags/`, so it must be a valid Python package name."""
     namespace: str = ""
-    """An existing namespace that this team has to itself. Empty: the chart makes `<release>-<name>`."""
+    """Names an existing namespace that only this team uses. If empty, the chart creates `<release>-<name>`."""
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
-    """The cloud identity of the team's pods, such as `iam.gke.io/gcp-service-account`."""
+    """Annotates the team's service accounts, such as with `iam.gke.io/gcp-service-account`."""
     labels: dict[str, str] = Field(default_factory=dict)
-    """For all of the team's pods, such as a cost centre."""
+    """Adds labels, such as a cost centre, to all of the team's pods."""
     quota: Quantities = Field(default_factory=dict)
-    """Where the team's quota differs from `policies.quota`."""
+    """Overrides entries of `policies.quota` for this team."""
     pools: dict[str, int] = Field(default_factory=dict)
-    """The team's pools and their slots. A pool's name is unique across teams."""
+    """Maps the team's pools to their numbers of slots. A pool's name must be unique across teams."""
     triggerer: bool = False
-    """Run a triggerer for the team's deferrable operators. It runs in the control plane, beside the database."""
+    """Runs a triggerer for the team's deferrable operators. It is in the control plane, with database access."""
     secrets: TeamSecrets = Field(default_factory=TeamSecrets)
     alerts: TeamAlerts = Field(default_factory=TeamAlerts)

@@ -7,22 +7,26 @@ from podyard.settings.base import Section
 
 class Bucket(Section):
     url: str = Field(default="", pattern=r"^((s3|gs)://[^/]+(/.*)?)?$")
-    """`s3://bucket/prefix` or `gs://bucket/prefix`, for this release alone. Empty: all stays on the hub's volume."""
+    """Sets `s3://bucket/prefix` or `gs://bucket/prefix`, for this release only. If empty, the hub's volume is used."""
     endpoint: str = Field(default="", pattern=r"^(https?://.+)?$")
-    """For an S3 server of your own, such as `https://s3.example.com`."""
+    """Sets the URL of your own S3 server, such as `https://s3.example.com`."""
     region: str = ""
+    """Names the S3 bucket's region."""
     credentials_secret: str = ""
-    """A Secret with `access-key` and `secret-key`, or `google-key.json`. Empty: the hub's cloud identity."""
+    """Names a Secret with `access-key` and `secret-key`, or `google-key.json`.
+
+    If empty, the hub uses its cloud identity.
+    """
 
 
 class Upkeep(Section):
     schedule: str = Field(default="17 2 * * *", min_length=1)
-    """When to back up, and then to remove what is old. Cron, in UTC."""
+    """Sets the cron schedule, in UTC, of the Job that makes a backup and then deletes old data."""
     backups: int = Field(default=7, ge=0)
-    """How many scheduled backups to keep. 0: make none."""
+    """Sets how many scheduled backups are kept. With 0, none is made."""
     backup_recipients: list[Annotated[str, Field(pattern=r"^(age1|ssh-)")]] = Field(default_factory=list)
-    """age or SSH public keys that open a backup, besides the install's own `backup-key`."""
+    """Lists age or SSH public keys that can decrypt a backup, in addition to the install's own `backup-key`."""
     run_days: int = Field(default=90, ge=0)
-    """How long to keep finished runs, their logs and their DAG versions. 0: for ever."""
+    """Sets how long finished runs, their logs and their DAG versions are kept. With 0, they are never deleted."""
     pod_hours: float = Field(default=24, gt=0)
-    """How long to keep a finished pod that its task did not remove."""
+    """Sets how long a finished pod is kept if its task did not delete it."""
