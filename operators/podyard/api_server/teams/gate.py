@@ -3,7 +3,9 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
+from urllib.parse import urlencode
 
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -21,9 +23,18 @@ class Call(Request):
         super().__init__({**scope, "path_params": path_params}, receive)
         self._airflow, self._untouched = airflow, scope
 
-    async def forward(self) -> Response:
-        """Returns Airflow's own response to this call."""
-        unread: list[Message] = [{"type": "http.request", "body": await self.body()}]
+    async def forward(self, body: object = None, *, path: str = "", query: Mapping[str, object] = {}) -> Response:
+        """Returns Airflow's response to this call, optionally with another JSON body, path or some query parameters."""
+        scope, content = dict(self._untouched), await self.body()
+        if body is not None:
+            content = json.dumps(body).encode()
+            MutableHeaders(scope=scope)["content-length"] = str(len(content))
+        if path:
+            scope["path"] = path
+        if query:
+            kept = [pair for pair in self.query_params.multi_items() if pair[0] not in query]
+            scope["query_string"] = urlencode([*kept, *query.items()]).encode()
+        unread: list[Message] = [{"type": "http.request", "body": content}]
         sent: list[Message] = []
 
         async def receive() -> Message:
@@ -32,7 +43,7 @@ class Call(Request):
         async def send(message: Message) -> None:
             sent.append(message)
 
-        await self._airflow(dict(self._untouched), receive, send)
+        await self._airflow(scope, receive, send)
         response = Response(b"".join(message.get("body", b"") for message in sent), sent[0]["status"])
         response.raw_headers = list(sent[0]["headers"])
         return response
