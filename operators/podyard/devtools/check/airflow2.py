@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from podyard.devtools.check.facts import Finding
-from podyard.devtools.check.source import Source, last_name
+from podyard.projects.source import Source, last_name
 
 _STANDARD = "airflow.providers.standard"
 _SQL = "SQLExecuteQueryOperator from airflow.providers.common.sql.operators.sql"

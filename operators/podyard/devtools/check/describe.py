@@ -8,8 +8,8 @@ from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
 from airflow.sdk import DAG, Asset
 
 from podyard.devtools.check.facts import AssetUse, DagFacts, Reference
-from podyard.devtools.check.source import Source
 from podyard.devtools.check.templates import Renderer, field_of
+from podyard.projects.source import Source
 
 
 def describe(dag: DAG, team: str, source: Source, renderer: Renderer) -> DagFacts:

@@ -22,10 +22,10 @@ from podyard.compat import dag_loading
 from podyard.devtools.check import airflow2, offline
 from podyard.devtools.check.describe import describe
 from podyard.devtools.check.facts import Finding, OutsideImport, Parsed
-from podyard.devtools.check.source import Source
 from podyard.devtools.check.templates import Renderer
 from podyard.projects.discovery import might_define_dag
 from podyard.projects.project import ProjectConfig
+from podyard.projects.source import Source
 
 SLOW_SECONDS = 2.0
 _FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)

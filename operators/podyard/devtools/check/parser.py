@@ -19,7 +19,7 @@ from typing import NoReturn
 from podyard.compat import dag_loading
 from podyard.devtools.check import inspection
 from podyard.devtools.check.facts import Finding, Parsed
-from podyard.devtools.check.source import Source
+from podyard.projects.source import Source
 
 # Airflow's own time limit comes first, because it can tell the line.
 _GRACE_SECONDS = 2

@@ -18,7 +18,7 @@ from podyard.compat import dag_loading
 from podyard.devtools.check import offline
 from podyard.devtools.check.airflow2 import CONTEXT_KEYS
 from podyard.devtools.check.facts import Finding
-from podyard.devtools.check.source import Source
+from podyard.projects.source import Source
 from podyard.secrets import SecretError
 
 _KNOWN_ONLY_AT_RUN_TIME = """ti task_instance var conn inlets outlets inlet_events outlet_events triggering_asset_events
