@@ -1,10 +1,13 @@
 import json
+from pathlib import Path
 
 import pytest
+import yaml
 from airflow.models import Pool
 
 from podyard.compat.task_imports import POOL_NAMING
 
+CHART_OPTIONS = Path(__file__).parents[2] / "charts/podyard/files/airflow.yaml"
 TEAM = "data_engineering"
 START = """
 import sys
@@ -19,7 +22,8 @@ from airflow.sdk import DAG, task
 import podyard.execution.dag_bundle, podyard.monitoring.listener, podyard.policies.tasks, podyard.secrets.backend
 with DAG("daily"):
     task(task_id="work")(lambda: None)()
-print([name for name in ("sqlalchemy", "airflow.models", "jsonschema", "libcst", "rich") if name in sys.modules])
+large = "airflow.models colorama fsspec jsonschema libcst pathspec pygments rich sqlalchemy tabulate"
+print([name for name in large.split() if name in sys.modules])
 """,
         "[]",
     ),
@@ -62,10 +66,21 @@ print(found.host, isinstance(found, Connection), LazyDeserializedDAG.model_field
     ),
     "what was changed for the start": (
         """
-import os, rich.console, yaml
-print(yaml.SafeLoader.__name__, os.environ.get("PYTHON_OPERATORS_VIRTUAL_ENV_MODE"))
+import email, os, pydantic, pygments, rich.console, yaml
+print(yaml.SafeLoader.__name__, yaml.load.__module__, os.environ.get("PYTHON_OPERATORS_VIRTUAL_ENV_MODE"), end=" ")
+print(email.message_from_string("") is email.message_from_string(""), pydantic.RootModel.model_config)
 """,
-        "SafeLoader None",
+        "SafeLoader yaml None False {}",
+    ),
+    "a templated path, and a model that was not built at the start": (
+        """
+from airflow.sdk import BaseOperator, ObjectStoragePath
+from airflow.sdk.execution_time.comms import GetVariable
+class OwnPath(ObjectStoragePath): pass
+path = BaseOperator(task_id="t").render_template(ObjectStoragePath("file:///{{ day }}"), {"day": "monday"})
+print(path.name, type(path) is ObjectStoragePath, GetVariable(key="k").model_dump()["key"])
+""",
+        "monday True k",
     ),
 }
 
@@ -76,21 +91,27 @@ def test_a_task_pod_starts_without_the_large_modules_and_gets_the_real_ones_when
     assert run_python(START + script, AIRFLOW_CONN_BANK="ftp://bank") == expected
 
 
-def test_a_teams_dag_is_parsed_and_given_its_pool_without_the_models(run_python, tmp_path):
+def test_a_teams_dag_is_parsed_and_given_its_pool_without_the_models_or_the_yaml_importer(run_python, tmp_path):
     (tmp_path / TEAM / "daily").mkdir(parents=True)
     file = tmp_path / TEAM / "daily/dag.py"
     file.write_text("from airflow.sdk import DAG, task\nwith DAG('daily'):\n    task(task_id='t')(lambda: None)()")
     bundle = {"classpath": "airflow.dag_processing.bundles.local.LocalDagBundle", "kwargs": {"path": str(tmp_path)}}
     script = f"""
 from pathlib import Path
+from podyard.execution.task_pod import skip_yaml_importer
+skip_yaml_importer("{file}")
 from airflow.dag_processing.dagbag import BundleDagBag
 bag = BundleDagBag(dag_folder="{file}", bundle_path=Path("{tmp_path}"), bundle_name="{TEAM}", load_op_links=False)
-print(bag.import_errors or bag.dags["daily"].tasks[0].pool, "sqlalchemy" in sys.modules)
+print(bag.import_errors or bag.dags["daily"].tasks[0].pool, "sqlalchemy" in sys.modules, end=" ")
+print("airflow.sdk.importers.yaml_importer" in sys.modules)
 """
+    # As in a task pod, this option comes from the file. A variable would win over the change that the pod makes.
+    importers = yaml.safe_load(CHART_OPTIONS.read_text())["everywhere"]["dag_processor"]["dag_importer_configs"]
+    (tmp_path / "airflow.cfg").write_text(f"[dag_processor]\ndag_importer_configs = {importers}")
     variables = {
         "PODYARD_TEAM": TEAM,
         "AIRFLOW__CORE__MULTI_TEAM": "true",
         "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps([bundle | {"name": TEAM, "team_name": TEAM}]),
     }
-    assert run_python(START + script, **variables) == f"{Pool.get_default_team_pool_name(TEAM)} False"
+    assert run_python(START + script, **variables) == f"{Pool.get_default_team_pool_name(TEAM)} False False"
     assert POOL_NAMING["DEFAULT_POOL_NAME"] == Pool.DEFAULT_POOL_NAME

@@ -5,16 +5,20 @@ variable that makes it skip the database engine. Airflow has no entry point that
 its file with the core's `DagBag`, which imports SQLAlchemy and every model.
 
 While Airflow starts, placeholders take the place of those modules. None stays in `sys.modules`, so a task's own
-imports get the real ones.
+imports get the real ones. Airflow's core and its Task SDK each parse the same files as they start, so the parsers of
+those files remember their results for that time.
 """
 
+import email
 import os
+import pickle
 import sys
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib import import_module, reload
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -31,8 +35,11 @@ DEFERRED_NAMES = {
     "airflow.serialization.definitions.dag": ["SerializedDAG"],
     "airflow.serialization.serialized_objects": ["DagSerialization", "LazyDeserializedDAG"],
     "airflow.utils.orm_event_handlers": ["setup_event_handlers"],
+    "airflow.sdk.io.path": ["ObjectStoragePath"],
+    "pathspec.patterns.gitignore.spec": ["GitIgnoreSpecPattern"],
+    "tabulate": ["tabulate"],
 }
-"""Airflow imports these names as it starts, and uses them only with a database, which a task does not have."""
+"""Airflow imports these names as it starts. It uses most of them only with a database, and the others seldom."""
 
 POOL_NAMING = {"DEFAULT_POOL_NAME": "default_pool", "get_default_team_pool_name": "default_pool_{}".format}
 """The part of the `Pool` model that `DagBag` uses for every DAG."""
@@ -43,6 +50,9 @@ _placeholders: dict[str, ModuleType] = {}
 
 
 def import_airflow() -> None:
+    # `RootModel` is defined now, so that it does not pass `defer_build` on to a task's own models.
+    from pydantic import BaseModel, RootModel  # noqa: F401
+
     with ExitStack() as undo:
         undo.callback(_remove_placeholders)
         for module, names in DEFERRED_NAMES.items():
@@ -52,9 +62,15 @@ def import_airflow() -> None:
         _add_placeholder("jsonschema", {"validators": _ACCEPT_ALL})
         # Airflow uses libcst to take the decorators off the function of a virtualenv task.
         _add_placeholder("libcst", {"CSTTransformer": object}, importer="airflow.sdk.definitions._internal.decorators")
-        # structlog and httpx import rich only to colour a terminal.
-        undo.enter_context(_replaced(sys.modules, "rich", None))
+        # structlog and httpx import these only to colour a terminal.
+        for module in ("colorama", "pygments", "rich"):
+            undo.enter_context(_replaced(sys.modules, module, None))
         undo.enter_context(_replaced(vars(yaml), "SafeLoader", yaml.CSafeLoader))
+        undo.enter_context(_replaced(vars(yaml), "load", _caching(yaml.load)))
+        # A package's metadata has the format of an email. Airflow reads that of each provider nine times.
+        undo.enter_context(_replaced(vars(email), "message_from_string", cache(email.message_from_string)))
+        # A task uses few of the API's models. With this option pydantic builds each at its first use.
+        undo.enter_context(_replaced(cast("dict[str, Any]", BaseModel.model_config), "defer_build", True))
         # With this variable Airflow creates no database engine. It also skips `mask_secrets`, which is called below.
         undo.enter_context(_replaced(os.environ, "PYTHON_OPERATORS_VIRTUAL_ENV_MODE", "1"))
 
@@ -64,6 +80,14 @@ def import_airflow() -> None:
         import airflow.sdk.execution_time.task_runner
 
         airflow.configuration.conf.mask_secrets()
+    # `airflow.sdk` keeps each name that it has loaded, and a DAG must get the real class.
+    vars(airflow.sdk).pop("ObjectStoragePath", None)
+
+
+def _caching(load: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Each caller gets a copy of the document, which it may change."""
+    pickled = cache(lambda text, loader: pickle.dumps(load(text, loader)))
+    return lambda stream, Loader: pickle.loads(pickled(stream.read() if hasattr(stream, "read") else stream, Loader))
 
 
 class _Deferred(type):
@@ -74,6 +98,11 @@ class _Deferred(type):
 
     def __getattr__(cls, attribute: str) -> Any:
         return getattr(_real(cls.__module__, cls.__name__), attribute)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        """A class has no instances before its module is imported."""
+        real = getattr(sys.modules.get(cls.__module__), cls.__name__, cls)
+        return real is not cls and isinstance(instance, real)
 
 
 def _add_placeholder(name: str, attributes: dict[str, object], importer: str | None = None) -> None:

@@ -7,6 +7,7 @@ import runpy
 import sys
 
 from podyard.compat import task_imports, task_supervisor
+from podyard.projects.discovery import DAG_IMPORTERS
 
 
 def prepare() -> None:
@@ -23,10 +24,20 @@ def prepare() -> None:
     gc.enable()
 
 
+def skip_yaml_importer(dag_file: str) -> None:
+    """Airflow would load the importer for DAGs in YAML to parse a Python file too."""
+    from airflow.sdk.configuration import conf
+
+    option = ("dag_processor", "dag_importer_configs")
+    if dag_file.endswith(".py") and conf.getjson(*option, fallback=None) == DAG_IMPORTERS:
+        conf.set(*option, "[]")
+
+
 if __name__ == "__main__":
     workload = json.loads(sys.argv[-1])
     if workload["type"] == "ExecuteTask":
         prepare()
+        skip_yaml_importer(workload["dag_rel_path"])
         task_supervisor.supervise_task(workload)
     else:
         runpy.run_module(task_supervisor.STOCK_PROGRAM, run_name="__main__")
