@@ -1,8 +1,9 @@
-"""`make generate`: `values.yaml`, its schema and its reference from the one model, and the commands' reference."""
+"""`make generate`: writes the chart's generated files, and the references of the values and the commands."""
 
 import ast
 import inspect
 import json
+import re
 import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,10 +12,11 @@ from typing import Any, get_args, get_origin
 
 import typer
 import yaml
+from kubernetes import client as k8s
 from pydantic_core import to_jsonable_python
 
 from podyard.cli import build_app
-from podyard.settings import scopes
+from podyard.settings import scopes, shared_rules
 from podyard.settings.base import Section
 from podyard.settings.chart_values import Values
 
@@ -101,6 +103,33 @@ def _command_pages(command: Any, name: str) -> Iterator[str]:
     yield "\n".join([f"## `{' '.join(words)}`", "", inspect.cleandoc(command.help), "", *table, ""])
 
 
+_SCALARS = {"str": "string", "datetime": "string", "int": "number", "float": "number", "bool": "bool", "object": "any"}
+_QUANTITIES = {"limits": "{}any", "requests": "{}any", "overhead": "{}any", "sizeLimit": "any", "divisor": "any"}
+"""The client declares a quantity as a string, but Kubernetes also takes a number."""
+
+
+def _schema_type(declared: str, types: dict[str, dict[str, str]]) -> str:
+    """Translates a type of the Kubernetes client for templates/validate.yaml, and adds its models to `types`."""
+    if container := re.fullmatch(r"(List\[|Dict\[str, )(.+)\]", declared):
+        return ("[]" if container[1] == "List[" else "{}") + _schema_type(container[2], types)
+    if declared in _SCALARS:
+        return _SCALARS[declared]
+    name, model = declared.replace("V1", "", 1), getattr(k8s, declared)
+    if name not in types:
+        types[name] = {}
+        for attribute, key in model.attribute_map.items():
+            types[name][key] = _QUANTITIES.get(key) or _schema_type(model.openapi_types[attribute], types)
+    return name
+
+
+def _pod_schema() -> str:
+    """The fields of a pod template and of every type within it, with one type on each line."""
+    types: dict[str, dict[str, str]] = {}
+    _schema_type("V1PodTemplateSpec", types)
+    lines = (f'"{name}":{json.dumps(types[name], separators=(",", ":"))}' for name in sorted(types))
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
 def generated() -> dict[str, str]:
     schema = Values.model_json_schema()
     schema["properties"]["global"] = {"type": "object"}  # Helm adds it when this is a subchart
@@ -110,6 +139,8 @@ def generated() -> dict[str, str]:
     by_component = {component: scopes.scope_of(component) for component in scopes.COMPONENTS}
     return {
         "charts/podyard/files/scopes.yaml": f"# {_HEADER}\n{yaml.safe_dump(by_component)}",
+        "charts/podyard/files/rules.yaml": f"# {_HEADER}\n{yaml.safe_dump(_plain(shared_rules.FOR_THE_CHART))}",
+        "charts/podyard/files/pod-schema.json": _pod_schema(),
         "docs/cli.md": "\n".join([*commands, *_command_pages(typer.main.get_command(build_app()), "podyard")]),
         "charts/podyard/values.yaml": "\n".join([f"# {_HEADER}", "", *_yaml_lines(Values)]),
         "charts/podyard/values.schema.json": json.dumps(schema, indent=1) + "\n",

@@ -11,7 +11,7 @@ Parsing them again for each team would take most of the time of a render. Copy a
 {{- define "podyard.loadFiles" -}}
 {{- if not .cache }}
   {{- $cache := dict "podParts" dict }}
-  {{- range list "airflow" "scopes" }}
+  {{- range list "airflow" "rules" "scopes" }}
     {{- $_ := set $cache . ($.Files.Get (printf "files/%s.yaml" .) | fromYaml) }}
   {{- end }}
   {{- $_ := set . "cache" $cache }}
@@ -77,10 +77,14 @@ http://{{ .Release.Name }}-api.{{ .Release.Namespace }}.svc:8080{{ (include "pod
 
 {{/* Arguments: root, team. */}}
 {{- define "podyard.teamNamespace" -}}
-{{ .team.namespace | default (printf "%s-%s" .root.Release.Name (replace "_" "-" .team.name)) }}
+{{ .team.namespace | default (include "podyard.teamObjectName" (dict "root" .root "team" .team "kind" "namespace")) }}
 {{- end }}
 
-{{/* The name of a team's object in the release's namespace. Arguments: root, team, kind (`triggerer` or `task-pod`). */}}
+{{/* The name of one of a team's objects. Arguments: root, team, kind (a key of `teamObjectNames` in files/rules.yaml). */}}
 {{- define "podyard.teamObjectName" -}}
-{{ .root.Release.Name }}-{{ .kind }}-{{ replace "_" "-" .team.name }}
+{{- include "podyard.loadFiles" .root }}
+{{- $rules := .root.cache.rules }}
+{{- $team := .team.name }}
+{{- range $old, $new := $rules.nameReplacements }}{{ $team = replace $old $new $team }}{{ end }}
+{{- get $rules.teamObjectNames .kind | replace "{release}" .root.Release.Name | replace "{team}" $team }}
 {{- end }}

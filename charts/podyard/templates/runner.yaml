@@ -1,17 +1,15 @@
 {{- define "podyard.runnerPart" -}}
 {{- $tasks := .Values.tasks }}
-{{- $hardened := dict "securityContext" (dict "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL"))) -}}
+{{- include "podyard.loadFiles" . }}
+{{- $injected := list }}
+{{- range $rule := .cache.rules.injectedContainers }}
+  {{- range get $tasks $rule.from }}{{ $injected = append $injected (mergeOverwrite (deepCopy .) (deepCopy $rule.set)) }}{{ end }}
+{{- end -}}
 spec:
   # On SIGTERM the runner accepts no more tasks, and waits for the running ones to finish.
   terminationGracePeriodSeconds: {{ mulf .Values.policies.maxTaskHours 3600 | ceil | int }}
-  {{- if or $tasks.initContainers $tasks.sidecars }}
-  initContainers:
-    {{- range $tasks.initContainers }}
-    - {{ merge (deepCopy .) (deepCopy $hardened) | toJson }}
-    {{- end }}
-    {{- range $tasks.sidecars }}
-    - {{ merge (dict "restartPolicy" "Always") (deepCopy .) (deepCopy $hardened) | toJson }}
-    {{- end }}
+  {{- with $injected }}
+  initContainers: {{ toJson . }}
   {{- end }}
   containers:
     - name: base

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from podyard.secrets import layout
 from podyard.secrets.errors import SecretUnusable
 from podyard.settings import Settings
+from podyard.settings.shared_rules import team_object_name
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT, Team
 
 _GOOGLE_ACCOUNT_ANNOTATION = "iam.gke.io/gcp-service-account"
@@ -41,7 +42,7 @@ def _service_accounts(settings: Settings, team: Team) -> dict[bool, tuple[str, s
     """The namespace and name of the team's accounts, by whether it is the triggerer's."""
     accounts = {False: (settings.team_namespace(team.name), TASK_SERVICE_ACCOUNT)}
     if team.triggerer:
-        accounts[True] = settings.namespace, f"{settings.release}-triggerer-{team.name.replace('_', '-')}"
+        accounts[True] = settings.namespace, team_object_name("triggerer", settings.release, team.name)
     return accounts
 
 
