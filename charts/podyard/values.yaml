@@ -47,6 +47,15 @@ teams: [{name: data_engineering}]
   #     # Names the team's connection through which those emails are sent.
   #     smtpConnection: smtp_default
 
+# Chooses the nodes of every pod: the control plane, the runners, task pods and the pods that tasks launch.
+placement:
+  # Selects nodes by their labels. For the same label, a task's own value wins, and then that of its size.
+  nodeSelector: {}
+  # Adds tolerations to each pod's own.
+  tolerations: []
+  # Sets `nodeAffinity`, `podAffinity` and `podAntiAffinity`, each unless a task sets it for its pod.
+  affinity: {}
+
 tasks:
   # Limits how many tasks of one team run in pods of their own at the same time.
   podsAtOnce: 32
@@ -97,6 +106,12 @@ policies:
   # Lists where a team's pods may pull images from, in addition to `images`, such as `registry.example/data`.
   # If empty, every registry is allowed.
   allowedRegistries: []
+  # Lists the PriorityClasses that a team's pods may use, in addition to the cluster's default class.
+  allowedPriorityClasses: []
+  # Lists the RuntimeClasses that a team's pods may use.
+  allowedRuntimeClasses: []
+  # Lists the schedulers that a team's pods may use, in addition to the default one. GKE may set this one itself.
+  allowedSchedulers: [gke.io/optimize-utilization-scheduler]
   # Sets each team's ResourceQuota. Leave room for the pods that the team's running tasks launch.
   quota: {pods: 100, requests.cpu: 32, requests.memory: 128Gi}
 
@@ -294,7 +309,8 @@ resources:
   setup: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
   upkeep: {limits: {memory: 2Gi}, requests: {cpu: 50m, memory: 256Mi}}
 
-# The one escape hatch: part of a pod template, merged into `all` pods, `task` pods (runners too) or a component's.
-# Maps merge, list items with one name merge, and other items are added. The main container is `base`:
+# Merges part of a pod template into `all` of the chart's pods, `task` pods and runners, or one component's pods.
+# Patches do not reach the pods that tasks launch. Maps are merged, as are list items with the same name, and other
+# items are appended. The main container is `base`. For example:
 # `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`
 patches: {}

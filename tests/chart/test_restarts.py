@@ -45,6 +45,9 @@ CHANGES = {
             "networkPolicy.closedToTasks": ["10.1.0.0/16"],
             "networkPolicy.enabled": False,
             "pipelines.basePackages": ["pandas"],
+            "policies.allowedPriorityClasses": ["batch"],
+            "policies.allowedRuntimeClasses": ["gvisor"],
+            "policies.allowedSchedulers": ["volcano"],
             "policies.quota": {"pods": 5},
             "replicas": {"api": 2, "scheduler": 2},
             "teams.quota": {"pods": 7},
@@ -138,6 +141,10 @@ CHANGES = {
         {"database.existingSecret": "own", "database.existingSecretKey": "url", "keysSecret": "keys"},
     ),
     "all but postgres": (AIRFLOW | {"hub"}, {"environment": "prod", "monitoring.jsonLogs": True, "privateCa": "PEM"}),
+    "placement": (
+        AIRFLOW | {"hub", "postgres"},
+        {"placement": {"nodeSelector": {"pool": "airflow"}, "tolerations": [{"key": "airflow", "operator": "Exists"}]}},
+    ),
     "images": (
         AIRFLOW | {"hub", "postgres"},
         {"images.pullPolicy": "Always", "images.pullSecrets": ["pull"], "images.registry": "r", "images.tag": "7"},

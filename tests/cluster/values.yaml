@@ -14,6 +14,10 @@ dags:
     url: https://git.podyard-demo.svc/dags.git
     credentialsSecret: git-credentials
 
+# Admission refuses this toleration unless the values have it. No node has the taint.
+placement:
+  tolerations: [{key: node.kubernetes.io/podyard-tests, operator: Exists, effect: NoSchedule}]
+
 tasks:
   sizes:
     tested: {requests: {cpu: 15m, memory: 200Mi}, limits: {memory: 900Mi}}

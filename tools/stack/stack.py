@@ -15,6 +15,7 @@ from pathlib import Path
 import hvac
 from kubernetes import client
 
+from podyard.settings.shared_rules import team_object_name
 from tools.servers.git import Author
 from tools.stack import diagnosis, pushes
 from tools.stack.airflow import Airflow, Run
@@ -38,7 +39,7 @@ class Stack:
         return self.cluster.core
 
     def team_namespace(self, team: str) -> str:
-        return f"{self.release}-{team.replace('_', '-')}"
+        return team_object_name("namespace", self.release, team)
 
     def pods(self, component: str) -> list:
         """The release's pods of one component, but for those on their way out."""
@@ -159,8 +160,10 @@ class Stack:
         names = {self.namespace, *map(self.team_namespace, self.teams)}
         review = f"podyard:{self.namespace}:{self.release}:token-review"
         objects = [f"{kind}/{review}" for kind in ("clusterrole", "clusterrolebinding")]
+        policies = [f"podyard-{self.team_namespace(team)}" for team in self.teams]
+        policies += [f"podyard.{self.namespace}.{self.release}.{name}" for name in ("scheduling", "priority")]
         for kind in ("validatingadmissionpolicy", "validatingadmissionpolicybinding"):
-            objects += [f"{kind}/podyard-{self.team_namespace(team)}" for team in self.teams]
+            objects += [f"{kind}/{name}" for name in policies]
         self.kubectl("delete", "--ignore-not-found", "--wait=false", *objects, *(f"namespace/{name}" for name in names))
 
         def are_gone() -> bool:

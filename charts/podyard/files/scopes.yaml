@@ -76,6 +76,7 @@ runner:
     retries: true
     serviceAccount: true
     timezone: true
+  placement: true
   policies:
     allowedRegistries: true
     forbiddenOperators: true
@@ -108,6 +109,7 @@ scheduler:
     pullSecrets: true
     registry: true
     tag: true
+  placement: true
   policies:
     allowedRegistries: true
     backfillPriority: true
@@ -149,6 +151,7 @@ task:
     retries: true
     serviceAccount: true
     timezone: true
+  placement: true
   policies:
     allowedRegistries: true
     forbiddenOperators: true
@@ -187,6 +190,7 @@ triggerer:
     retries: true
     serviceAccount: true
     timezone: true
+  placement: true
   policies:
     allowedRegistries: true
     forbiddenOperators: true

@@ -32,6 +32,12 @@ spec:
   {{- with .root.Values.images.pullSecrets }}
   imagePullSecrets: [{{ range . }}{name: {{ quote . }}}, {{ end }}]
   {{- end }}
+  {{- /* The pod hook places a task pod, because only it knows the task's size, which wins over `placement`. */}}
+  {{- if ne .component "task" }}
+  {{- range $field, $value := .root.Values.placement }}{{ with $value }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}{{ end }}
+  {{- end }}
   securityContext:
     runAsNonRoot: true
     runAsUser: 50000

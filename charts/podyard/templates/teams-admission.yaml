@@ -3,6 +3,12 @@
 {{- $allowed := .Values.policies.allowedRegistries }}
 {{- $prefixes := list (printf "%s/" $images.registry) }}
 {{- range $allowed }}{{ $prefixes = append $prefixes (printf "%s/" (trimSuffix "/" .)) }}{{ end }}
+{{- $configured := values $images.overrides }}
+{{- range include "podyard.configuredTaskSpecs" . | fromJsonArray }}
+  {{- range .volumes }}{{ with (.image).reference }}{{ $configured = append $configured . }}{{ end }}{{ end }}
+{{- end }}
+{{- $newImages := include "podyard.celImages" (dict "pod" "object") | nindent 8 }}
+{{- $oldImages := include "podyard.celImages" (dict "pod" "oldObject") | nindent 8 }}
 {{- $small := .Values.tasks.sizes.small }}
 
 {{- range $team := .Values.teams }}
@@ -36,30 +42,19 @@ spec:
     namespaceSelector:
       matchLabels: {kubernetes.io/metadata.name: {{ quote $namespace }}}
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, secrets]}
-  matchConditions:
-    - name: from-a-task-or-the-scheduler
-      expression: >-
-        request.userInfo.username in ["system:serviceaccount:{{ $namespace }}:podyard-task",
-        "system:serviceaccount:{{ $.Release.Namespace }}:{{ $.Release.Name }}-scheduler"]
-  variables:
-    - name: newImages
-      expression: >-
-        request.kind.kind != "Pod" ? [] :
-        (object.spec.containers + object.spec.?initContainers.orValue([])).map(c, c.image).filter(image,
-        oldObject == null || !(oldObject.spec.containers + oldObject.spec.?initContainers.orValue([])).exists(c, c.image == image))
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods, pods/ephemeralcontainers, secrets]}
+  matchConditions: {{- include "podyard.fromTaskOrScheduler" $ | nindent 4 }}
   validations:
     - expression: request.kind.kind != "Pod" || object.spec.serviceAccountName == "podyard-task"
-      message: A team's pod runs as the service account podyard-task.
-    - expression: request.kind.kind != "Pod" || oldObject != null || !has(object.spec.nodeName)
-      message: A team's pod may not name its node, which would pass by the nodes' taints. Use a node selector.
+      message: A team's pod must run as the service account podyard-task.
     # Kubernetes would fill a Secret of another type with a token that never expires.
     - expression: request.kind.kind != "Secret" || (object.type == "Opaque" && has(object.metadata.ownerReferences))
-      message: A task may make only an Opaque Secret that a pod owns.
+      message: A task may create only an Opaque Secret that a pod owns.
     {{- if $allowed }}
     - expression: >-
-        variables.newImages.all(image, image in {{ values $images.overrides | sortAlpha | toJson }} ||
-        {{ toJson $prefixes }}.exists(prefix, image.startsWith(prefix)))
+        request.kind.kind != "Pod" || ({{ $newImages }}).all(image,
+        image in {{ sortAlpha $configured | toJson }} || {{ toJson $prefixes }}.exists(prefix, image.startsWith(prefix)) ||
+        (oldObject != null && image in ({{ $oldImages }})))
       message: {{ printf "Images must come from %s (policies.allowedRegistries)." (join ", " $prefixes) | quote }}
     {{- end }}
 ---

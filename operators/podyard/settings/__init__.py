@@ -14,13 +14,14 @@ from typing import Any, Self
 import yaml
 from pydantic import Field
 
-from podyard.settings import scopes
+from podyard.settings import scopes, shared_rules
 from podyard.settings.base import Section
 from podyard.settings.dags import Dags
 from podyard.settings.images import Images
 from podyard.settings.login import Login
 from podyard.settings.monitoring import Monitoring
 from podyard.settings.pipelines import Pipelines
+from podyard.settings.placement import Placement
 from podyard.settings.policies import Policies
 from podyard.settings.secrets import Secrets
 from podyard.settings.tasks import Tasks
@@ -38,6 +39,8 @@ class SharedValues(Section):
     images: Images = Field(default_factory=Images)
     teams: list[Team] = Field(default_factory=lambda: [Team(name="data_engineering")], min_length=1)
     """Lists the teams. Each team gets a folder in `dags/`, an executor, a namespace and a service account."""
+    placement: Placement = Field(default_factory=Placement)
+    """Chooses the nodes of every pod: the control plane, the runners, task pods and the pods that tasks launch."""
     tasks: Tasks = Field(default_factory=Tasks)
     policies: Policies = Field(default_factory=Policies)
     dags: Dags = Field(default_factory=Dags)
@@ -69,10 +72,15 @@ class Settings(SharedValues):
         raise LookupError(f"unknown team {name!r}: the chart's `teams` are {', '.join(t.name for t in self.teams)}")
 
     def team_namespace(self, name: str) -> str:
-        return self.team(name).namespace or f"{self.release}-{name.replace('_', '-')}"
+        return self.team(name).namespace or shared_rules.team_object_name("namespace", self.release, name)
 
     def team_in(self, namespace: str) -> str | None:
         return next((team.name for team in self.teams if self.team_namespace(team.name) == namespace), None)
+
+    def injected_containers(self) -> list[dict[str, Any]]:
+        """The init containers, sidecars among them, that the values add to each of a team's pods."""
+        lists = {"initContainers": self.tasks.init_containers, "sidecars": self.tasks.sidecars}
+        return [_merged(each, rule["set"]) for rule in shared_rules.INJECTED_CONTAINERS for each in lists[rule["from"]]]
 
     @property
     def hub_url(self) -> str:

@@ -93,8 +93,9 @@ class Values(SharedValues):
     }
     """Sets each component's resources. The defaults have no CPU limit, because throttling only delays tasks."""
     patches: dict[Literal["all", "task"] | Component, dict[str, Any]] = Field(default_factory=dict)
-    """The one escape hatch: part of a pod template, merged into `all` pods, `task` pods (runners too) or a component's.
+    """Merges part of a pod template into `all` of the chart's pods, `task` pods and runners, or one component's pods.
 
-    Maps merge, list items with one name merge, and other items are added. The main container is `base`:
+    Patches do not reach the pods that tasks launch. Maps are merged, as are list items with the same name, and other
+    items are appended. The main container is `base`. For example:
     `{scheduler: {spec: {nodeSelector: {pool: core}, containers: [{name: base, env: [{name: TZ, value: UTC}]}]}}}`
     """

@@ -35,5 +35,11 @@ class Policies(Section):
 
     If empty, every registry is allowed.
     """
+    allowed_priority_classes: list[str] = Field(default_factory=list)
+    """Lists the PriorityClasses that a team's pods may use, in addition to the cluster's default class."""
+    allowed_runtime_classes: list[str] = Field(default_factory=list)
+    """Lists the RuntimeClasses that a team's pods may use."""
+    allowed_schedulers: list[str] = ["gke.io/optimize-utilization-scheduler"]
+    """Lists the schedulers that a team's pods may use, in addition to the default one. GKE may set this one itself."""
     quota: Quantities = {"pods": 100, "requests.cpu": 32, "requests.memory": "128Gi"}
     """Sets each team's ResourceQuota. Leave room for the pods that the team's running tasks launch."""

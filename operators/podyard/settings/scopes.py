@@ -18,6 +18,7 @@ _POD_HOOK = (
     *_TASK_IMAGES,
     "images.pullPolicy",
     "images.pullSecrets",
+    "placement",
     "policies.allowedRegistries",
     "tasks.initContainers",
     "tasks.sidecars",

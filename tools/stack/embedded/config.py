@@ -111,7 +111,7 @@ def commands() -> dict[str, str]:
         "containerd": "--config containerd.toml",
         "kube-apiserver": f"""--etcd-servers http://127.0.0.1:2379 --advertise-address {NODE_IP}
             --service-cluster-ip-range {SERVICE_RANGE} --authorization-mode Node,RBAC --client-ca-file ca.crt
-            --token-auth-file tokens.csv
+            --token-auth-file tokens.csv --feature-gates ImageVolume=true
             --tls-cert-file server.crt --tls-private-key-file server.key --enable-priority-and-fairness=false
             --kubelet-client-certificate admin.crt --kubelet-client-key admin.key
             --kubelet-preferred-address-types InternalIP --service-account-issuer https://kubernetes.default.svc
