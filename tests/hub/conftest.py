@@ -12,6 +12,7 @@ from podyard.hub import auth
 from podyard.hub.logs import routes as log_routes
 from podyard.hub.logs import store
 from podyard.hub.logs.budget import LogBudget
+from podyard.hub.records import routes as record_routes
 from podyard.hub.upkeep import routes as upkeep_routes
 from podyard.hub_client import client
 
@@ -20,7 +21,9 @@ class Hub:
     def __init__(self):
         self.app = FastAPI()
         self.app.include_router(log_routes.router)
+        self.app.include_router(record_routes.router)
         self.app.include_router(upkeep_routes.router)
+        record_routes.store.cache_clear()
         self.call_as("sales")
         self.port = 0
 

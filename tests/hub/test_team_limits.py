@@ -1,15 +1,21 @@
 """One team cannot use up the hub for the others."""
 
 import os
+import shutil
+import time
+from types import SimpleNamespace
 
 import pytest
 from pyarrow import fs
 
 from podyard import settings
-from podyard.hub import storage
-from podyard.hub.logs import budget, store
+from podyard.hub import budget, storage
+from podyard.hub.logs import store
+from podyard.hub.logs.budget import LogBudget
 from podyard.hub.logs.mover import Mover
 from podyard.hub.records import routes as monitoring
+from podyard.hub.upkeep import backups
+from tests.monitoring.samples import record
 
 SPACE = 4 << 20
 LINES = b"x" * 1023 + b"\n"
@@ -19,7 +25,7 @@ LINES = b"x" * 1023 + b"\n"
 def small_hub(hub, monkeypatch):
     wanted = settings.Settings(teams=[{"name": "sales"}, {"name": "risk"}])
     monkeypatch.setattr(settings, "current", lambda: wanted)
-    monkeypatch.setattr(budget, "space_for_logs", lambda: SPACE)
+    monkeypatch.setattr(budget, "space_for", lambda *_: SPACE)
     hub.call_as(None, "podyard-setup")
     return hub
 
@@ -45,13 +51,13 @@ def test_a_team_that_fills_its_budget_leaves_the_others_share_and_is_told(small_
 
 
 def test_tiny_logs_count_as_the_blocks_that_they_take(small_hub, monkeypatch):
-    monkeypatch.setattr(budget, "space_for_logs", lambda: 100_000)
+    monkeypatch.setattr(budget, "space_for", lambda *_: 100_000)
     assert fill(small_hub, "sales", b"\n")[1] < 12
 
 
 def test_a_restarted_hub_counts_stored_logs_and_retention_frees_the_budget(small_hub, monkeypatch):
     fill(small_hub, "sales")
-    monkeypatch.setattr(store, "budget", budget.LogBudget())
+    monkeypatch.setattr(store, "budget", LogBudget())
     store.measure_usage()
     assert store.budget.refusal("sales")
     with small_hub.connect() as connection:
@@ -73,11 +79,41 @@ def test_a_part_that_the_bucket_refuses_blocks_no_other_and_a_move_frees_the_bud
     (mover := Mover()).move_quiet_parts()
     assert mover.problem.startswith("risk/refused")
     assert [team.name for team in (storage.root() / store.FOLDER).iterdir()] == ["risk"]
-    assert store.budget.free_ratio("sales") > 0.99
+    assert store.budget.current().free_ratio("sales") > 0.99
+
+
+def test_a_team_that_floods_the_records_loses_only_its_own_oldest(small_hub):
+    records, now = monitoring.store(), time.time()
+    records.add("risk", [record(ended=now - 9000)])
+    for number in range(200):
+        records.add("sales", [record(run_id=str(number), error="x" * 100_000, ended=now - 200 + number)])
+    kept = [int(each.run_id) for each in records.history("sales", "dag", "task", 200)]
+    assert kept == list(range(199, 168, -1))
+    assert len(records.history("risk", "dag", "task", 200)) == 1
+    assert (storage.root() / "monitoring/records.sqlite").stat().st_size < SPACE
+    with small_hub.connect() as connection:
+        assert connection.get("/status").json()["hub_free_ratio"] < 0.1
+
+
+def test_a_new_backup_replaces_older_ones_on_a_volume_that_the_teams_have_filled(small_hub, tmp_path, monkeypatch):
+    def disk_usage(_):
+        return SimpleNamespace(
+            total=1000, free=450 - sum(file.stat().st_size for file in storage.root().rglob("*.age"))
+        )
+
+    def add(day, size):
+        (tmp_path / "backup").write_bytes(bytes(size))
+        backups.add(f"2026010{day}T000000Z-00000000.age", tmp_path / "backup")
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    for day in range(1, 5):
+        add(day, 100)
+    with pytest.raises(OSError, match="too little for logs"):
+        add(5, 251)
+    assert [name[:8] for name in backups.names()] == ["20260103", "20260104"]
 
 
 @pytest.mark.parametrize("route", ["/records/risk", "/records/sales/ended", "/upkeep/remove-old"])
 def test_the_caller_is_checked_before_the_body_is_parsed(hub, route):
-    hub.app.include_router(monitoring.router)
     with hub.connect() as connection:
         assert connection.post(route, content=b"{", headers={"Content-Type": "application/json"}).status_code == 403

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from podyard.hub import budget
+from podyard.hub.records import store as record_store
 from podyard.hub.records.store import Store
 from podyard.monitoring import MAX_RECORD_BYTES
 from tests.monitoring.samples import profile, record
@@ -68,6 +70,37 @@ def test_old_records_go_and_the_totals_stay(store):
         store.add("sales", [record(run_id=str(days), ended=time.time() - days * 86400)])
     assert [each.run_id for each in store.history("sales", "dag", "task", 10)] == ["0", "29"]
     assert store.totals("sales") == {"tries:success": 3}
+
+
+def test_a_teams_bytes_are_counted_alike_after_changes_a_restart_and_a_restore(store, tmp_path):
+    store.add("sales", [record(run_id="expired", ended=1), record(error="replaced"), record(from_task=True)])
+    store.add("risk", [record(error="ж" * 1000)])
+    restored = Store(tmp_path / "restored", 30)
+    restored.add("gone", [record()])
+    store.copy_to(restored)
+    counts = [each.current_budget().used for each in (store, Store(tmp_path / "records.sqlite", 30), restored)]
+    assert counts[0] == counts[1] == counts[2]
+    assert 200 < counts[0]["sales"] < 2000 < counts[0]["risk"]
+    restored.add("sales", [record(run_id="after")])
+    assert restored.current_budget().used["sales"] > counts[0]["sales"]
+
+
+def test_a_history_that_is_past_a_lowered_limit_only_stops_growing(store, monkeypatch):
+    store.add("sales", [record(run_id=str(number), ended=int(time.time()) - 99) for number in range(10, 30)])
+    monkeypatch.setattr(budget, "space_for", lambda *_: 1000)
+    store.add("sales", [record(run_id="30", ended=int(time.time()))])
+    kept = store.history("sales", "dag", "task", 100)
+    assert (len(kept), kept[0].run_id) == (20, "30")
+
+
+def test_findings_and_a_history_stay_small_whatever_the_records_hold(store, monkeypatch):
+    tables = [profile(**{"c" * 3000: "text"}).model_copy(update={"table": str(number)}) for number in range(150)]
+    store.add("sales", [record(run_id="first", profiles=tables)])
+    renamed = [profile().model_copy(update={"table": each.table}) for each in tables]
+    (second,) = store.add("sales", [record(profiles=renamed[:1] * 1000 + renamed)])
+    assert [(found.table, len(found.text)) for found in second.findings] == [(str(n), 2000) for n in range(100)]
+    monkeypatch.setattr(record_store, "MAX_HISTORY_BYTES", 100_000)
+    assert [each.run_id for each in store.history("sales", "dag", "task", 10)] == ["run"]
 
 
 def test_format_1_opens_whole(tmp_path):

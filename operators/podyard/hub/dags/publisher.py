@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from podyard.hub.dags.git import Clone, GitError
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import BudgetExceededError, Store
 from podyard.monitoring import canary
 from podyard.projects.build import IGNORE_FILE, Builder, BuildError, marker
 from podyard.projects.files import File, Files
@@ -68,6 +68,8 @@ class Publisher:
                 self._publish(builder, team.name, own, shared, revision)
                 problems = [*own.problems, *shared.problems]
                 self._problems[team.name] = _notices(problems) + list(map(str, builder.unknown_teams()))
+            except BudgetExceededError as error:
+                self._problems[team.name] = [f"The last push is not delivered. {error}"]
             except Exception as error:
                 # Whatever one team's files do to the build, the next team is served.
                 log.exception("Could not build the DAGs of %s", team.name)

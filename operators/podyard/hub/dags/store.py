@@ -1,17 +1,27 @@
 """The archives on the hub's volume: `dags/v1/<team>/<version>.zip`, and `latest`, which names one of them."""
 
+import io
+import logging
 import os
 import threading
 import time
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
-from typing import BinaryIO
 
+from podyard.hub import budget
 from podyard.projects.files import Files, pack, unpack, version_of
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
+KEPT_HOURS = 24
+"""How long a replaced version is safe from its team's budget, because runs that began on it may still be going."""
 _changing = threading.Lock()
+
+
+class BudgetExceededError(Exception):
+    """The message is shown to the team's authors."""
 
 
 class Store:
@@ -33,14 +43,44 @@ class Store:
         version = version_of(files)
         with _changing:
             if not self.archive(team, version).exists():
-                with _replacing(self.archive(team, version)) as file:
-                    pack(files, file)
+                pack(files, packed := io.BytesIO())
+                self._make_room(team, len(content := packed.getvalue()))
+                _replace(self.archive(team, version), content)
             if (previous := self.latest(team)) != version:
                 if previous and self.archive(team, previous).exists():
                     self.archive(team, previous).touch()
-                with _replacing(self.root / team / "latest") as file:
-                    file.write(version.encode())
+                _replace(self.root / team / "latest", version.encode())
         return version
+
+    def current_budget(self) -> budget.Budget:
+        with _changing:
+            return self._budget()
+
+    def _budget(self) -> budget.Budget:
+        used: Counter[str] = Counter()
+        for archive in self.root.glob("*/*.zip"):
+            used[archive.parent.name] += archive.stat().st_size
+        return budget.Budget(budget.space_for("dags", self.root), used)
+
+    def _make_room(self, team: str, size: int) -> None:
+        """Remove the team's oldest versions if a new one would pass its limit. Any team may store two versions."""
+        now, latest = self._budget(), self.latest(team)
+        needed, removed = now.bytes_to_free(team, size), []
+        replaced = [(file.stat(), file) for file in (self.root / team).glob("*.zip") if file.stem != latest]
+        for status, archive in sorted(replaced, key=lambda each: each[0].st_mtime):
+            if needed <= 0:
+                break
+            if status.st_mtime > time.time() - KEPT_HOURS * 3600:
+                raise BudgetExceededError(
+                    f"The DAG versions of the last {KEPT_HOURS} hours have used up the {now.limit_of(team) >> 20} MiB "
+                    f"that team {team} has on the hub's volume. Push again later, move large files out of dags/, or "
+                    "raise hub.volume.size."
+                )
+            removed.append(archive)
+            needed -= status.st_size
+        for archive in removed:
+            log.warning("DAG version %s of team %s is removed early, to stay within the budget.", archive.stem, team)
+            archive.unlink()
 
     def remove_versions(self, keep: Collection[str], grace_seconds: float = 3600) -> list[Path]:
         """Remove the archives whose version is not in `keep`, and return them.
@@ -61,13 +101,12 @@ class Store:
         return removed
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def _replace(path: Path, content: bytes) -> None:
     """The file appears whole or not at all, also if the node loses power."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name("partial")
     with partial.open("wb") as file:
-        yield file
+        file.write(content)
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)

@@ -9,6 +9,7 @@ from podyard.monitoring.records import Finding, Profile
 COLLAPSE = 0.5
 NULL_JUMP = 0.05
 MAX_NAMED = 10
+MAX_TEXT = 2000
 
 
 def compare(now: Profile, earlier: Sequence[Profile]) -> list[Finding]:
@@ -51,4 +52,4 @@ def _nulls(now: Profile, earlier: Sequence[Profile]) -> Iterator[str]:
 
 def _joined(texts: list[str]) -> str:
     more = [f"and {len(texts) - MAX_NAMED} more"] if len(texts) > MAX_NAMED else []
-    return "; ".join([*texts[:MAX_NAMED], *more])
+    return "; ".join([*texts[:MAX_NAMED], *more])[:MAX_TEXT]

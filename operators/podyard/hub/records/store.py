@@ -5,16 +5,30 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from podyard.hub import budget
 from podyard.hub.records import drift
 from podyard.monitoring.records import Finding, Profile, Record
 
 FORMAT = 1
 BASELINE_TRIES = 10
 CLOCK_SKEW_SECONDS = 5
+# These keep one team's records from exhausting the memory of the hub or the API server.
+MAX_FINDINGS = 100
+MAX_HISTORY_BYTES = 8 << 20
+MAX_LISTED_TASKS = 10_000
+
+
+def _size(row: str = "") -> str:
+    """The SQL for a row's bytes. Its ids are stored again in its columns and in the indexes."""
+    ids = " || ".join(row + column for column in ("dag_id", "task_id", "run_id"))
+    return f"length(CAST({row}record AS BLOB)) + 3 * length(CAST({ids} AS BLOB)) + 200"
+
+
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -25,7 +39,21 @@ CREATE TABLE IF NOT EXISTS tries (
 CREATE INDEX IF NOT EXISTS by_task ON tries (team, dag_id, task_id, ended, state, findings, profiles, map_index);
 CREATE INDEX IF NOT EXISTS by_age ON tries (ended);
 CREATE TABLE IF NOT EXISTS totals (team, name, amount, PRIMARY KEY (team, name));
+CREATE INDEX IF NOT EXISTS by_team ON tries (team, ended, {_size()});
 PRAGMA user_version = {FORMAT};
+
+-- Each team's bytes are counted in memory, so that they are no part of the format. REPLACE must fire the triggers too.
+PRAGMA temp_store = MEMORY;
+PRAGMA recursive_triggers = ON;
+CREATE TEMP TABLE IF NOT EXISTS used (team PRIMARY KEY, bytes);
+DELETE FROM used;
+INSERT INTO used SELECT team, sum({_size()}) FROM tries INDEXED BY by_team GROUP BY team;
+CREATE TEMP TRIGGER IF NOT EXISTS count_added AFTER INSERT ON tries BEGIN
+    INSERT INTO used VALUES (new.team, {_size("new.")}) ON CONFLICT (team) DO UPDATE SET bytes = bytes + excluded.bytes;
+END;
+CREATE TEMP TRIGGER IF NOT EXISTS count_removed AFTER DELETE ON tries BEGIN
+    UPDATE used SET bytes = bytes - ({_size("old.")}) WHERE team = old.team;
+END;
 """
 _TASK = "team = ? AND dag_id = ? AND task_id = ?"
 
@@ -43,7 +71,25 @@ class Store:
         """Gives each record as stored: merged with what was known of its try, and with its findings."""
         with self._lock, self._writer:
             self._writer.execute("DELETE FROM tries WHERE ended < ?", [time.time() - self._kept_seconds])
-            return [self._add(team, record) for record in records]
+            before = self._budget()
+            stored = [self._add(team, record) for record in records]
+            self._remove_oldest(team, before.bytes_to_free(team, self._budget().used[team] - before.used[team]))
+            return stored
+
+    def current_budget(self) -> budget.Budget:
+        with self._lock:
+            return self._budget()
+
+    def _budget(self) -> budget.Budget:
+        used = Counter(dict(self._writer.execute("SELECT team, bytes FROM used").fetchall()))
+        return budget.Budget(budget.space_for("records", self._file.parent), used)
+
+    def _remove_oldest(self, team: str, size: int) -> None:
+        """A team at its limit loses old records and not new ones, because alerts depend on the new ones."""
+        oldest = f"SELECT rowid, {_size()} FROM tries INDEXED BY by_team WHERE team = ? ORDER BY ended LIMIT 1"
+        while size > 0 and (row := self._writer.execute(oldest, [team]).fetchone()):
+            self._writer.execute("DELETE FROM tries WHERE rowid = ?", [row[0]])
+            size -= row[1]
 
     def _add(self, team: str, new: Record) -> Record:
         key = (team, new.dag_id, new.task_id, new.map_index, _run_key(new), new.try_number)
@@ -78,20 +124,29 @@ class Store:
         )
         earlier: dict[str, list[Profile]] = {}
         for (text,) in rows:
-            for profile in Record.model_validate_json(text).profiles:
-                earlier.setdefault(profile.table, []).append(profile)
-        return [found for now in record.profiles for found in drift.compare(now, earlier.get(now.table, []))]
+            for table, profile in _by_table(Record.model_validate_json(text)).items():
+                earlier.setdefault(table, []).append(profile)
+        found = (
+            each for table, now in _by_table(record).items() for each in drift.compare(now, earlier.get(table, []))
+        )
+        return list(islice(found, MAX_FINDINGS))
 
     def history(self, team: str, dag_id: str, task_id: str, limit: int) -> list[Record]:
-        with self._reader() as reader:
-            query = f"SELECT record FROM tries WHERE {_TASK} ORDER BY ended DESC LIMIT ?"
-            return [Record.model_validate_json(row[0]) for row in reader.execute(query, (team, dag_id, task_id, limit))]
+        """Newest first. It returns fewer than `limit` if the records are large."""
+        query = f"SELECT record FROM tries WHERE {_TASK} ORDER BY ended DESC LIMIT ?"
+        records, size = [], 0
+        with self._reader() as reader, closing(reader.execute(query, (team, dag_id, task_id, limit))) as rows:
+            while size < MAX_HISTORY_BYTES and (row := rows.fetchone()):
+                records.append(Record.model_validate_json(row[0]))
+                size += len(row[0])
+        return records
 
     def tasks(self, team: str, dag_id: str | None) -> list[dict[str, Any]]:
         """Each task's number of tries, and how the last one went."""
         with self._reader() as reader:
             query = f"""SELECT dag_id, task_id, max(ended) AS ended, state, findings, count(*) AS tries FROM tries
-            WHERE team = :team {"AND dag_id = :dag_id" if dag_id else ""} GROUP BY dag_id, task_id"""
+            WHERE team = :team {"AND dag_id = :dag_id" if dag_id else ""} GROUP BY dag_id, task_id
+            ORDER BY ended DESC LIMIT {MAX_LISTED_TASKS}"""
             return [dict(row) for row in reader.execute(query, {"team": team, "dag_id": dag_id})]
 
     def totals(self, team: str) -> dict[str, float]:
@@ -103,6 +158,7 @@ class Store:
         """Replace all that the other holds with a consistent copy of this."""
         with self._reader() as reader, other._lock:
             reader.backup(other._writer)
+            other._writer.executescript(_SCHEMA)
 
     def close(self) -> None:
         self._writer.close()
@@ -116,6 +172,11 @@ class Store:
             yield reader
         finally:
             reader.close()
+
+
+def _by_table(record: Record) -> dict[str, Profile]:
+    """Only the last profile of each table is compared, so that the work is linear in the size of the records."""
+    return {profile.table: profile for profile in record.profiles}
 
 
 def _run_key(record: Record) -> str:

@@ -1,5 +1,6 @@
 """Scheduled backups, in the bucket or else on the volume: `backups/v1/<UTC time>-<key id>.age`."""
 
+import logging
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,8 @@ from podyard.hub import storage
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
+
+log = logging.getLogger(__name__)
 
 FOLDER = "backups/v1"
 NAME = r"^\d{8}T\d{6}Z-[0-9a-f]{8}\.age$"
@@ -26,9 +29,13 @@ def names() -> list[str]:
 
 
 def add(name: str, file: Path) -> None:
-    target = store()
-    if not storage.bucket():
-        _require_room(file.stat().st_size)
+    target, on_volume = store(), not storage.bucket()
+    # Only those of the same key: a new install must not displace the backups that it is to be restored from.
+    earlier = [each for each in names() if each != name and each.partition("-")[2] == name.partition("-")[2]]
+    if on_volume:
+        size = file.stat().st_size
+        if size > _spare_bytes() + sum(target.get_file_info(f"{FOLDER}/{each}").size for each in earlier):
+            raise OSError(f"{size >> 20} MiB would leave too little for logs: set `bucket`, or raise `hub.volume.size`")
         target.create_dir(FOLDER)
     # So that an upload which is cut short never passes for a backup.
     partial = f"{FOLDER}/partial"
@@ -40,10 +47,12 @@ def add(name: str, file: Path) -> None:
             target.delete_file(partial)
         raise
     _clock().touch()
-    # Only those of the same key: a new install must not displace the backups that it is to be restored from.
-    same_key = [each for each in names() if each.partition("-")[2] == name.partition("-")[2]]
-    for old in same_key[: -max(settings.current().upkeep.backups, 1)]:
-        target.delete_file(f"{FOLDER}/{old}")
+    while len(earlier) >= max(settings.current().upkeep.backups, 1):
+        target.delete_file(f"{FOLDER}/{earlier.pop(0)}")
+    # What the teams store makes backups larger and the volume fuller. That must not stop new backups.
+    while on_volume and earlier and _spare_bytes() < 0:
+        log.warning("The backup %s is removed early, because the hub's volume is nearly full.", earlier[0])
+        target.delete_file(f"{FOLDER}/{earlier.pop(0)}")
 
 
 def last_made() -> float:
@@ -57,8 +66,7 @@ def _clock() -> Path:
     return storage.root() / "last-backup"
 
 
-def _require_room(size: int) -> None:
+def _spare_bytes() -> float:
     usage = shutil.disk_usage(storage.root())
     # A folder on a node's own disk may have a small share of it free, and still plenty.
-    if usage.free - size < min(usage.total * LEFT_FOR_LOGS, 2 << 30):
-        raise OSError(f"{size >> 20} MiB would leave too little for logs: set `bucket`, or raise `hub.volume.size`")
+    return usage.free - min(usage.total * LEFT_FOR_LOGS, 2 << 30)

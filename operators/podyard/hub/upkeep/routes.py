@@ -2,11 +2,12 @@
 
 import logging
 import shutil
+import sqlite3
 import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from podyard.hub.dags.store import Store
 from podyard.hub.logs import store as log_store
 from podyard.hub.logs.mover import Mover
 from podyard.hub.logs.retention import remove_old_logs
+from podyard.hub.records.routes import store as record_store
 from podyard.hub.request_body import json_body
 from podyard.hub.upkeep import backups, snapshot
 
@@ -80,9 +82,13 @@ upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep)])
 @router.get("/status")
 def status() -> dict[str, float]:
     usage = shutil.disk_usage(storage.root())
-    budgets = [log_store.budget.free_ratio(team.name) for team in settings.current().teams]
+    budgets = [log_store.budget.current(), Store(storage.root()).current_budget()]
+    # A damaged file of records must not hide the state of the rest.
+    with suppress(sqlite3.Error):
+        budgets.append(record_store().current_budget())
+    ratios = [budget.free_ratio(team.name) for budget in budgets for team in settings.current().teams]
     return {
-        "hub_free_ratio": min([usage.free / usage.total, *budgets]),
+        "hub_free_ratio": min([usage.free / usage.total, *ratios]),
         "bucket_failing": bool(mover.problem),
         "backup_age_seconds": time.time() - backups.last_made(),
     }
