@@ -1,15 +1,20 @@
 """Sends each ended try from Airflow's database to the hub, and queues alerts for tries that sent none themselves.
 
 Only the database has a try's queue time, and the tries that were killed or never started. This runs in each API
-server. Repeating any step is harmless, so the database is its only buffer.
+server. Repeating any step is harmless, so a step that fails is repeated, and delays no other team or try.
 """
 
 import logging
 import threading
 import uuid
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import httpx
 from airflow.utils.session import create_session
+from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from podyard import settings
@@ -29,41 +34,94 @@ RETRY_GRACE = timedelta(seconds=30)
 """A try that will be repeated reports its state first and its record then. A final failure does the reverse."""
 BATCH = 200
 _KEY = ("dag_id", "task_id", "run_id", "map_index", "try_number")
+_RECIPIENTS: TypeAdapter[str | list[str] | None] = TypeAdapter(str | list[str] | None)
 
 
 def run(stop: threading.Event) -> None:
-    since = datetime.now(UTC) - AT_START
-    done: set[uuid.UUID] = set()
-    while not stop.wait(EVERY_SECONDS):
-        began = datetime.now(UTC)
+    reconciler, has_backlog = Reconciler(), False
+    while not stop.wait(0 if has_backlog else EVERY_SECONDS):
         try:
-            done, since = sweep(since, done), began - OVERLAP
+            has_backlog = reconciler.reconcile()
         except Exception as error:
+            has_backlog = False
             log.warning("Ended tries could not be recorded, and will be tried again: %r", error)
 
 
-def sweep(since: datetime, done: set[uuid.UUID]) -> set[uuid.UUID]:
-    """Handles the tries that are not in `done`, and returns the ids of all that have been handled."""
-    with create_session(scoped=False) as session, client.connect() as hub:
-        settled = datetime.now(UTC) - RETRY_GRACE
-        ended = [
-            each
-            for each in try_history.ended_since(session, since)
-            if each.state != "up_for_retry" or each.ended < settled
-        ]
-        new = [each for each in ended if _id_of(each) not in done]
+class Reconciler:
+    def __init__(self) -> None:
+        self._since = datetime.now(UTC) - AT_START
+        self._seen: set[uuid.UUID] = set()
+        self._pending: dict[str, deque[Try]] = {team.name: deque() for team in settings.current().teams}
+
+    def reconcile(self) -> bool:
+        """Handles one batch of each team, and returns whether a team has more that should follow at once.
+
+        Raises only if the database or the hub is unavailable.
+        """
+        has_backlog = False
+        with create_session(scoped=False) as session:
+            self._find_new_tries(session)
+            for team, pending in self._pending.items():
+                batch = [pending.popleft() for _ in range(min(BATCH, len(pending)))]
+                failed = batch
+                try:
+                    failed = _handle(session, team, batch) if batch else []
+                except (httpx.ConnectError, httpx.ConnectTimeout):
+                    raise
+                except httpx.HTTPError as error:
+                    log.warning(
+                        "The hub did not take the records of team %s, which will be sent again: %r", team, error
+                    )
+                finally:
+                    pending.extend(failed)
+                has_backlog |= bool(pending) and not failed
+        return has_backlog
+
+    def _find_new_tries(self, session: Session) -> None:
+        now = datetime.now(UTC)
+        ended = {
+            _id_of(each): each
+            for each in try_history.ended_since(session, self._since)
+            if each.state != "up_for_retry" or each.ended < now - RETRY_GRACE
+        }
+        new = [each for key, each in ended.items() if key not in self._seen]
         teams = ownership.teams_by_name("dag", session) if new else {}
-        for team in settings.current().teams:
-            own = [each for each in new if teams.get(each.dag_id) == team.name]
-            for batch in (own[start : start + BATCH] for start in range(0, len(own), BATCH)):
-                records = [_record(session, each) for each in batch]
-                body = [record.model_dump(mode="json", exclude_defaults=True) for record in records]
-                reported = hub.post(f"/records/{team.name}/ended", json=body).raise_for_status().json()
-                for each, record, was_reported_by_task in zip(batch, records, reported, strict=True):
-                    if record.error and not was_reported_by_task:
-                        _queue_alert(session, team.name, each, record)
-                session.commit()
-    return set(map(_id_of, ended))
+        for each in new:
+            if (team := teams.get(each.dag_id)) in self._pending:
+                self._pending[team].append(each)
+        self._since, self._seen = now - OVERLAP, set(ended)
+
+
+def _handle(session: Session, team: str, batch: list[Try]) -> list[Try]:
+    """Returns the tries to handle again."""
+    failed: list[Try] = []
+    records: dict[Try, Record] = {}
+    texts: list[str] = []
+
+    @contextmanager
+    def isolated(ended: Try) -> Iterator[None]:
+        try:
+            yield
+            session.commit()
+        except Exception as error:
+            log.warning("A try of %s.%s could not be recorded or alerted: %r", ended.dag_id, ended.task_id, error)
+            session.rollback()
+            if ended.ended > datetime.now(UTC) - AT_START:
+                failed.append(ended)
+
+    for each in batch:
+        with isolated(each):
+            record = _record(session, each)
+            texts.append(record.model_dump_json(exclude_defaults=True))
+            records[each] = record
+    # Each team gets a connection of its own, because the hub closes one on which a request has failed.
+    with client.connect() as hub:
+        reported = hub.post(f"/records/{team}/ended", content=f"[{','.join(texts)}]").raise_for_status().json()
+    for (each, record), was_reported_by_task in zip(records.items(), reported, strict=True):
+        if record.error and not was_reported_by_task:
+            with isolated(each):
+                _queue_alert(session, team, each, record)
+    return failed
 
 
 def _id_of(ended: Try) -> uuid.UUID:
@@ -97,10 +155,11 @@ def _record(session: Session, ended: Try) -> Record:
 def _queue_alert(session: Session, team: str, failed: Try, record: Record) -> None:
     """The alert is sent from a pod of the team, because only that pod can read the team's secrets."""
     try:
-        emails = try_history.mail_recipients(session, failed)
+        emails = _RECIPIENTS.validate_python(try_history.mail_recipients(session, failed))
     except Exception as error:
-        # One DAG that cannot be read must not block the alerts of all teams.
+        # The team's own channels still get the alert.
         log.warning("The mail recipients of %s.%s could not be read: %r", failed.dag_id, failed.task_id, error)
+        session.rollback()
         emails = None
     channels, final = settings.current().team(team).alerts, failed.state == "failed"
     if emails or (final and alerts.concerns_the_team(failed.dag_id) and (channels.emails or channels.slack_connection)):
