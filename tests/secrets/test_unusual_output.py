@@ -5,7 +5,7 @@ import pytest
 from tests.secrets.supervised import ROOT, run_tasks, with_podyard
 
 DAG_FILE = ROOT / "tests/secrets/dags/data_engineering/chain/unusual.py"
-TASKS = ["raises_surrogate", "renders_secrets", "returns_too_much", "prints_too_much"]
+TASKS = ["raises_surrogate", "renders_secrets", "returns_too_much", "prints_too_much", "prints_at_its_end"]
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +22,13 @@ def test_an_xcom_past_the_limit_fails_its_task_with_the_size(outcome):
 def test_a_long_message_is_masked_and_cut_with_a_notice(outcome, task):
     log = outcome.logs[task]
     assert ("Podyard cut this text" in log, "hidden" in log, len(log) < 1_100_000) == (True, False, True)
+
+
+@pytest.mark.compat("task_output")
+def test_the_last_printed_lines_come_before_the_group_that_the_ui_collapses(outcome):
+    log = outcome.logs["prints_at_its_end"]
+    assert log.index('"line 2999"') < log.index("::group::Post Execute")
+    assert outcome.xcoms["prints_at_its_end"] == "make_line_reader"
 
 
 @pytest.mark.compat("rendered_fields", "task_process")

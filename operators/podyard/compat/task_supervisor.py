@@ -7,6 +7,8 @@ all of the database's models.
 
 from typing import Any
 
+from podyard.compat import task_output
+
 STOCK_PROGRAM = "airflow.sdk.execution_time.execute_workload"
 """The module that KubernetesExecutor's pods run with `python -m`. Its last argument is the workload as JSON."""
 
@@ -16,6 +18,7 @@ def supervise_task(workload: dict[str, Any]) -> None:
     from airflow.sdk.configuration import conf
     from airflow.sdk.execution_time import supervisor
 
+    task_output.install_line_reader()
     supervisor.supervise_task(
         ti=TaskInstance.model_validate(workload["ti"]),
         bundle_info=BundleInfo.model_validate(workload["bundle_info"]),  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from podyard.compat import task_output
 from podyard.compat.preloading import preload_for_parsing
 
 _FOR_PARSING = (
@@ -22,6 +23,7 @@ def for_parsing() -> None:
     from podyard.loaders.spec import LoadSpec
 
     preload_for_parsing()
+    task_output.install_line_reader()
     for module in _FOR_PARSING:
         import_module(module)
     LoadSpec.model_rebuild()

@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow.listeners import hookimpl
 
-from podyard.compat import task_process
+from podyard.compat import task_output, task_process
 from podyard.secrets.guards import scrub
 from podyard.secrets.log_events import cut_long_texts, escape_surrogates
 from podyard.secrets.masking import knows_secrets, redact
@@ -15,7 +15,7 @@ def on_starting(component: object) -> None:
     # The scheduler and the other jobs call this hook too.
     if not task_process.is_task_process(component):
         return
-    task_process.add_log_processors([cut_long_texts, escape_surrogates])
+    task_process.add_log_processors([cut_long_texts, escape_surrogates, task_output.wait_for_printed_lines])
 
     from podyard.compat import rendered_fields
 

@@ -27,7 +27,14 @@ with DAG("unusual", user_defined_macros={"secret_fields": secret_fields}, render
         mask("hidden-word")
         print("hidden-word " * 400_000)
 
-    returns_too_much(), prints_too_much()
+    @task
+    def prints_at_its_end():
+        from airflow.sdk.execution_time import supervisor
+
+        print("".join(f"line {number}\n" for number in range(3000)), end="")
+        return supervisor.make_buffered_socket_reader.__name__
+
+    returns_too_much(), prints_too_much(), prints_at_its_end()
 
     @task
     def raises_surrogate():
