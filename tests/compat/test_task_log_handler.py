@@ -4,7 +4,8 @@ import pytest
 from airflow.models import TaskInstance
 from airflow.models.tasklog import LogTemplate
 
-from podyard.compat.task_log_handler import LogUnavailableError, SingleSourceTaskHandler
+from podyard.compat import task_log_handler
+from podyard.compat.task_log_handler import SingleSourceTaskHandler
 
 LONG_AGO = datetime.now(UTC) - timedelta(hours=1)
 
@@ -16,8 +17,8 @@ class Handler(SingleSourceTaskHandler):
         super().__init__("/nowhere")
         self.lines, self.requests = lines, []
 
-    def read_lines(self, ti, log_path, *, ended):
-        self.requests.append((log_path, ended))
+    def read_lines(self, ti, log_path, *, ended, wait_seconds):
+        self.requests.append((log_path, ended, wait_seconds > 0))
         for line in self.lines:
             if isinstance(line, Exception):
                 raise line
@@ -46,19 +47,34 @@ def test_a_running_tasks_log_is_read_on_from_the_last_position(read):
 
 
 @pytest.mark.parametrize(
-    ("columns", "ended"),
+    ("columns", "ended", "waits"),
     [
-        ({"state": "success", "end_date": LONG_AGO}, True),
-        ({"state": "success", "end_date": LONG_AGO + timedelta(days=1)}, False),
-        ({"state": "failed", "end_date": LONG_AGO, "working_set": None}, True),
+        ({"state": "success", "hostname": "pod"}, True, True),
+        ({"state": "success", "hostname": "pod", "updated_at": LONG_AGO}, True, False),
+        ({"state": "up_for_retry", "hostname": "pod", "working_set": None}, True, True),
+        ({"state": "failed"}, True, False),
+        ({"state": "up_for_reschedule", "hostname": "pod"}, False, False),
     ],
 )
-def test_the_source_is_asked_once_for_airflows_path_and_told_whether_more_lines_may_come(read, columns, ended):
+def test_the_source_is_asked_once_and_waits_only_for_a_try_that_just_ran(read, monkeypatch, columns, ended, waits):
+    monkeypatch.setattr(task_log_handler, "LAST_LINES_SECONDS", 1000)
     handler = Handler(b"line")
     assert read(handler, **columns) == (["line"], {"end_of_log": True, "log_pos": 1})
-    assert handler.requests == [("load/1.log", ended)]
+    assert handler.requests == [("load/1.log", ended, waits)]
 
 
-def test_a_missing_or_unavailable_log_is_explained(read):
-    assert read(Handler(), state="failed")[0] == ["There is no log."]
-    assert read(Handler(LogUnavailableError("The store is down.")), state="failed")[0] == ["The store is down."]
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"state": "failed", "hostname": "pod"}, "There is no log."),
+        ({"state": "failed"}, "This try ended without starting, so it has no log."),
+        ({"state": "queued"}, "This try has not started yet, so it has no log. Its state is queued."),
+        ({"state": "up_for_retry"}, "This try has not started yet, so it has no log. Its state is up_for_retry."),
+    ],
+)
+def test_a_missing_log_is_explained_by_the_state_of_its_try(read, columns, message):
+    assert read(Handler(), **columns)[0] == [message]
+
+
+def test_an_unavailable_log_is_explained(read):
+    assert read(Handler(ConnectionError("The store is down.")), state="failed")[0] == ["The store is down."]

@@ -8,6 +8,7 @@ from fastapi import HTTPException
 from podyard.hub import auth, storage
 from podyard.hub.logs import store
 from podyard.hub_client import log_shipper
+from podyard.hub_client.log_download import read_lines
 from podyard.hub_client.log_shipper import LogShipper, add_note
 from tools.stack.shell import wait_for
 
@@ -47,6 +48,28 @@ def test_a_hub_that_was_away_ends_up_with_every_line_once(hub, file, monkeypatch
     hub.start()
     shipper.finish()
     assert hub.log(LOG).content == b"".join(lines)
+
+
+@pytest.mark.parametrize("arrived", [b"", b"first\n"])
+def test_a_read_that_may_wait_returns_the_lines_that_were_still_on_their_way(hub, monkeypatch, arrived):
+    part, is_complete = storage.root() / store.folder("sales", LOG) / "1-e", store.is_complete
+    add_note("sales", LOG, "waiting for a node")
+    if arrived:
+        store.write(part, 0, arrived)
+
+    def arrive_after_the_check(log):
+        answer = is_complete(log)
+        store.write(part, 0, b"first\nlast\n\n" if part.exists() and part.stat().st_size > 6 else b"first\nla")
+        return answer
+
+    monkeypatch.setattr(store, "is_complete", arrive_after_the_check)
+    assert list(read_lines("sales", LOG, ended=True, wait_seconds=60))[:2] == [b"first", b"last"]
+
+
+def test_a_read_stops_waiting_for_a_killed_writer_and_says_so(hub):
+    store.write(storage.root() / store.folder("sales", LOG) / "1-e", 0, b"first\n")
+    first, remark = read_lines("sales", LOG, ended=True, wait_seconds=0.1)
+    assert (first, json.loads(remark)["event"]) == (b"first", store.CUT_SHORT)
 
 
 def test_a_second_writer_follows_the_first(hub, file):

@@ -1,12 +1,12 @@
 """A task log handler for the API server that reads from one source only.
 
-Relies on `FileTaskHandler._read` and `_render_filename`, on `LogStreamAccumulator`, and on a try's `DagVersion` naming
-its bundle. With the public `RemoteLogIO` for reading, the stock handler also asks the task's pod, which needs rights in
-the teams' namespaces and repeats lines.
+Relies on `FileTaskHandler._read` and `_render_filename`, on `LogStreamAccumulator`, on a try getting its `hostname`
+when it starts, and on its `DagVersion` naming its bundle. With the public `RemoteLogIO` for reading, the stock handler
+also asks the task's pod, which needs rights in the teams' namespaces and repeats lines.
 """
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -15,40 +15,50 @@ from airflow.models.dag_version import DagVersion
 from airflow.utils.log.file_task_handler import FileTaskHandler, StructuredLogMessage
 from airflow.utils.log.log_stream_accumulator import LogStreamAccumulator
 from airflow.utils.session import create_session
-from airflow.utils.state import TaskInstanceState
+from airflow.utils.state import State, TaskInstanceState
 from pydantic import ValidationError
 from sqlalchemy import select
 
 LINES_IN_MEMORY = 5000
-LAST_LINES_DELAY = timedelta(seconds=10)
-"""A task reports its end before it sends its last lines."""
-
-
-class LogUnavailableError(Exception):
-    """The message is shown in place of the log."""
+LAST_LINES_SECONDS = 10
+"""A task reports its end before it sends its last lines, so a read waits for them until this long after the report."""
 
 
 class SingleSourceTaskHandler(FileTaskHandler):
     missing_log_message: str
 
-    def read_lines(self, ti: Any, log_path: str, *, ended: bool) -> Iterator[bytes]:
-        """Yields the JSON lines of one try. `ended` is true if no more are expected."""
+    def read_lines(self, ti: Any, log_path: str, *, ended: bool, wait_seconds: float) -> Iterator[bytes]:
+        """Yields the JSON lines of one try, after waiting up to `wait_seconds` for the log to be complete.
+
+        `ended` is true if the try will not run again. The message of a ConnectionError is shown in place of the log.
+        """
         raise NotImplementedError
 
     def _read(self, ti: Any, try_number: int, metadata: Any = None) -> Any:
         seen = (metadata or {}).get("log_pos", 0)
         # Each try has its own row. An earlier try's row is archived, with whatever state it had then.
-        growing = bool(ti.working_set) and ti.state in (TaskInstanceState.RUNNING, TaskInstanceState.DEFERRED)
-        ended = not growing and bool(ti.end_date) and ti.end_date < datetime.now(UTC) - LAST_LINES_DELAY
-        lines = islice(self.read_lines(ti, self._render_filename(ti, try_number), ended=ended), seen, None)
+        ended = not ti.working_set or ti.state in State.finished
+        growing = not ended and ti.state in (TaskInstanceState.RUNNING, TaskInstanceState.DEFERRED)
+        wait = 0.0
+        if ended and ti.hostname and ti.updated_at:
+            wait = max(0, LAST_LINES_SECONDS - abs(datetime.now(UTC) - ti.updated_at).total_seconds())
+        path = self._render_filename(ti, try_number)
+        lines = islice(self.read_lines(ti, path, ended=ended, wait_seconds=wait), seen, None)
         try:
             with LogStreamAccumulator((_parsed(line) for line in lines), LINES_IN_MEMORY) as log:
                 if growing or seen or log.total_lines:
                     return log.stream, {"end_of_log": not growing, "log_pos": seen + log.total_lines}
-            problem = self.missing_log_message
-        except LogUnavailableError as error:
+            problem = self._why_there_is_no_log(ti, ended=ended)
+        except ConnectionError as error:
             problem = str(error)
         return [StructuredLogMessage(event=problem)], {"end_of_log": True, "log_pos": seen}
+
+    def _why_there_is_no_log(self, ti: Any, *, ended: bool) -> str:
+        if ti.hostname:
+            return self.missing_log_message
+        if ended:
+            return "This try ended without starting, so it has no log."
+        return f"This try has not started yet, so it has no log. Its state is {ti.state or 'none'}."
 
 
 def team_that_ran(ti: Any) -> str:

@@ -5,6 +5,7 @@ Stock remote logging uploads when the task ends, so a killed task would leave no
 
 import os
 import re
+from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,7 @@ def _folder() -> Path:
 
 
 class HubLogs:
-    """Airflow's `RemoteLogIO`, for writing. `HubTaskHandler` reads."""
+    """Airflow's `RemoteLogIO`. It writes all logs, and reads callbacks' logs. `HubTaskHandler` reads tasks' logs."""
 
     def __init__(self) -> None:
         self._shippers: dict[Path, LogShipper] = {}
@@ -57,6 +58,21 @@ class HubLogs:
     def upload(self, path: os.PathLike[str] | str, ti: object = None) -> None:
         if shipper := self._shippers.pop(_folder() / path, None):
             shipper.finish()
+
+    def stream(self, path: str, ti: object = None) -> tuple[list[str], list[Iterator[str]]]:
+        return ["the hub"], [_callback_lines(path)]
+
+
+def _callback_lines(path: str) -> Iterator[str]:
+    """The path of a deadline's callback is `<kind>_callbacks/<DAG id>/…`."""
+    from podyard.compat.ownership import team_of_dag
+    from podyard.hub_client.log_download import read_lines
+
+    try:
+        for line in read_lines(str(team_of_dag(path.split("/")[1])), path, ended=False):
+            yield line.decode(errors="replace")
+    except ConnectionError as error:
+        yield str(error)
 
 
 REMOTE_TASK_LOG = HubLogs()

@@ -13,9 +13,16 @@ _QUERIES: dict[Literal["nav", "dag", "task"], str] = {
 }
 
 
+def _patch_ui(app: Any) -> Any:
+    from podyard.compat.ui_patches import UiPatchMiddleware
+
+    return UiPatchMiddleware(app)
+
+
 class MonitoringPlugin(AirflowPlugin):
     name = "podyard_monitoring"
     listeners = [listener]
+    fastapi_root_middlewares = [{"name": "podyard_ui_patches", "middleware": _patch_ui}]
     external_views = [
         {"name": "Monitoring", "href": _PAGE + query, "destination": place, "url_route": f"monitoring-{place}"}
         for place, query in _QUERIES.items()

@@ -1,3 +1,5 @@
+import asyncio
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
@@ -43,5 +45,8 @@ async def write(
 
 
 @router.get("/{team}")
-def read(log: Log, ended: bool = False) -> StreamingResponse:
+async def read(log: Log, ended: bool = False, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> StreamingResponse:
+    deadline = time.monotonic() + wait
+    while time.monotonic() < deadline and not await run_in_threadpool(store.is_complete, log):
+        await asyncio.sleep(0.1)
     return StreamingResponse(store.read(log, has_ended=ended), media_type="application/x-ndjson")

@@ -27,7 +27,10 @@ MAX_PART_BYTES = 1 << 30
 MAX_LINE_BYTES = 8 << 20
 """Above the longest message that a task writes, even if JSON escapes each of its characters."""
 MAX_DEPTH = 64
-CUT_SHORT = "The end of this log is missing: its writer was killed, or the hub was unavailable or had no room for it."
+CUT_SHORT = (
+    "The end of this log is missing. The task's callbacks are still running, its supervisor was killed, or the hub was "
+    "unavailable or full."
+)
 
 budget = LogBudget()
 
@@ -89,6 +92,16 @@ def measure_usage() -> None:
 
 def _team_of(path: Path) -> str:
     return path.relative_to(storage.root()).parts[len(PurePosixPath(FOLDER).parts)]
+
+
+def is_complete(log: str) -> bool:
+    """Whether a task has written to this log on the volume, and every such writer has marked its end."""
+    endings = []
+    for part in (storage.root() / log).glob(f"*{MARKS_ITS_END}"):
+        with suppress(OSError), part.open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 2, 0))
+            endings.append(file.read())
+    return bool(endings) and all(ending in (b"\n", b"\n\n") for ending in endings)
 
 
 def read(log: str, *, has_ended: bool) -> Iterator[bytes]:

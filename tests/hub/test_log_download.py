@@ -2,7 +2,7 @@ import tracemalloc
 
 import pytest
 
-from podyard.api_server.log_reader import split_lines
+from podyard.hub_client.log_download import split_lines
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 100])

@@ -1,17 +1,25 @@
-"""The page in a real API server under a sub-path, with Airflow's login, and in a browser."""
+"""The Monitoring page, alerts and the log page in a real API server under a sub-path, and in a browser."""
 
 import json
 import os
 import random
 import time
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from podyard.hub import storage
+from podyard.hub.logs import store as log_store
 from podyard.hub.records import routes
+from tests.api_server import server as servers
 from tests.api_server.server import ApiServer, serve
 from tests.cluster.conftest import QUIET_BROWSER
 from tests.monitoring.samples import record
+from tests.monitoring.workloads import HUB_ON_LOOPBACK, run_in_team_pod, start_scheduler
+from tools.servers.running import web_server
 from tools.stack.shell import wait_for
 from tools.stack.tools import program
 
@@ -19,12 +27,7 @@ pytestmark = pytest.mark.timeout(600)
 
 PAGE = "/podyard/monitoring"
 MARKUP = '</title></svg><img src=x><script>document.title="ran"</script>{{ 7 * 7 }}'
-HUB_ON_LOOPBACK = """
-import pathlib, httpx
-from podyard.hub_client import client
-client.TOKEN = pathlib.Path(__file__)
-client.connect = lambda: httpx.Client(base_url="http://127.0.0.1:%d", trust_env=False, timeout=60)
-"""
+TROUBLED = "sales/alerts/troubled.py"
 
 
 def month_of_loads():
@@ -57,9 +60,18 @@ def server(hub, tmp_path_factory):
     (folder / "plugins").mkdir()
     (folder / "plugins/hub_on_loopback.py").write_text(HUB_ON_LOOPBACK % hub.port)
     options = {"AIRFLOW__CORE__PLUGINS_FOLDER": str(folder / "plugins"), "AIRFLOW__LOGGING__JSON_LOGS": "true"}
-    environment = ApiServer.environment
+    options["AIRFLOW__API__AUTO_REFRESH_INTERVAL"] = "1"
+    stock_environment = ApiServer.environment
+
+    def environment(*arguments):
+        variables = stock_environment(*arguments)
+        settings = json.loads(variables["PODYARD_SETTINGS"])
+        settings["teams"][0]["alerts"] = {"slackConnection": "sales_slack"}
+        return variables | options | {"PODYARD_SETTINGS": json.dumps(settings)}
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ApiServer, "environment", lambda *arguments: environment(*arguments) | options)
+        patch.setattr(ApiServer, "environment", environment)
+        patch.setitem(servers.FILES, TROUBLED, (Path(__file__).parent / "dags" / TROUBLED).read_text())
         with serve(folder) as served:
             yield served
 
@@ -137,3 +149,78 @@ def test_a_try_that_only_the_database_knows_of_gets_a_record(server):
     (found,) = wait_for("the record", lambda: server.person().get(url).json(), interval=1)
     assert (found["state"], found["queue_seconds"], found["seconds"]) == ("failed", 5, 10), json.dumps(found)
     assert "its pod or process died" in found["error"]
+
+
+@pytest.fixture(scope="module")
+def slack_posts(server, hub, tmp_path_factory):
+    """Runs the DAG in troubled.py and then its callbacks. The team's webhook is a Connection in the database."""
+    posts, folder = [], tmp_path_factory.mktemp("workloads")
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+            self.send_response(200)
+            self.end_headers()
+
+    def run(kind):
+        print(kind, file=scheduler.stdin)
+        wait_for(f"the {kind}", lambda: (folder / kind).exists() or scheduler.poll(), 300)
+        run_in_team_pod(server, hub, "sales", folder / kind)
+
+    with web_server(Webhook, "127.0.0.1", 0) as url, start_scheduler(server, "sales_troubled", folder) as scheduler:
+        slack = {"connection_id": "sales_slack", "conn_type": "http", "password": url, "team_name": "sales"}
+        server.person().post("/connections", json=slack).raise_for_status()
+        new_run = {"dag_run_id": "late", "logical_date": None}
+        server.person().post("/dags/sales_troubled/dagRuns", json=new_run).raise_for_status()
+        run("tasks")
+        queued = "SELECT 1 FROM callback WHERE position('alert_on_death' IN data::text) > 0"
+        wait_for("the alert for the killed task", lambda: server.sql(queued), 300, interval=1)
+        run("callbacks")
+    return posts
+
+
+def test_a_killed_task_and_a_missed_deadline_alert_through_a_connection_in_the_database(slack_posts):
+    assert sorted(post.splitlines()[0] for post in slack_posts) == [
+        "[dev] sales_troubled missed its deadline in run late",
+        "[dev] sales_troubled.killed failed in run late",
+    ]
+
+
+def test_a_retry_callback_finds_its_teams_connection_and_variable(server, slack_posts):
+    log = server.person().get("/dags/sales_troubled/dagRuns/late/taskInstances/retried/logs/1")
+    assert "found sales generic" in log.text
+
+
+def test_the_log_of_a_deadlines_callback_is_read_from_the_hub(server, slack_posts):
+    [(callback,)] = server.sql("SELECT callback_id FROM deadline")
+    log = server.person().get(f"{server.url}/ui/dags/sales_troubled/dagRuns/late/callbacks/{callback}/logs")
+    assert "Callback executed successfully" in log.text
+
+
+@pytest.mark.compat("ui_patches")
+def test_the_log_page_follows_a_try_from_the_queue_to_lines_that_arrive_after_its_success(server, page):
+    instance, now = server.start("sales_main", "watched"), datetime.now(UTC)
+    path = "dag_id=sales_main/run_id=watched/task_id=work/attempt=1.log"
+    part, first = storage.root() / log_store.folder("sales", path) / "1-e", b'{"event": "the first line"}\n'
+    server.sql("UPDATE task_instance SET state = 'queued', try_number = 1 WHERE id = %s", instance)
+    with page.context.browser.new_context(storage_state=page.context.storage_state()) as context:
+        context.set_default_timeout(120_000)
+        # With a fixed clock, every reply arrives one second after the task's end, however slow the machine is.
+        context.clock.set_fixed_time(now)
+        watching = context.new_page()
+        watching.goto(f"{server.url}/dags/sales_main/runs/watched/tasks/work")
+        watching.get_by_text("This try has not started yet").wait_for()
+
+        log_store.write(part, 0, first)
+        server.sql("UPDATE task_instance SET state = 'running', hostname = 'pod' WHERE id = %s", instance)
+        watching.get_by_text("the first line").wait_for()
+
+        # The old `updated_at` keeps the reader from waiting, so only a later request can bring the lines.
+        ended = "UPDATE task_instance SET state = 'success', end_date = %s, updated_at = '2026-01-01' WHERE id = %s"
+        with watching.expect_response(
+            lambda reply: "/taskInstances/work/-1" in reply.url and "success" in reply.text()
+        ):
+            server.sql(ended, now - timedelta(seconds=1), instance)
+        watching.get_by_text("The end of this log is missing").wait_for()
+        log_store.write(part, len(first), b"".join(b'{"event": "line %d."}\n' % n for n in range(300)) + b"\n")
+        watching.get_by_text("line 299.").wait_for()
