@@ -51,8 +51,8 @@ def test_every_namespace_of_the_release_enforces_the_restricted_level(stack):
         assert stack.core.read_namespace(name).metadata.labels[ENFORCE] == "restricted"
 
 
-@pytest.mark.compat("task_log_file", "task_log_handler")
-def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_gone(stack, page):
+@pytest.mark.compat("task_log_file", "task_log_handler", "ui_patches")
+def test_the_ui_follows_a_log_to_its_last_line_without_a_reload_and_the_log_outlives_its_pod(stack, page):
     run = stack.start_dag("spine_logs")
     run.wait_for_task("talk", "running")
     wait_for("the first line", lambda: "written at the start" in run.log("talk"), 120, interval=1)
@@ -63,14 +63,14 @@ def test_a_log_is_readable_in_the_ui_while_the_task_runs_and_after_its_pod_is_go
     namespace = stack.team_namespace("data_engineering")
     stack.cluster.execute(namespace, run.task("talk")["hostname"], "touch", "/tmp/may-end")
     run.wait()
+    # The view renders only the lines on the screen, and scrolls to the end as the log grows.
+    page.get_by_text("written at the end").wait_for()
     wait_for(
         "the pod to go",
         lambda: not stack.core.list_namespaced_pod(namespace, label_selector="dag_id=spine_logs").items,
         120,
         interval=1,
     )
-    page.reload()
-    page.get_by_text("written at the end").wait_for()
     page.screenshot(path=ROOT / ".stack" / "task-log.png")
     assert re.findall(r"written at the \w+", run.log("talk")) == ["written at the start", "written at the end"]
 

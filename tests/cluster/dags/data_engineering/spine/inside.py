@@ -54,6 +54,8 @@ with DAG("spine_logs"):
         deadline = time.monotonic() + 400
         while not Path("/tmp/may-end").exists() and time.monotonic() < deadline:
             time.sleep(0.2)
+        for number in range(299):
+            print(f"line {number}")
         print("written at the end")
 
     talk()
