@@ -9,9 +9,9 @@ from tools.servers import postgres as postgres_server
 from tools.servers import s3 as s3_server
 
 TESTS = Path(__file__).parent
-CLUSTER_TESTS = [TESTS / name for name in ("cluster", "production", "upgrade")]
+CLUSTER_TESTS = [TESTS / name for name in ("cluster", "defaults", "production", "upgrade")]
 
-collect_ignore = ["cluster/dags", "production/dags", "upgrade/dags"]
+collect_ignore = ["cluster/dags", "defaults/dags", "production/dags", "upgrade/dags"]
 
 # Airflow reads this when it is first imported, which is while tests are collected.
 os.environ.setdefault("AIRFLOW_HOME", tempfile.mkdtemp(prefix="podyard-tests-"))

@@ -26,7 +26,7 @@ _TOTALS = {
     "profiled_rows": "Rows in the profiles of loads and tables.",
 }
 _STATUS = {
-    "hub_free_ratio": "The free share of the hub's volume, or of a team's log budget if that is lower.",
+    "hub_free_ratio": "The free share of the hub's volume, or of a team's budget on it if that is lower.",
     "bucket_failing": "Whether logs could not be moved to the bucket.",
     "backup_age_seconds": "Since the last scheduled backup was stored.",
 }
