@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -116,6 +117,9 @@ class ApiServer:
             "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(bundles),
             "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "600",
             "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "600",
+            "AIRFLOW__CORE__PLUGINS_FOLDER": str(self.folder / f"{component}-plugins"),
+            "AIRFLOW__API__AUTO_REFRESH_INTERVAL": "3600",
+            "PODYARD_HUB_DATA": str(self.folder / "hub"),
         }
 
     def run(self, component, *command):
@@ -185,11 +189,13 @@ class ApiServer:
 
 
 @contextmanager
-def serve(folder):
+def serve(folder, more_files=None):
     with postgres.serve(folder) as databases, oidc_provider.serve(folder) as provider:
         server = ApiServer(folder, databases.database(), provider)
         server.run("setup", sys.executable, "-c", SET_UP % PASSWORD)
-        server.parse(FILES)
+        server.parse(FILES | (more_files or {}))
+        (folder / "api-plugins").mkdir()
+        shutil.copy(Path(__file__).with_name("sweep_plugin.py"), folder / "api-plugins")
         command = [AIRFLOW, "api-server", "--host=127.0.0.1", f"--port={server.port}"]
         with process(
             command, folder / "api.log", lambda: listens("127.0.0.1", server.port), env=server.environment("api")

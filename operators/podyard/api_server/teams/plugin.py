@@ -9,9 +9,12 @@ if TYPE_CHECKING:
 
 
 def _gates(app: "ASGIApp") -> "ASGIApp":
-    from podyard.api_server.teams import execution_api, rest_api
+    from podyard.api_server.teams import default_team, execution_api, no_role_page, rest_api, visibility
 
-    return execution_api.gate(rest_api.gate(app))
+    # `default_team` is outside `rest_api`, which checks the team that it fills in.
+    for wrap in (rest_api.gate, default_team.gate, visibility.gate, no_role_page.middleware, execution_api.gate):
+        app = wrap(app)
+    return app
 
 
 class TeamsPlugin(AirflowPlugin):

@@ -4,14 +4,25 @@ from typing import Any
 
 from airflow.providers.fab.auth_manager.models import Role, User
 from airflow.providers.fab.auth_manager.security_manager.override import FabAirflowSecurityManagerOverride as Stock
-from airflow.providers.fab.www.security.permissions import ACTION_CAN_READ, RESOURCE_CONFIG, RESOURCE_PLUGIN
+from airflow.providers.fab.www.security.permissions import (
+    ACTION_CAN_ACCESS_MENU,
+    ACTION_CAN_READ,
+    RESOURCE_AUDIT_LOG,
+    RESOURCE_CONFIG,
+    RESOURCE_PLUGIN,
+)
 
 from podyard import settings
 from podyard.compat.fab import user_with_roles
 from podyard.settings.login import ADMIN
 
-# The UI shows a plugin's page only to those who may list the plugins.
-_VIEWER = [*Stock.VIEWER_PERMISSIONS, (ACTION_CAN_READ, RESOURCE_PLUGIN)]
+_VIEWER = [
+    *Stock.VIEWER_PERMISSIONS,
+    # The UI shows a plugin's page only to those who may list the plugins.
+    (ACTION_CAN_READ, RESOURCE_PLUGIN),
+    (ACTION_CAN_READ, RESOURCE_AUDIT_LOG),
+    (ACTION_CAN_ACCESS_MENU, RESOURCE_AUDIT_LOG),
+]
 _EDITOR = _VIEWER + Stock.USER_PERMISSIONS
 _PERMISSIONS = {
     "viewer": _VIEWER,

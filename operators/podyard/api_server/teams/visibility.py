@@ -1,0 +1,37 @@
+"""The routes of the REST API on which Airflow would show a member the rows of other teams."""
+
+from functools import partial
+
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from podyard.api_server.teams.gate import Call, Gate
+from podyard.api_server.teams.roles import is_admin, teams_of
+from podyard.compat import row_filters
+from podyard.compat.api_auth import user_of
+
+# A filter also holds for the auth manager's own queries, so each route gets only the one that it needs.
+_ROW_FILTERS = {
+    "/api/v2/assets": row_filters.asset_references,
+    "/ui/assets": row_filters.asset_references,
+    "/api/v2/assets/events": row_filters.asset_events,
+    "/ui/assets/{id}/partitions": row_filters.asset_events,
+    "/api/v2/eventLogs": row_filters.audit_log,
+    "/api/v2/eventLogs/{id}": row_filters.audit_log,
+    "/api/v2/jobs": row_filters.jobs,
+    "/api/v2/pools": row_filters.task_instances,
+    "/api/v2/pools/{name:path}": row_filters.task_instances,
+}
+
+
+async def _filter_rows(row_filter: row_filters.RowFilter, call: Call) -> Response:
+    user = await user_of(call)
+    if is_admin(user):
+        return await call.forward()
+    with row_filters.applied(row_filter, teams_of(user)):
+        return await call.forward()
+
+
+def gate(app: ASGIApp) -> Gate:
+    rules = {f"GET {path}": partial(_filter_rows, row_filter) for path, row_filter in _ROW_FILTERS.items()}
+    return Gate(app, "", rules, otherwise=None)
