@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podyard.operators.container_log import GAP_NOTICE, Cursor
-from podyard.operators.log_forwarder import Relay
+from podyard.operators.log_forwarder import LogForwarder
 
 START = datetime(2026, 1, 1, 23, 59, 58, tzinfo=UTC)
 
@@ -58,9 +58,9 @@ def test_the_kubelets_own_complaints_are_no_lines_and_bad_bytes_stay_visible():
 
 def relayed(lines):
     records = []
-    relay = Relay(lambda level, text: records.append((level, text)), lambda name, line: f"[{name}] {line}")
-    relay.add("base", lines)
-    relay.flush()
+    forwarder = LogForwarder(lambda level, text: records.append((level, text)), lambda name, line: f"[{name}] {line}")
+    forwarder.add("base", lines)
+    forwarder.flush()
     return records
 
 

@@ -73,12 +73,12 @@ class PodExecutor(HookedKubernetesExecutor):
             tell_author(self.team_name, workload, f"The task's pod could not be made: {error.__cause__ or error}")
             return False
         obstacle = pod_diagnosis.why_refused(error)
-        if obstacle.hopeless:
+        if obstacle.non_retryable:
             tell_author(self.team_name, workload, obstacle.cause)
         elif first:
             # The task waits until Airflow revokes it as stuck in the queue.
             tell_of_wait(self.team_name, workload, obstacle.cause)
-        return not obstacle.hopeless
+        return not obstacle.non_retryable
 
     def on_pod_failed(self, workload: Any | None, pod_name: str) -> None:
         try:
@@ -101,7 +101,7 @@ class PodExecutor(HookedKubernetesExecutor):
                 continue
             if _is_unwanted(pod, workload):
                 self.revoke_pod(pod, workload)
-            elif (obstacle := self._pending.news_of(pod)) and obstacle.hopeless:
+            elif (obstacle := self._pending.news_of(pod)) and obstacle.non_retryable:
                 self.revoke_pod(pod, workload)
                 self._fail_with_note(workload, obstacle.cause)
             elif obstacle and obstacle.patience:

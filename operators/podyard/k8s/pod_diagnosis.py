@@ -30,7 +30,7 @@ class Obstacle:
     """Seconds that it is worth waiting. None: it should pass, so wait as long as the caller allows."""
 
     @property
-    def hopeless(self) -> bool:
+    def non_retryable(self) -> bool:
         """Neither waiting nor another try will help."""
         return self.patience == 0
 

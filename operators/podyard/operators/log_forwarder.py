@@ -19,7 +19,7 @@ _PREFIX = re.compile(r"(::(?:end)?group::)|\s*\[?(?:(WARN(?:ING)?)|ERROR|CRITICA
 _GROUP_MARKER = 0
 
 
-class Relay:
+class LogForwarder:
     def __init__(self, write: Callable[[int, str], None], format_line: Callable[[str, str], str]) -> None:
         self._write = write
         self._format = format_line

@@ -19,17 +19,17 @@ from podyard.compat.pod_operator import log_pod_events, normalize_pod_name
 from podyard.k8s import pod_diagnosis
 from podyard.k8s.orphaned_pods import LEASE_LABEL
 from podyard.k8s.watches import API_ERRORS
-from podyard.operators.log_forwarder import Relay
+from podyard.operators.log_forwarder import LogForwarder
 from podyard.operators.pod_launcher import (
     CHECKED_LABEL,
     ITERATION_LABEL,
-    Launcher,
     Patience,
     PodError,
+    PodLauncher,
     is_finished,
     name_of,
 )
-from podyard.operators.pod_monitor import Attendance, Orders
+from podyard.operators.pod_monitor import MonitorOptions, PodMonitor
 from podyard.operators.secret_injection import Handover, Reference
 from podyard.secrets.masking import holds_secret, redact
 
@@ -80,8 +80,8 @@ class PodOperator(KubernetesPodOperator):
         self.secret_env, self.secret_files = dict(secret_env or {}), dict(secret_files or {})
         self.memory, self.cpu = memory, cpu
         self.result_path = STOCK_RESULT_PATH if do_xcom_push else None
-        self._launcher: Launcher | None = None
-        self._told_to_stop = False
+        self._launcher: PodLauncher | None = None
+        self._stop_requested = False
         for name, reference in (self.secret_env | self.secret_files).items():
             if not isinstance(reference, Reference):
                 raise TypeError(f"{name} must be a FromSecret or a FromConnection. Plain values go in `env_vars`.")
@@ -131,7 +131,7 @@ class PodOperator(KubernetesPodOperator):
         except PodError as error:
             cause = redact(str(error))
             self.log.error("%s", cause)
-            raise (AirflowFailException if error.hopeless else AirflowException)(cause) from None
+            raise (AirflowFailException if error.non_retryable else AirflowException)(cause) from None
 
     def collect_handover(self, context: "Context") -> Handover:
         """The values that the pod gets and its spec must not show."""
@@ -155,7 +155,9 @@ class PodOperator(KubernetesPodOperator):
         # The kubelet cuts a message without a word: at 4 KB, and at 12 KB for all of a pod's containers.
         limit = min(4096, 12288 // len(pod_diagnosis.container_statuses(pod)))
         if len(ended.message.encode()) >= limit:
-            raise PodError(f"The pod's result must be under {limit} bytes. Store it, and return where.", hopeless=True)
+            raise PodError(
+                f"The pod's result must be under {limit} bytes. Store it, and return where.", non_retryable=True
+            )
         try:
             return json.loads(ended.message)
         except ValueError as error:
@@ -177,32 +179,32 @@ class PodOperator(KubernetesPodOperator):
 
     def on_kill(self) -> None:
         # A signal handler calls this, and SIGKILL follows within seconds, so the pod goes first.
-        if not self._told_to_stop:
-            self._told_to_stop = True
-            self._let_go(keep=self.on_kill_action == OnKillAction.KEEP_POD)
+        if not self._stop_requested:
+            self._stop_requested = True
+            self._release_pod(keep=self.on_kill_action == OnKillAction.KEEP_POD)
 
     def _run(self, handover: Handover, context: "Context") -> k8s.V1Pod:
         try:
             self.pod_request_obj = request = self.build_pod_request_obj(context)
         except ValueError as refusal:
-            raise PodError(f"The pod cannot be made: {refusal}", hopeless=True) from None
+            raise PodError(f"The pod cannot be made: {refusal}", non_retryable=True) from None
         assert request.metadata and request.metadata.namespace and request.spec
         if handover:
             handover.attach(request.spec, self._base_container(request))
         self._notify("on_pod_manifest_created", context, pod_request=request)
-        self._launcher = launcher = Launcher(
-            self.client, request.metadata.namespace, self.log, lambda: self._told_to_stop
+        self._launcher = launcher = PodLauncher(
+            self.client, request.metadata.namespace, self.log, lambda: self._stop_requested
         )
         scheduling = Patience(self.log, self.schedule_timeout_seconds, "schedule_timeout_seconds")
         # An earlier pod's secrets may have been rotated since, and this try could not mask them.
-        self.pod = pod = launcher.take_over(request, reattach=self.reattach_on_restart and not handover)
+        self.pod = pod = launcher.clean_up_earlier_tries(request, reattach=self.reattach_on_restart and not handover)
         keep = False
         try:
             if not pod:
                 self.pod = pod = launcher.create(request, scheduling)
                 if handover:
-                    launcher.hand_over(pod, handover, scheduling)
-            finished = self._attend(launcher, pod, scheduling, context)
+                    launcher.create_secret(pod, handover, scheduling)
+            finished = self._monitor(launcher, pod, scheduling, context)
             self._notify("on_pod_completion", context, pod=finished)
             self._notify("on_pod_teardown", context, pod=finished)
             return finished
@@ -211,18 +213,18 @@ class PodOperator(KubernetesPodOperator):
             keep = self.on_kill_action == OnKillAction.KEEP_POD and task.try_number <= task.max_tries
             raise
         finally:
-            self._let_go(keep=keep or (self._told_to_stop and self.on_kill_action == OnKillAction.KEEP_POD))
+            self._release_pod(keep=keep or (self._stop_requested and self.on_kill_action == OnKillAction.KEEP_POD))
             if pod and not keep:
                 self._notify("on_pod_cleanup", context, pod=pod)
 
-    def _attend(self, launcher: Launcher, pod: k8s.V1Pod, scheduling: Patience, context: "Context") -> k8s.V1Pod:
+    def _monitor(self, launcher: PodLauncher, pod: k8s.V1Pod, scheduling: Patience, context: "Context") -> k8s.V1Pod:
         # All this is done while the pod starts, and so takes no time.
         context["ti"].xcom_push(key="pod_name", value=name_of(pod))
         context["ti"].xcom_push(key="pod_namespace", value=launcher.namespace)
         launcher.remove_orphans()
         self._notify("on_pod_creation", context, pod=pod)
         assert pod.spec
-        orders = Orders(
+        options = MonitorOptions(
             logs_of=_chosen(self.init_container_logs, pod.spec.init_containers or [])
             | _chosen(self.get_logs and self.container_logs, pod.spec.containers),
             scheduling=scheduling,
@@ -230,23 +232,23 @@ class PodOperator(KubernetesPodOperator):
             log_events=self.log_events_on_startup,
             on_start=lambda started: self._notify("on_pod_starting", context, pod=started),
             on_line=self._report_progress if self.callbacks else None,
-            sift=self.sift_lines,
+            filter_lines=self.sift_lines,
         )
         # Callbacks, a pod that is kept and other containers all need the end itself.
         if not self.callbacks and self.on_finish_action == OnFinishAction.DELETE_POD and len(pod.spec.containers) == 1:
-            orders.has_answered = self.has_answered
-        attendance = Attendance(launcher, pod, Relay(self.log.log, self._format_line), orders)
+            options.has_result = self.has_answered
+        monitor = PodMonitor(launcher, pod, LogForwarder(self.log.log, self._format_line), options)
         failed = True
         try:
-            attendance.run()
-            failed = pod_diagnosis.why_died(attendance.pod, MEMORY_SETTING) is not None
+            monitor.run()
+            failed = pod_diagnosis.why_died(monitor.pod, MEMORY_SETTING) is not None
         finally:
-            self.remote_pod = attendance.pod
+            self.remote_pod = monitor.pod
             if failed and self.log_events_on_failure:
                 log_pod_events(self, pod)
-        return attendance.pod
+        return monitor.pod
 
-    def _let_go(self, *, keep: bool) -> None:
+    def _release_pod(self, *, keep: bool) -> None:
         """Delete the pod, unless it is to be kept. An unfinished one would be at work beside the next try's."""
         pod, self.pod = self.pod, None
         if not pod or not self._launcher:

@@ -25,9 +25,9 @@ _REMIND_EVERY = 60
 class PodError(Exception):
     """The pod did not do its work."""
 
-    def __init__(self, cause: str, *, hopeless: bool = False) -> None:
+    def __init__(self, cause: str, *, non_retryable: bool = False) -> None:
         super().__init__(cause)
-        self.hopeless = hopeless
+        self.non_retryable = non_retryable
 
 
 class Patience:
@@ -43,7 +43,7 @@ class Patience:
         """Raise once it is time to give up."""
         now = time.monotonic()
         if self._doubt.is_over(obstacle) and obstacle:
-            raise PodError(obstacle.cause, hopeless=obstacle.hopeless)
+            raise PodError(obstacle.cause, non_retryable=obstacle.non_retryable)
         left = self._began + self._limit - now
         if left <= 0:
             cause = obstacle.cause if obstacle else "The pod has not started."
@@ -55,11 +55,11 @@ class Patience:
             self._told = (obstacle.cause, now)
 
 
-class Launcher:
+class PodLauncher:
     def __init__(self, client: CoreV1Api, namespace: str, log: "Logger", stopped: Callable[[], bool]) -> None:
         self.client, self.namespace, self.log, self.stopped = client, namespace, log, stopped
 
-    def take_over(self, request: V1Pod, *, reattach: bool) -> V1Pod | None:
+    def clean_up_earlier_tries(self, request: V1Pod, *, reattach: bool) -> V1Pod | None:
         """Deal with what a killed launcher left: return a pod to go on with, and see the others gone."""
         labels = labels_of(request)
         selector = [f"{name}={labels[name]}" if name in labels else f"!{name}" for name in _TASK_LABELS]
@@ -67,7 +67,7 @@ class Launcher:
         for pod in self._call(self.client.list_namespaced_pod, label_selector=",".join(selector)).items:
             if is_finished(pod) and CHECKED_LABEL in labels_of(pod):
                 continue
-            if reattach and not adopted and _is_sound(pod) and _work_of(pod) == _work_of(request):
+            if reattach and not adopted and _is_healthy(pod) and _work_of(pod) == _work_of(request):
                 self.log.info("Reattaching to pod %s of an earlier try.", name_of(pod))
                 self.label(pod, orphaned_pods.lease())
                 adopted = pod
@@ -87,7 +87,7 @@ class Launcher:
             raise PodError(f"Another pod is named {name_of(pod)}. Delete it, or leave `random_name_suffix` on.")
         return pod
 
-    def hand_over(self, pod: V1Pod, handover: Handover, patience: Patience) -> None:
+    def create_secret(self, pod: V1Pod, handover: Handover, patience: Patience) -> None:
         assert pod.metadata and pod.metadata.uid
         secret = handover.secret(name_of(pod), pod.metadata.uid)
         self._insist(
@@ -182,7 +182,7 @@ def seconds_to_stop(pod: V1Pod) -> int:
     return ((pod.spec and pod.spec.termination_grace_period_seconds) or 0) + 30
 
 
-def _is_sound(pod: V1Pod) -> bool:
+def _is_healthy(pod: V1Pod) -> bool:
     gated = pod.spec and any(gate.name == GATE for gate in pod.spec.scheduling_gates or [])
     return not (gated or pod_diagnosis.why_died(pod, "") or pod_diagnosis.why_waiting(pod))
 

@@ -1,4 +1,4 @@
-"""Stays with a pod until it has finished and its log is read.
+"""Watches a pod and forwards its log until both have ended.
 
 Each watch and log has a thread that only fills one queue. All else happens in the task's main thread, where Airflow's
 signals and timeouts arrive.
@@ -18,16 +18,16 @@ from kubernetes.client import CoreV1Event, V1Pod
 from podyard.k8s import orphaned_pods, pod_diagnosis
 from podyard.k8s.watches import API_ERRORS, Stream, model_of
 from podyard.operators.container_log import ContainerLog
-from podyard.operators.log_forwarder import LONGEST_DELAY, Relay
-from podyard.operators.pod_launcher import Launcher, Patience, PodError, is_finished, name_of, seconds_to_stop
+from podyard.operators.log_forwarder import LONGEST_DELAY, LogForwarder
+from podyard.operators.pod_launcher import Patience, PodError, PodLauncher, is_finished, name_of, seconds_to_stop
 
 # A pod that starts sooner has no events worth a request.
 _SLOW_START = 3
-_LONGEST_SILENCE_OF_AN_ENDED_LOG = 60
+_ENDED_LOG_TIMEOUT = 60
 
 
 @dataclass
-class Orders:
+class MonitorOptions:
     """What the task's author asked for."""
 
     logs_of: Collection[str]
@@ -37,17 +37,17 @@ class Orders:
     on_start: Callable[[V1Pod], None]
     on_line: Callable[[str, str, str], None] | None
     """Takes the container, the line's stamp and its text."""
-    sift: Callable[[list[str]], list[str]] = list
+    filter_lines: Callable[[list[str]], list[str]] = list
     """Gives the lines that are for the task's log."""
-    has_answered: Callable[[], bool] = bool
-    """Whether the lines so far were the pod's last, and leave nothing to wait for."""
+    has_result: Callable[[], bool] = bool
+    """Whether the lines so far hold the pod's result, so that its end need not be awaited."""
 
 
-class Attendance:
-    def __init__(self, launcher: Launcher, pod: V1Pod, relay: Relay, orders: Orders) -> None:
+class PodMonitor:
+    def __init__(self, launcher: PodLauncher, pod: V1Pod, forwarder: LogForwarder, options: MonitorOptions) -> None:
         self.pod = pod
         self.events: list[CoreV1Event] = []
-        self._launcher, self._relay, self._orders = launcher, relay, orders
+        self._launcher, self._forwarder, self._options = launcher, forwarder, options
         # Bounded, so that a pod that prints faster than the task can log does not fill its memory.
         self._inbox: queue.Queue[Callable[[], None]] = queue.Queue(64)
         self._streams: list[Stream] = []
@@ -55,16 +55,16 @@ class Attendance:
         self._unread: set[str] = set()
         self._startup: Patience | None = None
         self._started = self._gone = self._watches_events = False
-        self._began = self._renewed = self._last_news = time.monotonic()
+        self._began = self._renewed = self._last_message = time.monotonic()
         self._stop_by: float | None = None
 
     def run(self) -> None:
-        """Return when `pod` has answered, or finished well or not. Raise PodError if it never will."""
+        """Returns when the pod has logged its result or has ended. Raises PodError if it never will."""
         try:
             self._watch("pods", f"metadata.name={name_of(self.pod)}", self._see_pod, self._lose_contact)
             while not is_finished(self.pod) and not self._gone:
                 self._serve()
-                if self._orders.has_answered():
+                if self._options.has_result():
                     return
                 self._check()
             self._read_logs_to_their_end()
@@ -73,14 +73,14 @@ class Attendance:
         finally:
             for stream in self._streams:
                 stream.close()
-            self._relay.flush()
+            self._forwarder.flush()
 
     def _serve(self) -> None:
         try:
-            self._inbox.get(timeout=LONGEST_DELAY if self._relay.holds_lines else 1)()
-            self._last_news = time.monotonic()
+            self._inbox.get(timeout=LONGEST_DELAY if self._forwarder.holds_lines else 1)()
+            self._last_message = time.monotonic()
         except queue.Empty:
-            self._relay.flush()
+            self._forwarder.flush()
         self._launcher.check_not_stopped()
 
     def _check(self) -> None:
@@ -98,11 +98,11 @@ class Attendance:
             return
         obstacle = pod_diagnosis.why_waiting(self.pod, self.events)
         if not (self.pod.spec and self.pod.spec.node_name):
-            self._orders.scheduling.endure(obstacle)
+            self._options.scheduling.endure(obstacle)
         elif _is_initialising(self.pod):
             self._startup = None
         else:
-            self._startup = self._startup or self._orders.startup()
+            self._startup = self._startup or self._options.startup()
             self._startup.endure(obstacle)
         if not self._watches_events and now - self._began > _SLOW_START and self.pod.metadata:
             self._watches_events = True
@@ -112,11 +112,11 @@ class Attendance:
         self._open_logs()
         for log in self._logs.values():
             log.finish()
-        self._last_news = time.monotonic()
+        self._last_message = time.monotonic()
         while self._unread:
             self._serve()
-            silence = time.monotonic() - self._last_news
-            if silence > _LONGEST_SILENCE_OF_AN_ENDED_LOG:
+            silence = time.monotonic() - self._last_message
+            if silence > _ENDED_LOG_TIMEOUT:
                 self._launcher.log.warning("The pod's node does not answer, so the end of its log may be missing.")
                 return
             if silence > 5:
@@ -136,29 +136,29 @@ class Attendance:
         statuses = self.pod.status and self.pod.status.container_statuses
         if not self._started and statuses and all(status.state and not status.state.waiting for status in statuses):
             self._started = True
-            self._orders.on_start(self.pod)
+            self._options.on_start(self.pod)
         self._open_logs()
 
     def _see_event(self, state: dict[str, Any] | None) -> None:
         if state is None or self._started:
             return
         event = model_of(self._launcher.client, state, "CoreV1Event")
-        if self._orders.log_events and event.type == "Normal" and all(event.message != e.message for e in self.events):
+        if self._options.log_events and event.type == "Normal" and all(event.message != e.message for e in self.events):
             self._launcher.log.info("Pod event: %s", event.message)
         self.events.append(event)
         self.events.sort(key=pod_diagnosis.time_of)
 
     def _see_lines(self, container: str, stamped: list[str]) -> None:
         parts = [line.partition(" ") for line in stamped]
-        self._relay.add(container, self._orders.sift([text for _, _, text in parts]))
-        if self._orders.on_line:
+        self._forwarder.add(container, self._options.filter_lines([text for _, _, text in parts]))
+        if self._options.on_line:
             for stamp, _, text in parts:
-                self._orders.on_line(container, stamp, text)
+                self._options.on_line(container, stamp, text)
 
     def _open_logs(self) -> None:
         for status in pod_diagnosis.container_statuses(self.pod):
             name, state = status.name, status.state
-            if name not in self._orders.logs_of or not state or not status.container_id or state.waiting:
+            if name not in self._options.logs_of or not state or not status.container_id or state.waiting:
                 continue
             log = self._logs.get(name)
             is_new = log is None
@@ -188,7 +188,7 @@ class Attendance:
         self._pump(stream, stream.watch(f"namespaces/{self._launcher.namespace}/{kind}", selector), see, end)
 
     def _pump(
-        self, stream: Stream, news: Iterator[Any], see: Callable[[Any], None], end: Callable[[Exception | None], None]
+        self, stream: Stream, items: Iterator[Any], see: Callable[[Any], None], end: Callable[[Exception | None], None]
     ) -> None:
         def post(action: Callable[[], None]) -> None:
             while not stream.closed.is_set():
@@ -198,7 +198,7 @@ class Attendance:
 
         def pump() -> None:
             try:
-                for item in news:
+                for item in items:
                     post(partial(see, item))
             except Exception as error:
                 post(partial(end, error))
