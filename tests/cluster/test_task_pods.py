@@ -1,4 +1,6 @@
-"""What an author reads when a task's own pod does not start."""
+"""A task's own pod: when it does not start, when the task changes it, and with unusual ids."""
+
+import time
 
 import pytest
 
@@ -15,7 +17,7 @@ def refused(stack):
     [("foreign", "policies.allowedRegistries"), ("bad_name", "cannot be pulled"), ("greedy", "whole quota")],
 )
 @pytest.mark.compat("kubernetes_executor")
-def test_a_hopeless_pod_fails_its_task_with_the_cause_in_its_log(refused, task, cause):
+def test_a_pod_that_cannot_start_fails_its_task_with_the_cause_in_its_log(refused, task, cause):
     assert cause in refused.log(task)
 
 
@@ -34,3 +36,25 @@ def test_a_task_waits_visibly_for_a_full_quota_and_then_runs_on_its_first_try(st
     finally:
         stack.core.delete_namespaced_resource_quota("full", namespace)
     assert run.wait().task("patient")["try_number"] == 1
+
+
+def test_the_scheduler_sees_the_end_of_a_pod_whose_annotations_its_task_has_changed(stack):
+    def restarts():
+        return {pod.metadata.uid: pod.status.container_statuses[0].restart_count for pod in stack.pods("scheduler")}
+
+    before, run = restarts(), stack.run_dag("pod_tampered")
+    annotations = {"map_index": "eu-west", "try_number": "first", "karpenter.sh/do-not-disrupt": "true"}
+    assert run.xcom("patches_its_pod") == annotations
+    namespace, pod = stack.team_namespace("analytics"), f"metadata.name={run.task('patches_its_pod')['hostname']}"
+    wait_for("the pod to go", lambda: not stack.core.list_namespaced_pod(namespace, field_selector=pod).items)
+    assert restarts() == before
+
+
+@pytest.mark.compat("pod_labels")
+def test_tasks_with_long_and_cjk_ids_run_in_each_kind_of_pod_and_their_logs_open(stack):
+    # Airflow allows only ASCII in a run id. This one has no letter or digit, and differs from one run to the next.
+    run_id = f"{time.time_ns():b}".translate(str.maketrans("01", "~+")).ljust(250, ":")
+    run = stack.run_dag("売上" * 125, dag_run_id=run_id)
+    assert len(run.states()) == 3
+    for task in run.states():
+        wait_for(f"the log of {task}", lambda task=task: "all is well" in run.log(task), interval=1)

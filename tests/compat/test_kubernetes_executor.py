@@ -1,12 +1,11 @@
-import random
+import json
 from queue import Queue
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
-from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import KubernetesExecutor
+from airflow.jobs.scheduler_job_runner import SchedulerJobRunner
 from airflow.providers.cncf.kubernetes.executors.kubernetes_executor_types import (
-    CALLBACK_POD_ANNOTATION_KEY,
     TASK_INSTANCE_ID_ANNOTATION,
     KubernetesResults,
 )
@@ -27,7 +26,10 @@ class Executor(HookedKubernetesExecutor):
         self.kube_scheduler = Mock(AirflowKubernetesScheduler)
         self.kube_config.delete_worker_pods_on_failure = True
         self._should_create_pod_for_job = lambda job: True
-        self._list_pods = lambda query: []
+        self.pods = []
+
+    def list_pods(self, **selectors):
+        return self.pods
 
     def on_pod_not_created(self, workload, error, *, first):
         self.events.append((workload, error.status, first))
@@ -120,37 +122,26 @@ def test_a_pods_workload_is_read_from_its_arguments(make_workload):
     assert [workload_of(pod(args)) for args in (None, ["sleep", "1"])] == [None, None]
 
 
-@pytest.mark.parametrize("is_a_task", [True, False])
-def test_a_pod_from_airflow_3_3_is_adopted_although_it_runs_podyards_program(executor, make_workload, is_a_task):
+@pytest.mark.parametrize("named_in", ["arguments", "annotations", None])
+def test_a_pod_from_airflow_3_3_or_with_rewritten_arguments_is_adopted(executor, make_workload, named_in):
     ti = make_workload().ti
-    annotations = {name: str(getattr(ti, name)) for name in ("dag_id", "task_id", "run_id", "try_number")}
-    workload = f'{{"ti": {{"id": "{ti.id}"}}}}' if is_a_task else "[]"
-    main = V1Container(name="base", args=["python", "-m", "podyard.execution.task_pod", "--json-string", workload])
-    pod = V1Pod(metadata=V1ObjectMeta(name="old", annotations=annotations), spec=V1PodSpec(containers=[main]))
-    executor.scheduler_job_id, orphans = "2", {ti.key: ti}
-    executor.adopt_launched_task(Mock(**{"read_namespaced_pod.return_value": pod}), pod, orphans)
-    assert (bool(executor.running), bool(orphans)) == (is_a_task, not is_a_task)
-
-
-def test_no_annotations_of_one_pod_keep_another_from_being_adopted(executor, make_workload, monkeypatch):
-    ti = make_workload().ti
-    valid = {name: str(getattr(ti, name)) for name in ("dag_id", "task_id", "run_id", "try_number")}
-    valid[TASK_INSTANCE_ID_ANNOTATION] = str(ti.id)
-    names = [*valid, "map_index", "logical_date", CALLBACK_POD_ANNOTATION_KEY]
+    task = {name: str(getattr(ti, name)) for name in ("dag_id", "task_id", "run_id", "try_number")}
+    old_workload = ["--json-string", json.dumps({"ti": task | {"id": str(ti.id)}})]
+    main = V1Container(name="base", args=old_workload if named_in == "arguments" else ["sh"])
+    annotations = task | ({TASK_INSTANCE_ID_ANNOTATION: str(ti.id)} if named_in == "annotations" else {})
+    spec = V1PodSpec(containers=[V1Container(name="proxy"), main])
+    executor.pods = [V1Pod(metadata=V1ObjectMeta(name="old", annotations=annotations), spec=spec)]
+    executor.scheduler_job_id, executor.kube_client, executor._adopt_completed_pods = "2", Mock(), Mock()
     orphan = Mock(id=ti.id, key=ti.key, queued_by_job_id=1)
-    del executor._list_pods
-    executor.scheduler_job_id, executor.kube_client = "2", Mock()
-    executor.kube_client.read_namespaced_pod.side_effect = ApiException(404)
-    executor._alive_other_scheduler_job_ids = set
-    for seed in range(200):
-        rng = random.Random(seed)
-        changed = valid | {name: rng.choice([None, "", "eu-west", "1.5", "9" * 5000]) for name in rng.sample(names, 3)}
-        broken = {name: value for name, value in changed.items() if value is not None} if seed else None
-        pods = [V1Pod(metadata=V1ObjectMeta(name="pod", annotations=each)) for each in (broken, valid)]
-        monkeypatch.setattr(KubernetesExecutor, "_list_pods", Mock(return_value=pods))
-        executor.running.clear()
-        assert executor.try_adopt_task_instances([orphan]) == [], seed
-        assert executor.running == {executor.get_task_key(orphan)}, seed
+    assert executor.try_adopt_task_instances([orphan]) == ([] if named_in else [orphan])
+
+
+def test_the_scheduler_leaves_a_task_queued_if_it_cannot_be_revoked(executor, make_workload):
+    executor.list_pods = Mock(side_effect=ApiException(403))
+    scheduler = Mock(**{"_executor_to_workloads.return_value": {executor: [make_workload().ti]}})
+    SchedulerJobRunner._handle_tasks_stuck_in_queued(scheduler, session=Mock())
+    executor.list_pods.assert_called_once()
+    scheduler._maybe_requeue_stuck_ti.assert_not_called()
 
 
 def test_a_failure_to_explain_a_failed_pod_still_fails_its_task(executor, metadata, make_workload):

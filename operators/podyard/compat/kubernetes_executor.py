@@ -1,40 +1,52 @@
-"""KubernetesExecutor with hooks for pods that are refused or fail, and with the fixes that its methods describe.
+"""KubernetesExecutor with hooks for pods that are refused or fail, and guarded against what a team does to its pods.
 
-Relies on its private methods `_handle_pod_publish_error`, `_change_state`, `_list_pods` and
-`_task_instance_id_from_pod`, on its queue of pods to create, on its records of attempts, and on its `kube_scheduler`.
-The stock executor has no hook for these events, and reports them only in the scheduler's log, which a DAG's author
-cannot read.
+Relies on its private methods `_handle_pod_publish_error`, `_change_state` and `_list_pods`, on its queues and its
+records of attempts, and on the two helper classes that it looks up as it starts. Also relies on the scheduler leaving a
+task queued if `revoke_task` raises NotImplementedError. The stock executor has no hook for these events, and reports
+them only in the scheduler's log, which a DAG's author cannot read.
 """
 
 import json
+import time
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
-from http import HTTPStatus
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, cast
 from uuid import UUID
 
 from airflow.executors import workloads
 from airflow.executors.workloads.types import TaskInstanceUuid
 from airflow.models.taskinstance import TaskInstance
+from airflow.providers.cncf.kubernetes.exceptions import PodReconciliationError
+from airflow.providers.cncf.kubernetes.executors import kubernetes_executor_types as names
+from airflow.providers.cncf.kubernetes.executors import kubernetes_executor_utils as stock
 from airflow.providers.cncf.kubernetes.executors.kubernetes_executor import KubernetesExecutor
-from airflow.providers.cncf.kubernetes.executors.kubernetes_executor_types import (
-    get_callback_id,
-    get_connection_test_id,
-)
-from airflow.providers.cncf.kubernetes.kubernetes_helper_functions import annotations_to_key
 from airflow.utils.state import TaskInstanceState
 from cachetools import LRUCache
 from kubernetes.client import ApiException, V1Pod
 from pydantic import TypeAdapter
+from urllib3.exceptions import HTTPError
 
 from podyard.compat.try_state import find_try
 
-CREATION_RETRY_DELAY = timedelta(seconds=2)
+RETRY_SECONDS = 2
+EXECUTOR_LABELS = {
+    *("dag_id", "task_id", "run_id", "map_index", "try_number", "airflow-worker", "kubernetes_executor"),
+    *(names.POD_EXECUTOR_DONE_KEY, names.POD_REVOKED_KEY),
+}
+"""The executor finds a task's pod by these labels."""
 
 _WORKLOAD: TypeAdapter[Any] = TypeAdapter(workloads.All)
 
 
 class HookedKubernetesExecutor(KubernetesExecutor):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._ended_pods: LRUCache[str, bool] = LRUCache(10_000)
+        self._results_to_retry: list[Any] = []
+
     def on_pod_not_created(self, workload: Any, error: Exception, *, first: bool) -> bool:
         """Returns whether to try again. `first` is false from the second failure of one workload on."""
         raise NotImplementedError
@@ -43,9 +55,21 @@ class HookedKubernetesExecutor(KubernetesExecutor):
         """Runs before the pod is deleted. There is no workload for a pod that was adopted from another scheduler."""
         raise NotImplementedError
 
+    def list_pods(self, **selectors: str) -> Iterable[V1Pod]:
+        raise NotImplementedError
+
     @property
     def own_pods_selector(self) -> str:
         return f"airflow-worker={self.job_id}"
+
+    def start(self) -> None:
+        vars(stock).update(AirflowKubernetesScheduler=_Scheduler, KubernetesJobWatcher=_Watcher)
+        super().start()
+
+    def sync(self) -> None:
+        while self._results_to_retry:
+            cast(Any, self.result_queue).put(self._results_to_retry.pop(0))
+        super().sync()
 
     def revoke_pod(self, pod: V1Pod, workload: Any) -> None:
         """Deletes a pod and frees its slot, with no event for the scheduler."""
@@ -57,7 +81,8 @@ class HookedKubernetesExecutor(KubernetesExecutor):
 
     def fail(self, key: Any, info: Any = None) -> None:
         self._forget_attempts(key)
-        super().fail(key, info)
+        # The text can quote the pod. The scheduler stores it, and crashes if PostgreSQL refuses a character of it.
+        super().fail(key, info and str(info)[:2000].replace("\0", "").encode(errors="replace").decode())
 
     def revoke_task(self, *, ti: TaskInstance) -> None:
         """Also drops a job that still waits for its pod. Airflow queues the same try again, which would get two."""
@@ -67,7 +92,12 @@ class HookedKubernetesExecutor(KubernetesExecutor):
             waiting.task_done()
             if job.key != self.get_task_key(ti):
                 waiting.put(job)
-        super().revoke_task(ti=ti)
+        try:
+            super().revoke_task(ti=ti)
+        except Exception as error:
+            self.log.exception("Could not remove the pod of %s, which stays queued until the next check", ti)
+            # Any other exception would stop the scheduler.
+            raise NotImplementedError from error
 
     def end(self) -> None:
         # The watcher inherits the scheduler's SIGTERM handler and so does not stop, which costs 20 s for each team.
@@ -80,75 +110,131 @@ class HookedKubernetesExecutor(KubernetesExecutor):
         if self.on_pod_not_created(workload, e, first=not self.task_publish_retries[task.key]):
             self.task_publish_retries[task.key] += 1
             cast(Any, self.task_queue).put(task)
-            self.create_pods_after = datetime.now() + CREATION_RETRY_DELAY
+            self.create_pods_after = datetime.now() + timedelta(seconds=RETRY_SECONDS)
             return True
         self.fail(task.key, e)
         return False
 
     def _change_state(self, results: Any, **options: Any) -> None:
         # Deleting a pod reports its end twice more. By then a rescheduled sensor may be back under the same key.
-        if self._last_ended_pods.get(results.key) == results.pod_name:
+        if results.pod_name in self._ended_pods:
             return
+        try:
+            super()._change_state(self._explained(results) if results.key in self.running else results, **options)
+        except Exception:
+            # The stock loop would retry this result at once and without end, which stalls the scheduler.
+            self.log.exception("Could not handle the end of the pod %s, which will be retried", results.pod_name)
+            self._results_to_retry.append(results)
+        else:
+            if results.state in (None, TaskInstanceState.FAILED):
+                self._ended_pods[results.pod_name] = True
+
+    def _explained(self, results: Any) -> Any:
         if results.state is None and _left_its_task_running(results):
-            results = results._replace(state=TaskInstanceState.FAILED)
-        elif results.state == TaskInstanceState.FAILED and results.key in self.running:
+            return results._replace(state=TaskInstanceState.FAILED)
+        if results.state == TaskInstanceState.FAILED:
             attempt = self.pod_launch_attempts.get(results.key)
             try:
                 self.on_pod_failed(attempt.job.command[0] if attempt else None, results.pod_name)
             except Exception:
-                # The stock code would try this result again at once and without end, which stops the scheduler.
                 self.log.exception("Could not tell why the pod %s failed", results.pod_name)
-        super()._change_state(results, **options)
-        if results.state in (None, TaskInstanceState.FAILED):
-            self._last_ended_pods[results.key] = results.pod_name
+        return results
 
-    def _list_pods(self, query_kwargs: Any) -> list[Any]:
-        pods = super()._list_pods(query_kwargs)  # type: ignore[no-untyped-call]
-        return [pod for pod in pods if self._has_valid_annotations(pod)]
-
-    def _has_valid_annotations(self, pod: Any) -> bool:
-        """A team can annotate its pods freely, and the stock code raises when it adopts one that it cannot parse."""
-        annotations = pod.metadata.annotations
-        try:
-            if workload_id := get_callback_id(annotations) or get_connection_test_id(annotations):
-                UUID(workload_id)
-            else:
-                annotations_to_key(annotations)
-        except Exception as error:
-            self.log.warning("The pod %s is left alone, as its annotations are not valid: %r", pod.metadata.name, error)
-            return False
-        return True
-
-    def _task_instance_id_from_pod(self, pod: Any, kube_client: Any) -> UUID | None:
-        # A pod from Airflow 3.3 has the id only in its arguments, where the stock executor reads it only if the pod
-        # runs Airflow's own program. It would start such a task again beside the pod that still runs it.
-        if found := super()._task_instance_id_from_pod(pod, kube_client):
-            return found
-        try:
-            whole = kube_client.read_namespaced_pod(pod.metadata.name, pod.metadata.namespace)
-            return UUID(json.loads(whole.spec.containers[0].args[-1])["ti"]["id"])
-        except ApiException as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-        except (AttributeError, LookupError, TypeError, ValueError):
-            self.log.warning("The pod %s has the executor's labels, but no task in its arguments", pod.metadata.name)
-        return None
-
-    @cached_property
-    def _last_ended_pods(self) -> LRUCache[Any, str]:
-        return LRUCache(10_000)
+    def _list_pods(self, query_kwargs: Any) -> list[V1Pod]:
+        return [pod for pod in self.list_pods(**query_kwargs) if _restore_annotations(pod)]
 
     def _forget_attempts(self, key: Any) -> None:
         self.pod_launch_attempts.pop(key, None)
         self.task_publish_retries.pop(key, None)
 
 
+class _Scheduler(stock.AirflowKubernetesScheduler):
+    def run_next(self, next_job: Any) -> None:
+        """The stock executor would drop the job on an exception that it does not expect, and leave the task queued."""
+        try:
+            super().run_next(next_job)
+        except (ApiException, HTTPError):
+            raise
+        except Exception as error:
+            raise PodReconciliationError from error.__cause__ or error
+
+    def delete_pod(self, pod_name: str, namespace: str) -> None:
+        """Deletes in a thread, so that neither a failure nor a great number of pods holds up the scheduler."""
+        self._deletions.put((pod_name, namespace))
+
+    @cached_property
+    def _deletions(self) -> SimpleQueue[tuple[str, str]]:
+        deletions: SimpleQueue[tuple[str, str]] = SimpleQueue()
+        Thread(target=self._delete_pods, args=[deletions], daemon=True).start()
+        return deletions
+
+    def _delete_pods(self, deletions: SimpleQueue[tuple[str, str]]) -> None:
+        while place := deletions.get():
+            try:
+                super().delete_pod(*place)
+            except Exception as error:
+                self.log.warning("Could not delete the pod %s, which will be retried: %s", place[0], error)
+                deletions.put(place)
+                time.sleep(RETRY_SECONDS)
+
+
+class _Watcher(stock.KubernetesJobWatcher):
+    def run(self) -> None:
+        try:
+            super().run()
+        finally:
+            # The scheduler forks a new watcher in its next loop. A lasting error must not make it do so in every loop.
+            time.sleep(RETRY_SECONDS)
+
+    def _pod_events(self, kube_client: Any, query_kwargs: Any) -> Iterator[Any]:
+        events = super()._pod_events(kube_client, query_kwargs)
+        return (event for event in events if event and _restore_annotations(event["object"]))
+
+
 def workload_of(pod: V1Pod) -> Any:
     """Returns None for a pod that only has the executor's labels, which any task can create."""
     try:
-        return _WORKLOAD.validate_json((pod.spec.containers[0].args or [""])[-1])
+        return _WORKLOAD.validate_json(_workload_json(pod))
     except ValueError:
         return None
+
+
+def _workload_json(pod: V1Pod) -> str:
+    # A webhook may have put a container of its own first.
+    arguments = (container.args or [] for container in pod.spec.containers)
+    return next((args[-1] for args in arguments if args[-2:-1] == ["--json-string"]), "{}")
+
+
+def _restore_annotations(pod: V1Pod) -> bool:
+    """Gives this copy of a pod only annotations that the stock code can parse. Returns whether it runs a workload.
+
+    A team can change its pods' annotations at any time, but not their arguments, so the workload is read from those.
+    The annotations count only if a site's hook has rewritten the arguments. A workload from Airflow 3.3 is read too.
+    """
+    try:
+        given = json.loads(_workload_json(pod)) or pod.metadata.annotations
+        if "callback" in given:
+            given = {names.CALLBACK_POD_ANNOTATION_KEY: given["callback"]["id"]}
+        elif ti := given.get("ti"):
+            index = {} if ti.get("region_index") is None else {"map_index": ti["region_index"]}
+            given = ti | index | {names.TASK_INSTANCE_ID_ANNOTATION: ti["id"]}
+        pod.metadata.annotations = _checked_annotations(given)
+    except Exception:
+        return False
+    return True
+
+
+def _checked_annotations(given: dict[str, Any]) -> dict[str, str]:
+    for name in (names.CALLBACK_POD_ANNOTATION_KEY, names.CONNECTION_TEST_POD_ANNOTATION_KEY):
+        if name in given:
+            return {name: str(UUID(given[name]))}
+    return {
+        names.TASK_INSTANCE_ID_ANNOTATION: str(UUID(given[names.TASK_INSTANCE_ID_ANNOTATION])),
+        # The stock code would look an empty run id up in the database.
+        **{name: str(given[name])[:250] or "unknown" for name in ("dag_id", "task_id", "run_id")},
+        "try_number": str(int(given["try_number"])),
+        "map_index": str(int(given.get("map_index", -1))),
+    }
 
 
 def _left_its_task_running(results: Any) -> bool:

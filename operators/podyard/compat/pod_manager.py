@@ -1,12 +1,13 @@
-"""Replaces the sleeps of a stock KubernetesPodOperator with watches.
+"""Replaces the sleeps of a stock KubernetesPodOperator with watches, and lets it wait for quota and a node.
 
 The stock pod manager polls its pod every few seconds. This one first watches the pod, so that the stock code's next
 poll finds the wait over.
 
-Relies on the operator's `pod_manager` being replaceable, and on the methods in which that polls. The operator has no
-argument for most of those intervals, and no callback that runs before them.
+Relies on the operator's `pod_manager` being replaceable, on the methods in which that polls, and on the operator's
+`_killed`. The operator has no argument for most of those intervals, and no callback that runs before them.
 """
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -21,7 +22,11 @@ WORK_SECONDS = 600
 
 
 class Watcher(Protocol):
-    def wait(self, pod: V1Pod, is_over: Callable[[V1Pod], bool], seconds: float) -> None: ...
+    def wait(self, pod: V1Pod, is_over: Callable[[V1Pod], bool], seconds: float) -> bool: ...
+
+    def create(self, pod: V1Pod) -> V1Pod | None: ...
+
+    def must_wait_for_node(self, pod: V1Pod) -> bool: ...
 
     def read(self, pod: V1Pod, read_from_api: Callable[[V1Pod], V1Pod]) -> V1Pod: ...
 
@@ -34,8 +39,16 @@ class WatchingPodManager(PodManager):
     def read_pod(self, pod: V1Pod) -> V1Pod:
         return self._watcher.read(pod, super().read_pod)
 
+    def create_pod(self, pod: V1Pod) -> V1Pod:
+        # If the name is taken, the stock code retries for a while and then fails.
+        return self._watcher.create(pod) or super().create_pod(pod)
+
     async def await_pod_start(self, pod: V1Pod, *args: Any, **kwargs: Any) -> None:
-        self._watcher.wait(pod, lambda state: _phase(state) != PodPhase.PENDING, START_SECONDS)
+        while not self._watcher.wait(pod, lambda state: _phase(state) != PodPhase.PENDING, START_SECONDS):
+            if not self._watcher.must_wait_for_node(self.read_pod(pod)):
+                break
+            # This lets the operator's other coroutine log the pod's events.
+            await asyncio.sleep(1)
         await super().await_pod_start(pod, *args, **kwargs)
 
     def container_is_running(self, pod: V1Pod, container_name: str) -> bool:
@@ -60,6 +73,10 @@ def install(operator: Any, watcher: Watcher) -> None:
     """Leaves the operator unchanged if it has a pod manager of its own."""
     if type(operator.pod_manager) is PodManager:
         operator.pod_manager = WatchingPodManager(operator.client, operator.callbacks, watcher)
+
+
+def is_killed(operator: Any) -> bool:
+    return bool(operator._killed)
 
 
 def _phase(pod: V1Pod) -> str | None:

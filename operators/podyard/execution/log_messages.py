@@ -2,8 +2,8 @@ import logging
 from typing import Any
 
 import httpx
-from airflow.configuration import conf
 
+from podyard.execution import queue_wait
 from podyard.hub_client.log_shipper import add_note
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,5 @@ def tell_author(team: str | None, workload: Any, text: str, level: str = "error"
 
 
 def tell_of_wait(team: str | None, workload: Any, cause: str) -> None:
-    rounds = conf.getint("scheduler", "num_stuck_in_queued_retries") + 1
-    minutes = rounds * conf.getfloat("scheduler", "task_queued_timeout") / 60
-    bound = f"for at most {minutes:.0f} minutes in all (airflow.config.scheduler.num_stuck_in_queued_retries)"
-    tell_author(team, workload, f"Waiting, {bound}. {cause}", "warning")
+    bound = f"Waiting for at most {queue_wait.max_seconds() / 60:.0f} minutes in all."
+    tell_author(team, workload, f"{cause} {bound} `{queue_wait.SETTING}` sets how long to wait.", "warning")

@@ -1,62 +1,83 @@
-"""Task pods that do not start. The stock executor says nothing of them, and waits as long for the hopeless ones."""
+"""Checks task pods that do not start. The stock executor tells nobody of them, and waits also for those that cannot."""
 
+import math
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
 
-from kubernetes.client import CoreV1Api, V1Pod
+from airflow.executors.workloads import ExecuteTask
+from airflow.utils.state import TaskInstanceState
+from kubernetes.client import CoreV1Api, CoreV1Event, V1Pod
 
-from podyard.k8s import pod_diagnosis
-from podyard.k8s.pod_diagnosis import Obstacle
-from podyard.k8s.watches import REQUEST_TIMEOUT
+from podyard.compat.kubernetes_executor import workload_of
+from podyard.compat.try_state import find_try
+from podyard.execution import queue_wait
+from podyard.execution.log_messages import tell_author
+from podyard.k8s import autoscaler, pod_diagnosis
+from podyard.k8s.api_calls import list_events, list_pods
+from podyard.k8s.wait_deadline import PodError, WaitDeadline
 
 SLOW_START = timedelta(seconds=3)
-# Each look at a pod's events is a request, made in the scheduler's loop.
 EVENTS_EVERY_SECONDS = 20
 
 
 @dataclass
-class _Case:
-    told: set[str] = field(default_factory=set)
-    doubt: pod_diagnosis.Doubt = field(default_factory=pod_diagnosis.Doubt)
-    events: list[object] = field(default_factory=list)
-    events_due: float = field(default_factory=lambda: time.monotonic() + EVENTS_EVERY_SECONDS / 2)
+class _Wait:
+    deadline: WaitDeadline
+    events: list[CoreV1Event]
+    events_due: float
 
 
 class PendingPods:
-    def __init__(self, client: CoreV1Api, namespace: str, selector: str) -> None:
-        self._client, self._namespace, self._selector = client, namespace, selector
-        self._cases: dict[str, _Case] = {}
+    def __init__(self, client: CoreV1Api, team: str | None, namespace: str, selector: str) -> None:
+        self._client, self._team, self._namespace, self._selector = client, team, namespace, selector
+        self._waits: dict[str, _Wait] = {}
 
-    def slow(self) -> list[V1Pod]:
-        pods = self._client.list_namespaced_pod(
-            self._namespace,
-            label_selector=self._selector,
-            field_selector="status.phase=Pending",
-            _request_timeout=REQUEST_TIMEOUT,
-        ).items
-        long_ago = datetime.now(UTC) - SLOW_START
-        slow = [
-            pod for pod in pods if pod.metadata.creation_timestamp < long_ago and not pod.metadata.deletion_timestamp
-        ]
-        self._cases = {pod.metadata.uid: self._cases.get(pod.metadata.uid) or _Case() for pod in slow}
-        return slow
+    def to_remove(self, is_awaited: Callable[[Any], bool]) -> Iterator[tuple[V1Pod, Any, str | None]]:
+        """Yields each pod that must go, with its workload and, if that must fail, the cause."""
+        pending = list_pods(
+            self._client, self._namespace, label_selector=self._selector, field_selector="status.phase=Pending"
+        )
+        seen = set()
+        for pod in filter(_is_slow, pending):
+            if not (workload := workload_of(pod)) or not is_awaited(workload):
+                continue
+            seen.add(pod.metadata.uid)
+            if _is_unwanted(pod, workload):
+                yield pod, workload, None
+            elif cause := self._why_give_up(pod, workload):
+                tell_author(self._team, workload, cause)
+                yield pod, workload, cause
+        self._waits = {uid: wait for uid, wait in self._waits.items() if uid in seen}
 
-    def news_of(self, pod: V1Pod) -> Obstacle | None:
-        """What has not been told yet. An obstacle that has outlasted its patience comes back as hopeless."""
-        case, now = self._cases[pod.metadata.uid], time.monotonic()
-        if now > case.events_due:
-            case.events, case.events_due = self._events_of(pod), now + EVENTS_EVERY_SECONDS
-        obstacle = pod_diagnosis.why_waiting(pod, case.events)
-        if case.doubt.is_over(obstacle) and obstacle:
-            return Obstacle(obstacle.cause, 0)
-        if obstacle is None or obstacle.cause in case.told:
-            return None
-        case.told.add(obstacle.cause)
-        return obstacle
+    def _why_give_up(self, pod: V1Pod, workload: Any) -> str | None:
+        uid, now = pod.metadata.uid, time.monotonic()
+        if not (wait := self._waits.get(uid)):
+            warn = partial(tell_author, self._team, workload, level="warning")
+            deadline = WaitDeadline(warn, queue_wait.max_seconds(), queue_wait.SETTING, remind_every=math.inf)
+            wait = self._waits[uid] = _Wait(deadline, [], now + EVENTS_EVERY_SECONDS / 2)
+        if now > wait.events_due and pod.spec.node_name:
+            wait.events = list_events(self._client, self._namespace, f"involvedObject.uid={uid}")
+            wait.events_due = now + EVENTS_EVERY_SECONDS
+        try:
+            obstacle = pod_diagnosis.why_waiting(pod, wait.events)
+            wait.deadline.check(obstacle, partial(autoscaler.may_get_node, self._client, pod))
+        except PodError as error:
+            return str(error)
+        return None
 
-    def _events_of(self, pod: V1Pod) -> list[object]:
-        events = self._client.list_namespaced_event(
-            self._namespace, field_selector=f"involvedObject.uid={pod.metadata.uid}", _request_timeout=REQUEST_TIMEOUT
-        ).items
-        return sorted(events, key=pod_diagnosis.time_of)
+
+def _is_slow(pod: V1Pod) -> bool:
+    return pod.metadata.creation_timestamp < datetime.now(UTC) - SLOW_START and not pod.metadata.deletion_timestamp
+
+
+def _is_unwanted(pod: V1Pod, workload: Any) -> bool:
+    """Whether the task was cleared or marked while its pod was pending. Airflow would leave the pod until it starts."""
+    if not isinstance(workload, ExecuteTask):
+        return False
+    task = find_try(workload.ti.id)
+    # On a busy node a pod can still be pending when its task has ended, and its callbacks and log have not.
+    return task.state not in (TaskInstanceState.QUEUED, TaskInstanceState.RUNNING) and task.host != pod.metadata.name

@@ -1,28 +1,39 @@
+"""The executor that gives each task of one team a pod.
+
+All teams share the scheduler's loop, so no method here may raise because of one team's pods, or take longer the more
+pods that team makes. Work of that kind runs in the team's own threads.
+"""
+
 import time
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from datetime import timedelta
 from functools import cached_property
+from itertools import islice
+from queue import SimpleQueue
+from threading import Event, Thread
 from typing import Any, cast
 
-from airflow.executors.workloads import ExecuteTask
-from airflow.providers.cncf.kubernetes.pod_generator import make_safe_label_value
-from airflow.utils.state import TaskInstanceState
 from kubernetes import client as k8s
 
 from podyard import settings
-from podyard.compat.kubernetes_executor import HookedKubernetesExecutor, workload_of
-from podyard.compat.try_state import find_try
-from podyard.execution import memory
+from podyard.compat import pod_labels
+from podyard.compat.kubernetes_executor import EXECUTOR_LABELS, HookedKubernetesExecutor, workload_of
+from podyard.execution import memory, queue_wait
 from podyard.execution.log_messages import tell_author, tell_of_wait
 from podyard.execution.pending_pods import PendingPods
-from podyard.k8s import orphaned_pods, pod_diagnosis
-from podyard.k8s.watches import API_ERRORS, REQUEST_TIMEOUT
+from podyard.k8s import api_calls, orphaned_pods, pod_diagnosis
+from podyard.k8s.api_calls import API_ERRORS, REQUEST_TIMEOUT
 from podyard.policies import labels
 from podyard.policies.hardening import fill
 from podyard.policies.overrides import OverrideRefused, check_executor_config
 
 SWEEP_SECONDS = 60
-LOOK_SECONDS = 4
+CHECK_SECONDS = 4
+EXTRA_PODS_IN_A_LISTING = 200
+"""The scheduler's loop reads at most this many pods more than the team has slots."""
+
+pod_labels.install()
 
 
 class PodExecutor(HookedKubernetesExecutor):
@@ -32,47 +43,71 @@ class PodExecutor(HookedKubernetesExecutor):
     into the task's log why a pod was refused, does not start, or failed.
     """
 
-    _sweep_at = _look_at = _resume_at = 0.0
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.jwt_generator = cast(Any, queue_wait.LongLivedTokens(self.jwt_generator))
+        self._namespace = str(self.kube_config.executor_namespace)
+        self._resume_at = 0.0
+        self._without_pod: set[Any] = set()
+        self._to_remove: SimpleQueue[tuple[k8s.V1Pod, Any, str | None]] = SimpleQueue()
+        self._threads: list[Thread] = []
+        self._ended = Event()
 
-    @property
-    def _namespace(self) -> str:
-        return str(self.kube_config.executor_namespace)
+    def heartbeat(self) -> None:
+        # Airflow counts each task that `try_adopt_task_instances` kept as running, but no pod will free these slots.
+        self.running -= self._without_pod
+        self._without_pod.clear()
+        super().heartbeat()
 
     def sync(self) -> None:
-        now = time.monotonic()
-        if now < self._resume_at:
+        if time.monotonic() < self._resume_at:
             return
+        # These do not start in `start`, because the other teams' executors fork after that.
+        self._threads = self._threads or [
+            self._repeat(self._check_pending_pods, CHECK_SECONDS),
+            self._repeat(self._sweep, SWEEP_SECONDS),
+        ]
         try:
+            while not self._to_remove.empty():
+                self._remove(*self._to_remove.get())
             super().sync()
-            if self.running and now > self._look_at:
-                self._look_at = now + LOOK_SECONDS
-                self._check_pending_pods()
-            if now > self._sweep_at:
-                self._sweep_at = now + SWEEP_SECONDS
-                orphaned_pods.remove_orphans(self.kube_client, self._namespace)
-                orphaned_pods.remove_finished(
-                    self.kube_client, self._namespace, timedelta(hours=settings.current().upkeep.pod_hours)
-                )
         except Exception as error:
-            # One team's missing namespace or Role, or one of its pods, must not stop the scheduler of all.
-            unexpected = not isinstance(error, API_ERRORS)
-            self.log.warning("Could not check the pods in %s: %s", self._namespace, error, exc_info=unexpected)
-            self._resume_at = now + LOOK_SECONDS
+            self._log_error(error)
+            self._resume_at = time.monotonic() + CHECK_SECONDS
+
+    def end(self) -> None:
+        self._ended.set()
+        super().end()
+
+    def try_adopt_task_instances(self, tis: Sequence[Any]) -> Sequence[Any]:
+        to_reset = []
+        try:
+            to_reset = queue_wait.schedule_again(super().try_adopt_task_instances(tis))
+        except (*API_ERRORS, ValueError) as error:
+            # The pods may be running, so no task is reset. Airflow's own timeouts catch those that are not.
+            self._log_error(error)
+        self._without_pod |= set(map(self.get_task_key, tis)) - self.running
+        return to_reset
 
     def execute_async(self, key: Any, command: Any, queue: str | None = None, executor_config: Any = None) -> None:
         (workload,) = command
         try:
             check_executor_config(executor_config)
-        except OverrideRefused as refusal:
-            self._fail_with_note(workload, str(refusal))
-        else:
             super().execute_async(key, command, queue, _labelled(executor_config, workload))
+        except Exception as error:
+            cause = str(error) if isinstance(error, OverrideRefused) else f"The executor_config is not valid: {error}"
+            tell_author(self.team_name, workload, cause)
+            self.fail(key, cause)
+
+    def list_pods(self, **selectors: str) -> Iterable[k8s.V1Pod]:
+        pods = api_calls.list_pods(self.kube_client, self._namespace, **selectors)
+        return islice(pods, self.parallelism + EXTRA_PODS_IN_A_LISTING)
 
     def on_pod_not_created(self, workload: Any, error: Exception, *, first: bool) -> bool:
-        if not isinstance(error, k8s.ApiException):
+        if not isinstance(error, API_ERRORS):
             tell_author(self.team_name, workload, f"The task's pod could not be made: {error.__cause__ or error}")
             return False
-        obstacle = pod_diagnosis.why_refused(error)
+        obstacle = api_calls.why_refused(error)
         if obstacle.non_retryable:
             tell_author(self.team_name, workload, obstacle.cause)
         elif first:
@@ -92,46 +127,52 @@ class PodExecutor(HookedKubernetesExecutor):
 
     @cached_property
     def _pending(self) -> PendingPods:
-        return PendingPods(self.kube_client, self._namespace, self.own_pods_selector)
+        return PendingPods(self.kube_client, self.team_name, self._namespace, self.own_pods_selector)
 
     def _check_pending_pods(self) -> None:
-        for pod in self._pending.slow():
-            workload = workload_of(pod)
-            if not workload or self.get_workload_key(workload) not in self.running:
-                continue
-            if _is_unwanted(pod, workload):
-                self.revoke_pod(pod, workload)
-            elif (obstacle := self._pending.news_of(pod)) and obstacle.non_retryable:
-                self.revoke_pod(pod, workload)
-                self._fail_with_note(workload, obstacle.cause)
-            elif obstacle and obstacle.patience:
-                tell_author(
-                    self.team_name, workload, f"Waiting a little, in case it passes. {obstacle.cause}", "warning"
-                )
-            elif obstacle:
-                tell_of_wait(self.team_name, workload, obstacle.cause)
+        for removal in self._pending.to_remove(self._is_awaited) if self.running else ():
+            self._to_remove.put(removal)
 
-    def _fail_with_note(self, workload: Any, cause: str) -> None:
-        tell_author(self.team_name, workload, cause)
-        self.fail(self.get_workload_key(workload), cause)
+    def _is_awaited(self, workload: Any) -> bool:
+        return self.get_workload_key(workload) in self.running
 
+    def _remove(self, pod: k8s.V1Pod, workload: Any, cause: str | None) -> None:
+        if self._is_awaited(workload):
+            self.revoke_pod(pod, workload)
+            if cause:
+                self.fail(self.get_workload_key(workload), cause)
 
-def _is_unwanted(pod: k8s.V1Pod, workload: Any) -> bool:
-    """Whether the task was cleared or marked while its pod was pending. Airflow would leave the pod until it starts."""
-    if not isinstance(workload, ExecuteTask):
-        return False
-    task = find_try(workload.ti.id)
-    # On a busy node a pod can still be pending when its task has ended, and its callbacks and log have not.
-    return task.state not in (TaskInstanceState.QUEUED, TaskInstanceState.RUNNING) and task.host != pod.metadata.name
+    def _sweep(self) -> None:
+        orphaned_pods.remove_orphans(self.kube_client, self._namespace)
+        age = timedelta(hours=settings.current().upkeep.pod_hours)
+        orphaned_pods.remove_finished(self.kube_client, self._namespace, age)
+
+    def _repeat(self, job: Callable[[], None], seconds: float) -> Thread:
+        def repeat() -> None:
+            while not self._ended.wait(seconds):
+                try:
+                    job()
+                except Exception as error:
+                    self._log_error(error)
+
+        thread = Thread(target=repeat, daemon=True)
+        thread.start()
+        return thread
+
+    def _log_error(self, error: Exception) -> None:
+        unexpected = not isinstance(error, API_ERRORS)
+        self.log.warning("Could not check the pods in %s: %s", self._namespace, error, exc_info=unexpected)
 
 
 def _labelled(executor_config: Any, workload: Any) -> dict[str, Any]:
-    """Passes the task's size and project to the pod hook, as labels."""
+    """Passes the task's size and project to the pod hook as labels, and drops those that are the executor's own."""
     config = deepcopy(executor_config or {})
-    pod = config.setdefault("pod_override", k8s.V1Pod())
-    if isinstance(pod, k8s.V1Pod):
-        project = make_safe_label_value(labels.project_of(getattr(workload, "dag_rel_path", "")))
-        known = {labels.PROJECT: project, labels.SIZE: config.get("size")}
-        fill(pod, metadata=k8s.V1ObjectMeta())
-        pod.metadata.labels = (pod.metadata.labels or {}) | {name: value for name, value in known.items() if value}
+    pod = config["pod_override"] = config.get("pod_override") or k8s.V1Pod()
+    if not isinstance(pod, k8s.V1Pod):
+        raise TypeError(f"pod_override must be a V1Pod, not a {type(pod).__name__}")
+    project = pod_labels.label_value(labels.project_of(getattr(workload, "dag_rel_path", "")))
+    known = {labels.PROJECT: project, labels.SIZE: config.get("size")}
+    fill(pod, metadata=k8s.V1ObjectMeta())
+    own = {name: value for name, value in (pod.metadata.labels or {}).items() if name not in EXECUTOR_LABELS}
+    pod.metadata.labels = own | {name: value for name, value in known.items() if value}
     return config

@@ -5,12 +5,13 @@ a lease as a label, its launcher renews it, and anyone may delete a pod whose le
 """
 
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from kubernetes.client import ApiException, CoreV1Api, V1Pod
 
+from podyard.k8s.api_calls import REQUEST_TIMEOUT, list_pods
 from podyard.k8s.pod_diagnosis import container_statuses
-from podyard.k8s.watches import REQUEST_TIMEOUT
 
 LEASE_LABEL = "podyard/attended-until"
 LEASE_SECONDS = 360
@@ -23,20 +24,14 @@ def lease() -> dict[str, str]:
 
 def remove_orphans(client: CoreV1Api, namespace: str) -> list[str]:
     """Delete the pods whose lease has run out, and return their names. One request when there is none."""
-    expired = f"{LEASE_LABEL}<{int(time.time())}"
-    pods = client.list_namespaced_pod(namespace, label_selector=expired, _request_timeout=REQUEST_TIMEOUT).items
-    return _delete(client, namespace, pods)
+    return _delete(client, namespace, list_pods(client, namespace, label_selector=f"{LEASE_LABEL}<{int(time.time())}"))
 
 
 def remove_finished(client: CoreV1Api, namespace: str, age: timedelta) -> list[str]:
     """Delete the tasks' pods that ended longer ago than this, such as those that an author chose to keep."""
-    pods = client.list_namespaced_pod(
-        namespace,
-        label_selector="dag_id",
-        field_selector="status.phase!=Pending,status.phase!=Running,status.phase!=Unknown",
-        _request_timeout=REQUEST_TIMEOUT,
-    ).items
-    return _delete(client, namespace, [pod for pod in pods if _ended_at(pod) < datetime.now(UTC) - age])
+    finished = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
+    pods = list_pods(client, namespace, label_selector="dag_id", field_selector=finished)
+    return _delete(client, namespace, (pod for pod in pods if _ended_at(pod) < datetime.now(UTC) - age))
 
 
 def _ended_at(pod: V1Pod) -> datetime:
@@ -45,7 +40,7 @@ def _ended_at(pod: V1Pod) -> datetime:
     return max(filter(None, moments))
 
 
-def _delete(client: CoreV1Api, namespace: str, pods: list[V1Pod]) -> list[str]:
+def _delete(client: CoreV1Api, namespace: str, pods: Iterable[V1Pod]) -> list[str]:
     names = [
         pod.metadata.name for pod in pods if pod.metadata and pod.metadata.name and not pod.metadata.deletion_timestamp
     ]

@@ -9,16 +9,11 @@ from typing import Any
 
 from kubernetes.client import ApiException, CoreV1Api
 from urllib3 import BaseHTTPResponse
-from urllib3.exceptions import HTTPError
 
-from podyard.k8s.pod_diagnosis import is_transient
+from podyard.k8s.api_calls import API_ERRORS, LONGEST_OUTAGE, REQUEST_TIMEOUT, is_retryable
 
-REQUEST_TIMEOUT = 30
-LONGEST_OUTAGE = 240
-# The longest that a connection which died without a word goes unnoticed.
+# The longest time for which a dead connection can go unnoticed.
 _RECONNECT_EVERY = 90
-
-API_ERRORS = (ApiException, HTTPError, OSError)
 
 
 class Stream:
@@ -79,8 +74,7 @@ class Stream:
                     if change["type"] == "DELETED":
                         yield None
             except API_ERRORS as error:
-                refused = isinstance(error, ApiException) and not is_transient(error)
-                if refused or time.monotonic() - last_contact > _RECONNECT_EVERY + LONGEST_OUTAGE:
+                if not is_retryable(error) or time.monotonic() - last_contact > _RECONNECT_EVERY + LONGEST_OUTAGE:
                     raise
             self.closed.wait(0.5)
 

@@ -12,7 +12,8 @@ from datetime import UTC, datetime, timedelta
 
 from kubernetes.client import ApiException, CoreV1Api
 
-from podyard.k8s.watches import API_ERRORS, Stream, whole_lines
+from podyard.k8s.api_calls import API_ERRORS
+from podyard.k8s.watches import Stream, whole_lines
 
 GAP_NOTICE = "WARNING: the node rotated this log while it was not being read. Lines may be missing here."
 

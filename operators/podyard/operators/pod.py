@@ -15,16 +15,17 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 from kubernetes import client as k8s
 from kubernetes.utils import parse_quantity
 
+from podyard.compat import pod_labels
 from podyard.compat.pod_operator import log_pod_events, normalize_pod_name
 from podyard.k8s import pod_diagnosis
+from podyard.k8s.api_calls import API_ERRORS
 from podyard.k8s.orphaned_pods import LEASE_LABEL
-from podyard.k8s.watches import API_ERRORS
+from podyard.k8s.wait_deadline import PodError, WaitDeadline
 from podyard.operators.log_forwarder import LogForwarder
 from podyard.operators.pod_launcher import (
     CHECKED_LABEL,
     ITERATION_LABEL,
-    Patience,
-    PodError,
+    SCHEDULE_TIMEOUT,
     PodLauncher,
     is_finished,
     name_of,
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 
 MEMORY_SETTING = 'the task\'s `memory` argument, such as memory="2Gi"'
 STOCK_RESULT_PATH = "/airflow/xcom/return.json"
+
+pod_labels.install()
 
 
 class PodOperator(KubernetesPodOperator):
@@ -65,6 +68,7 @@ class PodOperator(KubernetesPodOperator):
         do_xcom_push: bool | None = None,
         kubernetes_conn_id: str | None = None,
         startup_timeout_seconds: int = 600,
+        schedule_timeout_seconds: int | None = None,
         log_pod_spec_on_failure: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -74,6 +78,7 @@ class PodOperator(KubernetesPodOperator):
             do_xcom_push=do_xcom_push is not False,
             kubernetes_conn_id=kubernetes_conn_id,
             startup_timeout_seconds=startup_timeout_seconds,
+            schedule_timeout_seconds=schedule_timeout_seconds or max(startup_timeout_seconds, SCHEDULE_TIMEOUT),
             log_pod_spec_on_failure=log_pod_spec_on_failure,
             **kwargs,
         )
@@ -195,7 +200,7 @@ class PodOperator(KubernetesPodOperator):
         self._launcher = launcher = PodLauncher(
             self.client, request.metadata.namespace, self.log, lambda: self._stop_requested
         )
-        scheduling = Patience(self.log, self.schedule_timeout_seconds, "schedule_timeout_seconds")
+        scheduling = WaitDeadline(self.log.warning, self.schedule_timeout_seconds, "schedule_timeout_seconds")
         # An earlier pod's secrets may have been rotated since, and this try could not mask them.
         self.pod = pod = launcher.clean_up_earlier_tries(request, reattach=self.reattach_on_restart and not handover)
         keep = False
@@ -203,7 +208,7 @@ class PodOperator(KubernetesPodOperator):
             if not pod:
                 self.pod = pod = launcher.create(request, scheduling)
                 if handover:
-                    launcher.create_secret(pod, handover, scheduling)
+                    self.pod = pod = launcher.create_secret(pod, handover, scheduling)
             finished = self._monitor(launcher, pod, scheduling, context)
             self._notify("on_pod_completion", context, pod=finished)
             self._notify("on_pod_teardown", context, pod=finished)
@@ -217,7 +222,9 @@ class PodOperator(KubernetesPodOperator):
             if pod and not keep:
                 self._notify("on_pod_cleanup", context, pod=pod)
 
-    def _monitor(self, launcher: PodLauncher, pod: k8s.V1Pod, scheduling: Patience, context: "Context") -> k8s.V1Pod:
+    def _monitor(
+        self, launcher: PodLauncher, pod: k8s.V1Pod, scheduling: WaitDeadline, context: "Context"
+    ) -> k8s.V1Pod:
         # All this is done while the pod starts, and so takes no time.
         context["ti"].xcom_push(key="pod_name", value=name_of(pod))
         context["ti"].xcom_push(key="pod_namespace", value=launcher.namespace)
@@ -228,7 +235,7 @@ class PodOperator(KubernetesPodOperator):
             logs_of=_chosen(self.init_container_logs, pod.spec.init_containers or [])
             | _chosen(self.get_logs and self.container_logs, pod.spec.containers),
             scheduling=scheduling,
-            startup=partial(Patience, self.log, self.startup_timeout_seconds, "startup_timeout_seconds"),
+            startup=partial(WaitDeadline, self.log.warning, self.startup_timeout_seconds, "startup_timeout_seconds"),
             log_events=self.log_events_on_startup,
             on_start=lambda started: self._notify("on_pod_starting", context, pod=started),
             on_line=self._report_progress if self.callbacks else None,

@@ -1,58 +1,34 @@
 """Creates and removes one task's pods, so that the task never has two at work."""
 
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kubernetes.client import ApiException, CoreV1Api, V1Pod
+from tenacity import (
+    Retrying,
+    retry_if_exception,
+    retry_if_exception_type,
+    stop_after_delay,
+    wait_exponential,
+    wait_fixed,
+)
 
 from podyard.k8s import orphaned_pods, pod_diagnosis
-from podyard.k8s.pod_diagnosis import Obstacle
-from podyard.k8s.watches import API_ERRORS, LONGEST_OUTAGE, REQUEST_TIMEOUT, Stream
+from podyard.k8s.api_calls import API_ERRORS, LONGEST_OUTAGE, REQUEST_TIMEOUT, is_retryable, why_refused
+from podyard.k8s.wait_deadline import PodError, WaitDeadline
+from podyard.k8s.watches import Stream
 from podyard.operators.secret_injection import GATE, Handover
 
 if TYPE_CHECKING:
     from airflow.sdk.types import Logger
 
+SCHEDULE_TIMEOUT = 3600
+"""Seconds to wait for quota, a scheduling gate and a node, unless the task sets `schedule_timeout_seconds`."""
 # KubernetesPodOperator's mark on a pod whose outcome a try has already reported.
 CHECKED_LABEL = "already_checked"
 # KubernetesPodOperator's own labels are the same in every iteration of a loop.
 ITERATION_LABEL = "podyard/iteration"
 _TASK_LABELS = ("kubernetes_pod_operator", "dag_id", "task_id", "run_id", "map_index", ITERATION_LABEL)
-_REMIND_EVERY = 60
-
-
-class PodError(Exception):
-    """The pod did not do its work."""
-
-    def __init__(self, cause: str, *, non_retryable: bool = False) -> None:
-        super().__init__(cause)
-        self.non_retryable = non_retryable
-
-
-class Patience:
-    """Waits for obstacles to pass: visibly, and no longer than is worthwhile or allowed."""
-
-    def __init__(self, log: "Logger", limit: float, setting: str) -> None:
-        self._log, self._limit, self._setting = log, limit, setting
-        self._began = time.monotonic()
-        self._doubt = pod_diagnosis.Doubt()
-        self._told = ("", 0.0)
-
-    def endure(self, obstacle: Obstacle | None) -> None:
-        """Raise once it is time to give up."""
-        now = time.monotonic()
-        if self._doubt.is_over(obstacle) and obstacle:
-            raise PodError(obstacle.cause, non_retryable=obstacle.non_retryable)
-        left = self._began + self._limit - now
-        if left <= 0:
-            cause = obstacle.cause if obstacle else "The pod has not started."
-            raise PodError(f"{cause} Gave up after {self._limit:g} s: `{self._setting}` sets how long to wait.")
-        if obstacle and (obstacle.cause != self._told[0] or now - self._told[1] > _REMIND_EVERY):
-            self._log.warning(
-                "%s Waiting for at most %.0f s more.", obstacle.cause, min(left, obstacle.patience or left)
-            )
-            self._told = (obstacle.cause, now)
 
 
 class PodLauncher:
@@ -60,7 +36,7 @@ class PodLauncher:
         self.client, self.namespace, self.log, self.stopped = client, namespace, log, stopped
 
     def clean_up_earlier_tries(self, request: V1Pod, *, reattach: bool) -> V1Pod | None:
-        """Deal with what a killed launcher left: return a pod to go on with, and see the others gone."""
+        """Returns the pod of an earlier try to reattach to, if any, and waits until the others are removed."""
         labels = labels_of(request)
         selector = [f"{name}={labels[name]}" if name in labels else f"!{name}" for name in _TASK_LABELS]
         adopted = None
@@ -77,26 +53,35 @@ class PodLauncher:
                 self._await_removal(pod)
         return adopted
 
-    def create(self, request: V1Pod, patience: Patience) -> V1Pod:
+    def create(self, request: V1Pod, deadline: WaitDeadline) -> V1Pod:
         def attempt() -> V1Pod:
             labels_of(request).update(orphaned_pods.lease())
             return self.client.create_namespaced_pod(self.namespace, request, _request_timeout=REQUEST_TIMEOUT)
 
-        pod: V1Pod = self._insist(attempt, patience) or self._call(self.client.read_namespaced_pod, name_of(request))
+        pod: V1Pod = self.retry_creation(attempt, deadline) or self._call(
+            self.client.read_namespaced_pod, name_of(request)
+        )
         if any(labels_of(pod).get(name) != labels_of(request).get(name) for name in (*_TASK_LABELS, "try_number")):
             raise PodError(f"Another pod is named {name_of(pod)}. Delete it, or leave `random_name_suffix` on.")
         return pod
 
-    def create_secret(self, pod: V1Pod, handover: Handover, patience: Patience) -> None:
-        assert pod.metadata and pod.metadata.uid
+    def create_secret(self, pod: V1Pod, handover: Handover, deadline: WaitDeadline) -> V1Pod:
+        """Creates the pod's Secret, and returns the pod without the scheduling gate that waited for it."""
         secret = handover.secret(name_of(pod), pod.metadata.uid)
-        self._insist(
-            lambda: self.client.create_namespaced_secret(self.namespace, secret, _request_timeout=REQUEST_TIMEOUT),
-            patience,
-        )
-        if pod.spec and pod.spec.scheduling_gates:
-            opened = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
-            self._call(self.client.patch_namespaced_pod, name_of(pod), body=opened)
+
+        def attempt() -> None:
+            try:
+                self.client.create_namespaced_secret(self.namespace, secret, _request_timeout=REQUEST_TIMEOUT)
+            except ApiException:
+                # The wait for a quota of Secrets may outlast the pod's lease.
+                self.label(pod, orphaned_pods.lease())
+                raise
+
+        self.retry_creation(attempt, deadline)
+        if not pod.spec.scheduling_gates:
+            return pod
+        opened = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
+        return self._call(self.client.patch_namespaced_pod, name_of(pod), body=opened)
 
     def label(self, pod: V1Pod, labels: dict[str, Any]) -> None:
         self._call(self.client.patch_namespaced_pod, name_of(pod), body={"metadata": {"labels": labels}})
@@ -109,7 +94,7 @@ class PodLauncher:
                 raise
 
     def remove_orphans(self) -> None:
-        """Housekeeping for the team, which must not fail this task."""
+        """Removes the team's abandoned pods. A failure of that does not fail this task."""
         try:
             for name in orphaned_pods.remove_orphans(self.client, self.namespace):
                 self.log.info("Removed pod %s, which its task had abandoned.", name)
@@ -120,34 +105,30 @@ class PodLauncher:
         if self.stopped():
             raise PodError("The task was told to stop.")
 
-    def _insist(self, create: Callable[[], Any], patience: Patience) -> Any:
-        """Create an object, waiting out a full quota. None if it exists, as after a reply that was lost."""
-        pause = 0.1
-        while True:
+    def retry_creation(self, create: Callable[[], Any], deadline: WaitDeadline) -> Any:
+        """Retries while the quota is full. Returns None if the object exists, as it does after a lost reply."""
+
+        def attempt() -> Any:
             self.check_not_stopped()
             try:
                 return create()
-            except ApiException as error:
-                if error.status == 409 and '"AlreadyExists"' in (error.body or ""):
-                    return None
-                obstacle = pod_diagnosis.why_refused(error)
             except API_ERRORS as error:
-                obstacle = Obstacle(f"Kubernetes does not answer ({type(error).__name__}).", None)
-            patience.endure(obstacle)
-            # A task may not watch quotas.
-            time.sleep(pause)
-            pause = min(pause * 2, 3)
+                if isinstance(error, ApiException) and error.status == 409 and '"AlreadyExists"' in (error.body or ""):
+                    return None
+                deadline.check(why_refused(error))
+                raise
+
+        # This polls, because a task has no right to watch quotas.
+        return Retrying(retry=retry_if_exception_type(API_ERRORS), wait=wait_exponential(0.1, max=3))(attempt)
 
     def _call(self, method: Callable[..., Any], *name: str, **arguments: Any) -> Any:
-        deadline = time.monotonic() + LONGEST_OUTAGE
-        while True:
-            try:
-                return method(*name, self.namespace, _request_timeout=REQUEST_TIMEOUT, **arguments)
-            except API_ERRORS as error:
-                refused = isinstance(error, ApiException) and not pod_diagnosis.is_transient(error)
-                if refused or self.stopped() or time.monotonic() > deadline:
-                    raise
-            time.sleep(1)
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: is_retryable(error) and not self.stopped()),
+            stop=stop_after_delay(LONGEST_OUTAGE),
+            wait=wait_fixed(1),
+            reraise=True,
+        )
+        return retrying(method, *name, self.namespace, _request_timeout=REQUEST_TIMEOUT, **arguments)
 
     def _await_removal(self, pod: V1Pod) -> None:
         stream = Stream(self.client)
@@ -183,8 +164,7 @@ def seconds_to_stop(pod: V1Pod) -> int:
 
 
 def _is_healthy(pod: V1Pod) -> bool:
-    gated = pod.spec and any(gate.name == GATE for gate in pod.spec.scheduling_gates or [])
-    return not (gated or pod_diagnosis.why_died(pod, "") or pod_diagnosis.why_waiting(pod))
+    return not (pod_diagnosis.why_died(pod, "") or pod_diagnosis.why_waiting(pod))
 
 
 def _work_of(pod: V1Pod) -> list[Any]:

@@ -15,11 +15,13 @@ from typing import Any
 
 from kubernetes.client import CoreV1Event, V1Pod
 
-from podyard.k8s import orphaned_pods, pod_diagnosis
-from podyard.k8s.watches import API_ERRORS, Stream, model_of
+from podyard.k8s import autoscaler, orphaned_pods, pod_diagnosis
+from podyard.k8s.api_calls import API_ERRORS
+from podyard.k8s.wait_deadline import PodError, WaitDeadline
+from podyard.k8s.watches import Stream, model_of
 from podyard.operators.container_log import ContainerLog
 from podyard.operators.log_forwarder import LONGEST_DELAY, LogForwarder
-from podyard.operators.pod_launcher import Patience, PodError, PodLauncher, is_finished, name_of, seconds_to_stop
+from podyard.operators.pod_launcher import PodLauncher, is_finished, name_of, seconds_to_stop
 
 # A pod that starts sooner has no events worth a request.
 _SLOW_START = 3
@@ -31,8 +33,8 @@ class MonitorOptions:
     """What the task's author asked for."""
 
     logs_of: Collection[str]
-    scheduling: Patience
-    startup: Callable[[], Patience]
+    scheduling: WaitDeadline
+    startup: Callable[[], WaitDeadline]
     log_events: bool
     on_start: Callable[[V1Pod], None]
     on_line: Callable[[str, str, str], None] | None
@@ -53,7 +55,7 @@ class PodMonitor:
         self._streams: list[Stream] = []
         self._logs: dict[str, ContainerLog] = {}
         self._unread: set[str] = set()
-        self._startup: Patience | None = None
+        self._startup: WaitDeadline | None = None
         self._started = self._gone = self._watches_events = False
         self._began = self._renewed = self._last_message = time.monotonic()
         self._stop_by: float | None = None
@@ -98,12 +100,12 @@ class PodMonitor:
             return
         obstacle = pod_diagnosis.why_waiting(self.pod, self.events)
         if not (self.pod.spec and self.pod.spec.node_name):
-            self._options.scheduling.endure(obstacle)
+            self._options.scheduling.check(obstacle, partial(autoscaler.may_get_node, self._launcher.client, self.pod))
         elif _is_initialising(self.pod):
             self._startup = None
         else:
             self._startup = self._startup or self._options.startup()
-            self._startup.endure(obstacle)
+            self._startup.check(obstacle)
         if not self._watches_events and now - self._began > _SLOW_START and self.pod.metadata:
             self._watches_events = True
             self._watch("events", f"involvedObject.uid={self.pod.metadata.uid}", self._see_event, self._lose_events)

@@ -1,16 +1,23 @@
-"""Makes a stock KubernetesPodOperator watch its pod instead of polling it."""
+"""Makes a stock KubernetesPodOperator watch its pod instead of polling it, and wait for quota and a node."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from airflow.providers.cncf.kubernetes.callbacks import KubernetesPodOperatorCallback
 from kubernetes.client import CoreV1Api, V1Pod
 
-from podyard.compat import pod_manager
-from podyard.k8s import pod_diagnosis
-from podyard.k8s.watches import API_ERRORS, Stream, model_of
-from podyard.operators.pod_launcher import name_of
+from podyard.compat import pod_labels, pod_manager
+from podyard.compat.operator_arguments import get_argument
+from podyard.k8s import autoscaler, pod_diagnosis
+from podyard.k8s.api_calls import API_ERRORS, REQUEST_TIMEOUT
+from podyard.k8s.wait_deadline import PodError, WaitDeadline
+from podyard.k8s.watches import Stream, model_of
+from podyard.operators.pod_launcher import SCHEDULE_TIMEOUT, PodLauncher, name_of
+
+pod_labels.install()
 
 
 class WatchInsteadOfSleeping(KubernetesPodOperatorCallback):
@@ -20,28 +27,55 @@ class WatchInsteadOfSleeping(KubernetesPodOperatorCallback):
     def on_pod_manifest_created(*, client: CoreV1Api, operator: Any, **_: Any) -> None:
         # An operator that has any callback reads its pod twice more.
         operator.callbacks = [callback for callback in operator.callbacks if callback is not WatchInsteadOfSleeping]
-        pod_manager.install(operator, PodWatcher(client))
+        pod_manager.install(operator, PodWatcher(client, operator))
 
 
 class PodWatcher:
-    def __init__(self, client: CoreV1Api) -> None:
-        self._client = client
+    def __init__(self, client: CoreV1Api, operator: Any) -> None:
+        self._client, self._operator = client, operator
         self._succeeded: V1Pod | None = None
+        setting, limit = "schedule_timeout_seconds", operator.schedule_timeout_seconds
+        limit = limit if get_argument(operator, setting) else max(limit, SCHEDULE_TIMEOUT)
+        self._deadline = WaitDeadline(operator.log.warning, limit, setting)
+
+    def create(self, pod: V1Pod) -> V1Pod | None:
+        """Returns None if a pod of that name exists."""
+        namespace, body = pod.metadata.namespace, self._client.api_client.sanitize_for_serialization(pod)
+        launcher = PodLauncher(
+            self._client, namespace, self._operator.log, partial(pod_manager.is_killed, self._operator)
+        )
+        create = partial(self._client.create_namespaced_pod, namespace, body, _request_timeout=REQUEST_TIMEOUT)
+        return launcher.retry_creation(create, self._deadline)
+
+    def must_wait_for_node(self, pod: V1Pod) -> bool:
+        """Raises PodError when the wait is over. That is never sooner than it would be for the stock operator."""
+        if pod.spec.node_name or pod.status.phase != "Pending":
+            return False
+        if (obstacle := pod_diagnosis.why_waiting(pod)) and obstacle.grace:
+            obstacle = replace(obstacle, grace=self._operator.schedule_timeout_seconds)
+        try:
+            self._deadline.check(obstacle, partial(autoscaler.may_get_node, self._client, pod))
+        except PodError as error:
+            # The operator's clean-up raises an exception of its own, which does not name the cause.
+            self._operator.log.error("%s", error)
+            raise
+        return True
 
     def read(self, pod: V1Pod, read_from_api: Callable[[V1Pod], V1Pod]) -> V1Pod:
         if self._succeeded and name_of(self._succeeded) == name_of(pod):
             return self._succeeded
         return self._note(read_from_api(pod))
 
-    def wait(self, pod: V1Pod, is_over: Callable[[V1Pod], bool], seconds: float) -> None:
-        """Ignores errors, which the stock code meets again and handles."""
+    def wait(self, pod: V1Pod, is_over: Callable[[V1Pod], bool], seconds: float) -> bool:
+        """Returns whether the wait is over. It ignores errors, which the stock code meets again and handles."""
         if self._succeeded or not pod.metadata:
-            return
+            return True
         stream = Stream(self._client)
         with stream.closed_after(seconds), suppress(*API_ERRORS):
             for state in stream.watch(f"namespaces/{pod.metadata.namespace}/pods", f"metadata.name={name_of(pod)}"):
                 if state is None or is_over(self._note(model_of(self._client, state, "V1Pod"))):
-                    return
+                    return True
+        return False
 
     def _note(self, state: V1Pod) -> V1Pod:
         if state.status and _has_succeeded(state):

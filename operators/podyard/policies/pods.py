@@ -6,12 +6,13 @@ These are defaults. For operator pods the hook runs in the author's own process,
 import os
 from typing import Any
 
-from airflow.providers.cncf.kubernetes.pod_generator import make_safe_label_value
 from airflow.providers.cncf.kubernetes.utils.xcom_sidecar import PodDefaults
 from kubernetes import client as k8s
 
 from podyard import settings
+from podyard.compat.pod_labels import label_value
 from podyard.compat.task_supervisor import STOCK_PROGRAM
+from podyard.k8s.eviction import DO_NOT_EVICT
 from podyard.policies import labels, sizing
 from podyard.policies.hardening import containers_of, fill, harden, make_root_read_only
 from podyard.secrets.guards import refuse_secret_in_pod
@@ -58,7 +59,7 @@ def _pass_on_context(pod: k8s.V1Pod) -> None:
     variables = [{"name": name, "value": value.replace("$", "$$")} for name, value in sorted(context.items())]
     main.env = _with_named(main.env, variables, k8s.V1EnvVar)
     if project := context.get(f"{_CONTEXT_PREFIX}PROJECT"):
-        pod.metadata.labels = (pod.metadata.labels or {}) | {labels.PROJECT: make_safe_label_value(project)}
+        pod.metadata.labels = (pod.metadata.labels or {}) | {labels.PROJECT: label_value(project)}
 
 
 def _pass_on_private_ca(main: k8s.V1Container, install: Settings) -> None:
@@ -83,6 +84,10 @@ def _place(pod: k8s.V1Pod, team: str, install: Settings) -> None:
     pod.metadata.namespace = install.team_namespace(team)
     owner = {labels.TEAM: team, labels.ENVIRONMENT: install.environment}
     pod.metadata.labels = (pod.metadata.labels or {}) | install.team(team).labels | owner
+    pod.metadata.annotations = DO_NOT_EVICT | (pod.metadata.annotations or {})
+    if pod.metadata.name is not None:
+        # Airflow names a pod after its task. An id such as `_` leaves only the dash before the random suffix.
+        pod.metadata.name = pod.metadata.name.strip("-") or "task"
     # The account may create pods, so only a pod that asks for its token gets it.
     fill(pod.spec, automount_service_account_token=False, enable_service_links=False)
     pod.spec.service_account_name = TASK_SERVICE_ACCOUNT

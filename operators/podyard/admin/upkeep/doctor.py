@@ -6,7 +6,8 @@ from typing import Any
 
 from podyard.admin.upkeep import UpkeepError
 from podyard.admin.upkeep.findings import Finding
-from podyard.admin.upkeep.remote import Install, trouble_of
+from podyard.admin.upkeep.remote import Install
+from podyard.k8s.pod_diagnosis import container_statuses, why_not_ready
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
 
 _PULL = "Check images.registry, images.tag and images.pullSecrets, and that the image was pushed."
@@ -16,7 +17,6 @@ _REMEDIES = {
     "CreateContainerConfigError": "Make the Secret or the key that it names. The setup Job makes the release's own.",
     "ContainerCreating": "`kubectl describe pod` says what it waits for: most often a Secret or a volume.",
     "OOMKilled": "Raise its memory limit in `resources`.",
-    "WaitingForSchema": "Read the setup Job's log.",
 }
 _APPLY_AGAIN = "Apply the chart again, and see that nothing removes or changes its objects."
 
@@ -52,9 +52,11 @@ def _trouble(item: Any) -> Finding | None:
         remedy = "Give the cluster a default storage class, or name one in hub.volume and database.volume."
         return Finding("FAIL", subject, "the claim has no volume", remedy)
     is_over = item["status"].get("phase") == "Failed" or "deletionTimestamp" in metadata or component == "upkeep"
-    if kind == "Pod" and not is_over and (trouble := trouble_of(item)):
-        remedy = _REMEDIES.get(trouble[0], f"Read `kubectl -n {metadata['namespace']} logs {metadata['name']}`.")
-        return Finding("FAIL", subject, ": ".join(filter(None, trouble)), remedy)
+    if kind == "Pod" and not is_over and (obstacle := why_not_ready(item)):
+        if any(each.name == "wait-for-schema" and "running" in each.state for each in container_statuses(item)):
+            return Finding("FAIL", subject, "it waits for the database's schema", "Read the setup Job's log.")
+        remedy = _REMEDIES.get(obstacle.reason, f"Read `kubectl -n {metadata['namespace']} logs {metadata['name']}`.")
+        return Finding("FAIL", subject, f"{obstacle.reason}: {obstacle.cause[:600]}", remedy)
     if kind in ("Deployment", "StatefulSet") and not item["status"].get("replicas"):
         refusals = [
             each["message"] for each in item["status"].get("conditions", []) if each["type"] == "ReplicaFailure"

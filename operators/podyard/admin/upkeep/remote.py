@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from podyard.admin.upkeep import UpkeepError, pod_exec
+from podyard.k8s.pod_diagnosis import JsonObject, why_not_ready
+from podyard.k8s.wait_deadline import PodError, WaitDeadline
 from podyard.settings import SETTINGS_VARIABLE, Settings
 
 START_SECONDS = 300
@@ -39,7 +41,7 @@ class Install:
         return done.stdout
 
     def get(self, *words: str) -> Any:
-        return json.loads(self.kubectl("get", *words, "--output=json") or "null")
+        return json.loads(self.kubectl("get", *words, "--output=json") or "null", object_hook=JsonObject)
 
     def create(self, *objects: dict[str, Any], output: str = "name") -> bytes:
         listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
@@ -87,13 +89,12 @@ class Install:
             self.kubectl("delete", "pod", name, "--wait=false", "--ignore-not-found")
 
     def _wait_for(self, name: str) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while (pod := self.get("pod", name))["status"]["phase"] != "Running":
-            reason, message = trouble_of(pod) or ("Pending", "")
-            if reason in ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError") or (
-                time.monotonic() > deadline
-            ):
-                raise UpkeepError(f"The pod {name} does not start. {reason}: {message}")
+        deadline = WaitDeadline(lambda _: None, START_SECONDS)
+        while (pod := self.get("pod", name)).status.phase != "Running":
+            try:
+                deadline.check(why_not_ready(pod), may_get_node=lambda: True)
+            except PodError as error:
+                raise UpkeepError(f"The pod {name} does not start. {error}") from None
             time.sleep(1)
 
 
@@ -114,23 +115,3 @@ class Workshop:
 
     def upkeep(self, *words: str, stdout: IO[bytes] | None = None) -> bytes:
         return self.run("with-ca", "python", "-m", "podyard.admin.upkeep", *words, stdout=stdout)
-
-
-def trouble_of(pod: Any) -> tuple[str, str] | None:
-    """Kubernetes' reason and message, if the pod is neither ready nor done."""
-    status = pod["status"]
-    conditions = {each["type"]: each for each in status.get("conditions", [])}
-    if status["phase"] == "Succeeded" or conditions.get("Ready", {}).get("status") == "True":
-        return None
-    if conditions.get("PodScheduled", {}).get("status") == "False":
-        return "Unschedulable", conditions["PodScheduled"].get("message", "")
-    for container in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
-        state = container["state"]
-        ended = state.get("terminated") or container["lastState"].get("terminated") or {}
-        if ended.get("exitCode"):
-            return ended.get("reason", "Error"), ended.get("message", "").strip()[-400:]
-        if (waiting := state.get("waiting")) and waiting["reason"] != "PodInitializing":
-            return waiting["reason"], waiting.get("message", "")
-        if container["name"] == "wait-for-schema" and "running" in state:
-            return "WaitingForSchema", ""
-    return "NotReady", status.get("message", "")

@@ -7,7 +7,9 @@ import sys
 import pytest
 from kubernetes.client import ApiException, CoreV1Event, V1Pod
 
-from podyard.k8s.pod_diagnosis import BENEFIT_OF_THE_DOUBT, why_died, why_refused, why_waiting
+from podyard.k8s.api_calls import why_refused
+from podyard.k8s.pod_diagnosis import GRACE_SECONDS, JsonObject, why_died, why_not_ready, why_waiting
+from tests.k8s import fakes
 
 
 def pod(state=None, *, sidecar=None, **status):
@@ -33,60 +35,58 @@ NOT_HELPFUL = "preemption: 0/1 nodes are available: 1 Preemption is not helpful 
 
 
 @pytest.mark.parametrize(
-    ("message", "events", "patience"),
+    ("message", "grace"),
     [
-        ("1 Insufficient memory. preemption: 1 No preemption victims found for incoming pod.", [], None),
-        (f"1 Insufficient memory. {NOT_HELPFUL}", [], BENEFIT_OF_THE_DOUBT),
-        (f"1 Insufficient memory. {NOT_HELPFUL}", [event("TriggeredScaleUp", kind="Normal")], None),
-        (f"1 node(s) had untolerated taint {{node.kubernetes.io/not-ready: }}. {NOT_HELPFUL}", [], None),
-        ("no nodes available to schedule pods", [], None),
+        ("1 Insufficient memory. preemption: 1 No preemption victims found for incoming pod.", None),
+        (f"1 Insufficient memory. {NOT_HELPFUL}", GRACE_SECONDS),
+        (f"1 node(s) had untolerated taint {{node.kubernetes.io/not-ready: }}. {NOT_HELPFUL}", None),
+        ("no nodes available to schedule pods", None),
     ],
 )
-def test_a_full_or_growing_cluster_is_worth_the_wait_and_one_that_can_never_fit_the_pod_is_not(
-    message, events, patience
-):
-    obstacle = why_waiting(unschedulable(message), events)
+def test_a_full_cluster_is_worth_the_wait_and_one_that_can_never_fit_the_pod_is_not(message, grace):
+    obstacle = why_waiting(unschedulable(message))
     assert message in obstacle.cause
-    assert obstacle.patience == patience
+    assert obstacle.grace == grace
 
 
 @pytest.mark.parametrize(
-    ("reason", "message", "patience"),
+    ("reason", "message", "grace"),
     [
         ("ErrImagePull", 'failed to resolve reference "app:1": app:1: not found', 0),
         ("ImagePullBackOff", "pull access denied, repository does not exist", 0),
-        ("ErrImagePull", "dial tcp: i/o timeout", BENEFIT_OF_THE_DOUBT),
+        ("ErrImagePull", "dial tcp: i/o timeout", GRACE_SECONDS),
         ("ErrImagePull", "pull QPS exceeded", None),
         ("CreateContainerConfigError", "container has runAsNonRoot and image will run as root", 0),
-        ("CreateContainerConfigError", 'configmap "x" not found', BENEFIT_OF_THE_DOUBT),
+        ("CreateContainerConfigError", 'configmap "x" not found', GRACE_SECONDS),
     ],
 )
-def test_a_container_that_cannot_be_made_is_hopeless_only_if_that_is_certain(reason, message, patience):
+def test_a_container_that_cannot_be_made_is_non_retryable_only_if_that_is_certain(reason, message, grace):
     obstacle = why_waiting(pod({"waiting": {"reason": reason, "message": message}}))
     assert message in obstacle.cause
-    assert obstacle.patience == patience
+    assert obstacle.grace == grace
 
 
 def test_a_mount_that_failed_and_then_worked_is_no_obstacle():
     creating, failed = pod({"waiting": {"reason": "ContainerCreating"}}), event("FailedMount", 'secret "x" not found')
-    assert why_waiting(creating, [failed]).patience == BENEFIT_OF_THE_DOUBT
+    assert why_waiting(creating, [failed]).grace == GRACE_SECONDS
     assert why_waiting(creating, [failed, event("Pulling", kind="Normal")]) is None
 
 
 @pytest.mark.parametrize(
-    ("status", "message", "patience"),
+    ("status", "message", "grace"),
     [
         (403, "exceeded quota: q, requested: cpu=500m,pods=1, used: cpu=2,pods=9, limited: cpu=2,pods=9", None),
         (403, "exceeded quota: q, requested: memory=3Gi, used: memory=0, limited: memory=2048Mi", 0),
         (409, 'Operation cannot be fulfilled on resourcequotas "q": the object has been modified', None),
+        (403, "exceeded quota: q, requested: x, used: y, limited: z", None),
         (500, "failed calling webhook", None),
         (400, 'admission webhook "policy" denied the request', 0),
     ],
 )
-def test_a_refusal_is_waited_out_only_if_it_can_pass(status, message, patience):
+def test_a_refusal_is_waited_out_only_if_it_can_pass(status, message, grace):
     error = ApiException(status=status, body=json.dumps({"message": message}))
     assert message in why_refused(error).cause
-    assert why_refused(error).patience == patience
+    assert why_refused(error).grace == grace
 
 
 def test_an_eviction_is_named_rather_than_the_signal_that_it_came_as():
@@ -106,6 +106,28 @@ def test_a_sidecar_that_is_killed_at_the_end_is_no_failure():
     assert why_died(pod({"terminated": {"exitCode": 0}}, sidecar={"terminated": {"exitCode": 137}}), "x") is None
 
 
-def test_the_executor_can_import_it_without_airflow():
-    code = "import sys, podyard.k8s.pod_diagnosis, podyard.k8s.orphaned_pods; sys.exit('airflow' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
+CRASHING = fakes.container_in({"waiting": {"reason": "CrashLoopBackOff"}}, "Running")
+CRASHING["containerStatuses"][0]["lastState"] = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [
+        ({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}, None),
+        (fakes.container_in({"running": {}}, "Running"), "NotReady"),
+        (fakes.container_in({"waiting": {"reason": "ContainerCreating"}}), "ContainerCreating"),
+        (fakes.container_in({"waiting": {"reason": "ErrImagePull"}}), "ErrImagePull"),
+        (fakes.unschedulable(fakes.NO_ROOM), "Unschedulable"),
+        (CRASHING, "OOMKilled"),
+    ],
+)
+def test_kubectls_json_is_read_as_the_clients_model_is(status, reason):
+    text = json.dumps({"spec": {"containers": [{"name": "base"}]}, "status": status})
+    obstacle = why_not_ready(json.loads(text, object_hook=JsonObject))
+    assert obstacle == why_not_ready(V1Pod.from_json(text))
+    assert (obstacle and obstacle.reason) == reason
+
+
+def test_the_doctor_needs_neither_airflow_nor_the_kubernetes_client():
+    code = "import sys, podyard.admin.upkeep.doctor; sys.exit('airflow' in sys.modules or 'kubernetes' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
