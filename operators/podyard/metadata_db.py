@@ -1,4 +1,4 @@
-"""The metadata database without Airflow, whose import costs seconds: too much for a probe or an init container."""
+"""Connects to the metadata database without importing Airflow, which is too slow for a probe or an init container."""
 
 import os
 import re
@@ -10,11 +10,11 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 
 URL_VARIABLE = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
 UNPREPARED: dict[str, Any] = {"prepare_threshold": None}
-"""Through a pooler, a prepared statement may be on another connection."""
+"""Turns off prepared statements, because a pooler may run the next statement on another connection."""
 
 
 def url(variable: str = URL_VARIABLE) -> str:
-    """As libpq takes it: SQLAlchemy's may name a driver."""
+    """Returns the database's URL for libpq, without the name of SQLAlchemy's driver."""
     return re.sub(r"^postgres[\w+]*:", "postgresql:", os.environ[variable])
 
 

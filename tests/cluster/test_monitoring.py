@@ -125,7 +125,9 @@ def test_the_uis_port_serves_no_metrics(stack):
 
 def test_each_team_has_a_canary_that_git_does_not_hold_and_that_runs_unasked(stack):
     def sang():
-        ended = stack.metadata("SELECT DISTINCT dag_id FROM task_instance WHERE task_id = 'sing' AND state = 'success'")
+        ended = stack.metadata(
+            "SELECT DISTINCT dag_id FROM task_instance WHERE task_id = 'on_the_runner' AND state = 'success'"
+        )
         return {dag_id for (dag_id,) in ended} == {f"{team}__podyard_canary" for team in stack.teams}
 
     wait_for("the canaries", sang, interval=2)

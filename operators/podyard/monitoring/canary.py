@@ -1,4 +1,4 @@
-"""A DAG for each team that passes through delivery, the scheduler, the team's runner and its secret store."""
+"""Each team's canary DAG, which exercises DAG delivery, the scheduler, the team's runner and its secret store."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -12,8 +12,8 @@ from podyard.monitoring.canary import build
 
 dag = build({team!r}, __file__)
 """
-DATABASE_IS_OPEN = "The metadata database took a connection from this pod."
-_KNOCK = f"""
+DATABASE_IS_OPEN = "The metadata database accepted a connection from this pod."
+_CONNECT_TO_DATABASE = f"""
 import contextlib, socket, sys
 with contextlib.suppress(OSError), socket.create_connection((sys.argv[1], int(sys.argv[2])), timeout=3):
     print({DATABASE_IS_OPEN!r})
@@ -33,39 +33,39 @@ def build(team: str, file: str) -> Any:
     from airflow.providers.standard.operators.python import PythonOperator, ShortCircuitOperator
     from airflow.sdk import DAG
 
-    install = settings.current()
+    release_settings = settings.current()
     dag = DAG(
         dag_id(team),
         description=__doc__,
-        schedule="*/5 * * * *" if install.monitoring.canary else None,
+        schedule="*/5 * * * *" if release_settings.monitoring.canary else None,
         start_date=datetime(2022, 1, 1, tzinfo=UTC),
         dagrun_timeout=timedelta(minutes=10),
         max_active_runs=2,
         catchup=False,
         default_args={"retries": 0},
         is_paused_upon_creation=False,
-        tags={"podyard", *install.policies.required_tags},
+        tags={"podyard", *release_settings.policies.required_tags},
     )
     dag.fileloc = file
-    sing = ShortCircuitOperator(task_id="sing", python_callable=_sing, queue="runner", dag=dag)
-    sing >> PythonOperator(task_id="in_a_pod", python_callable=_ask_the_secret_store, queue="pod", dag=dag)
-    sing >> KubernetesPodOperator(
+    first = ShortCircuitOperator(task_id="on_the_runner", python_callable=_check_runner, queue="runner", dag=dag)
+    first >> PythonOperator(task_id="in_a_pod", python_callable=_read_secret_store, queue="pod", dag=dag)
+    first >> KubernetesPodOperator(
         task_id="launch",
-        image=install.images.reference("loader"),
-        cmds=["python", "-c", _KNOCK, "{{ dag_run.conf.host }}", "{{ dag_run.conf.port }}"],
+        image=release_settings.images.reference("loader"),
+        cmds=["python", "-c", _CONNECT_TO_DATABASE, "{{ dag_run.conf.host }}", "{{ dag_run.conf.port }}"],
         dag=dag,
     )
     return dag
 
 
-def _sing(dag_run: Any) -> bool:
-    """Only `podyard doctor` names the database, and only its runs go on to start pods."""
-    _ask_the_secret_store()
+def _check_runner(dag_run: Any) -> bool:
+    """Returns True only in a run of `podyard doctor`, which names the database. Only those runs start pods."""
+    _read_secret_store()
     return "host" in (dag_run.conf or {})
 
 
-def _ask_the_secret_store() -> None:
+def _read_secret_store() -> None:
     from podyard.secrets import pipeline_settings
 
-    # "Absent" is an answer. A store that gives none raises.
+    # A missing secret is fine. An unavailable store raises an error.
     pipeline_settings("podyard_canary")

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from podyard import metadata_db
-from podyard.admin.install.keys import MAKERS
+from podyard.admin.install.keys import KEY_GENERATORS
 from podyard.admin.upkeep import UpkeepError, archive, dump
 from tools.servers.postgres import query
 from tools.stack.tools import program
@@ -18,7 +18,7 @@ FORMAT_1 = {"manifest.json": b'{"format": 1}', "keys.json": b"{}", "database.sql
 @pytest.fixture
 def key():
     program("age")
-    return MAKERS["backup-key"]()
+    return KEY_GENERATORS["backup-key"]()
 
 
 def recipient_of(key):
@@ -36,12 +36,12 @@ def by_hand(file, key, members):
 
 def test_a_backup_of_format_1_opens_and_is_sealed_again_for_a_second_recipient(tmp_path, key):
     (folder := tmp_path / "open").mkdir()
-    assert archive.unseal(by_hand(tmp_path / "old", key, FORMAT_1), folder, f"# a comment\r\n{key}\r\n") == {
+    assert archive.extract_backup(by_hand(tmp_path / "old", key, FORMAT_1), folder, f"# a comment\r\n{key}\r\n") == {
         "format": 1
     }
-    theirs = MAKERS["backup-key"]()
-    archive.seal(folder, tmp_path / "new", key, [recipient_of(theirs)])
-    archive.unseal(tmp_path / "new", folder, theirs)
+    theirs = KEY_GENERATORS["backup-key"]()
+    archive.write_backup(folder, tmp_path / "new", key, [recipient_of(theirs)])
+    archive.extract_backup(tmp_path / "new", folder, theirs)
     assert {file.name: file.read_bytes() for file in folder.iterdir()} == FORMAT_1
 
 
@@ -55,7 +55,9 @@ def test_a_backup_that_cannot_be_trusted_is_refused(tmp_path, key, fault):
     with pytest.raises(
         UpkeepError, match="format 2" if fault == "newer" else "not the backup's, or the file is damaged"
     ):
-        archive.unseal(file, tmp_path, {"another key": MAKERS["backup-key"](), "no key": ""}.get(fault, key))
+        archive.extract_backup(
+            file, tmp_path, {"another key": KEY_GENERATORS["backup-key"](), "no key": ""}.get(fault, key)
+        )
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""The chart's other half: the model of its values, and the programs that its Job, init containers and probes run."""
+"""The programs of the setup Job, and of the control plane's init containers and probes."""

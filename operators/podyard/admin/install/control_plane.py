@@ -1,4 +1,4 @@
-"""Restarts and stops the pods that use the database. They read their keys only when they start."""
+"""Restarts and stops the control plane's pods, which read their encryption and signing keys only when they start."""
 
 import hashlib
 import time
@@ -11,35 +11,35 @@ from podyard import settings
 from podyard.k8s import in_cluster
 
 WAIT_SECONDS = 900
-KEY_HOLDERS = ("api", "scheduler", "dag-processor", "triggerer")
+COMPONENTS = ("api", "scheduler", "dag-processor", "triggerer")
 
 
 class ControlPlane:
     def __init__(self, kubernetes: httpx.Client) -> None:
-        install = settings.current()
-        self._kubernetes, self._release = kubernetes, install.release
-        self._pods = f"/api/v1/namespaces/{install.namespace}/pods"
-        self._deployments = f"/apis/apps/v1/namespaces/{install.namespace}/deployments"
-        self._jobs = f"/apis/batch/v1/namespaces/{install.namespace}/jobs"
+        namespace = settings.current().namespace
+        self._kubernetes, self._release = kubernetes, settings.current().release
+        self._pods = f"/api/v1/namespaces/{namespace}/pods"
+        self._deployments = f"/apis/apps/v1/namespaces/{namespace}/deployments"
+        self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
 
-    def roll(self, keys: str) -> None:
-        """Replace the pods one by one, so that some always serve. Repeating it for the same keys replaces none."""
-        mark = {"podyard/keys": hashlib.sha256(keys.encode()).hexdigest()[:12]}
-        patch = {"spec": {"template": {"metadata": {"annotations": mark}}}}
-        for deployment in self._list(self._deployments, KEY_HOLDERS):
+    def rolling_restart(self, keys: str) -> None:
+        """Replaces the pods one by one. A second call with the same keys replaces none."""
+        annotation = {"podyard/keys": hashlib.sha256(keys.encode()).hexdigest()[:12]}
+        patch = {"spec": {"template": {"metadata": {"annotations": annotation}}}}
+        for deployment in self._list(self._deployments, COMPONENTS):
             path = f"{self._deployments}/{deployment['metadata']['name']}"
             self._kubernetes.patch(path, json=patch, headers=in_cluster.MERGE).raise_for_status()
         self._wait(
-            "the pods with the earlier keys to go",
+            "the pods with the earlier keys to stop",
             lambda: [
                 pod
-                for pod in self._live_pods(KEY_HOLDERS)
-                if not mark.items() <= pod["metadata"].get("annotations", {}).items()
+                for pod in self._live_pods(COMPONENTS)
+                if not annotation.items() <= pod["metadata"].get("annotations", {}).items()
             ],
         )
         self.wait_until_ready()
 
-    def stop(self, components: Collection[str] = KEY_HOLDERS) -> None:
+    def stop(self, components: Collection[str] = COMPONENTS) -> None:
         """Deletes the current pods and waits until they are gone. Kubernetes starts others."""
         old = {pod["metadata"]["name"] for pod in self._live_pods(components)}
         for name in old:
@@ -51,15 +51,15 @@ class ControlPlane:
     def wait_until_ready(self) -> None:
         def is_ready(deployment: Any) -> bool:
             status, wanted = deployment["status"], deployment["spec"]["replicas"]
-            is_seen = status.get("observedGeneration") == deployment["metadata"]["generation"]
-            return is_seen and all(status.get(count, 0) == wanted for count in ("updatedReplicas", "readyReplicas"))
+            is_observed = status.get("observedGeneration") == deployment["metadata"]["generation"]
+            return is_observed and all(status.get(count, 0) == wanted for count in ("updatedReplicas", "readyReplicas"))
 
         self._wait(
-            "pods to be ready", lambda: [d for d in self._list(self._deployments, KEY_HOLDERS) if not is_ready(d)]
+            "pods to be ready", lambda: [d for d in self._list(self._deployments, COMPONENTS) if not is_ready(d)]
         )
 
     def remove_other_setup_jobs(self, current: str) -> None:
-        """`kubectl apply` leaves each earlier one, and Helm that of a failed upgrade."""
+        """Deletes the earlier setup Jobs, which `kubectl apply` and a failed Helm upgrade leave behind."""
         jobs = {job["metadata"]["name"] for job in self._list(self._jobs, ["setup"])}
         for name in jobs - {current} if current in jobs else ():
             self._delete(f"{self._jobs}/{name}")
@@ -82,10 +82,10 @@ class ControlPlane:
 
     def _wait(self, what: str, pending: Callable[[], list[Any]]) -> None:
         deadline = time.monotonic() + WAIT_SECONDS
-        while left := pending():
+        while remaining := pending():
             if time.monotonic() > deadline:
-                names = ", ".join(each["metadata"]["name"] for each in left)
+                names = ", ".join(each["metadata"]["name"] for each in remaining)
                 raise TimeoutError(
-                    f"Waited {WAIT_SECONDS} s for {what}: {names}. Run `podyard doctor`, then this again."
+                    f"Waited {WAIT_SECONDS} s for {what}: {names}. Run `podyard doctor`, then try again."
                 )
             time.sleep(2)

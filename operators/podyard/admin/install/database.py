@@ -1,4 +1,4 @@
-"""Whether the database is ready for this image, and waiting until it is."""
+"""Reads the schema stamp, a row in the table `podyard_schema` that says which image the database is ready for."""
 
 import sys
 import time
@@ -13,7 +13,7 @@ WAIT_SECONDS = 900
 
 
 def schema_stamp() -> str:
-    """The packages that own tables. The Job stores this when it is done, and pods of the same image then start."""
+    """Returns the versions of the packages that own tables. The setup Job stores this text as its last step."""
     return " ".join(f"{name}=={version(name)}" for name in ("apache-airflow-core", "apache-airflow-providers-fab"))
 
 
@@ -24,26 +24,26 @@ def is_current(database: Connection) -> bool:
 
 
 def clear_stamp(database: Connection) -> None:
-    """Makes new control-plane pods wait in their init container. Argo CD would undo a scaling to zero."""
+    """Makes new control-plane pods wait in their init container. Argo CD would undo scaling them to zero."""
     if has_table(database, "podyard_schema"):
         database.execute("DELETE FROM podyard_schema")
 
 
-def wait_until(obstacle: Callable[[Connection], str | None]) -> None:
-    """Wait for a database in which `obstacle` finds none, saying what is in the way."""
-    deadline, said = time.monotonic() + WAIT_SECONDS, None
+def wait_until(find_problem: Callable[[Connection], str | None]) -> None:
+    """Waits until the database accepts a connection and `find_problem` returns None. Prints each new problem."""
+    deadline, reported = time.monotonic() + WAIT_SECONDS, None
     while time.monotonic() < deadline:
         try:
             with connect() as database:
-                problem = obstacle(database)
+                problem = find_problem(database)
         except psycopg.OperationalError as error:
             problem = f"the database cannot be reached: {error}"
             if "password authentication failed" in problem:
                 sys.exit(f"{problem}\nIf the release's Secret was lost while its database stayed, restore the Secret.")
         if problem is None:
             return
-        if problem != said:
+        if problem != reported:
             print(f"Waiting: {problem}", flush=True)
-        said = problem
+        reported = problem
         time.sleep(1)
-    sys.exit(f"Gave up after {WAIT_SECONDS} s: {said}")
+    sys.exit(f"Timed out after {WAIT_SECONDS} s: {reported}")

@@ -1,4 +1,7 @@
-"""The release's Secret. It is made in the cluster, because a rendered one would change at every sync."""
+"""Creates and updates the Secret that holds the release's keys.
+
+The chart cannot render this Secret, because random values would change at every Argo CD sync.
+"""
 
 import base64
 import secrets
@@ -18,7 +21,7 @@ def _age_key() -> str:
     return subprocess.run(["age-keygen"], capture_output=True, text=True, check=True).stdout.split()[-1]
 
 
-MAKERS: dict[str, Callable[[], str]] = {
+KEY_GENERATORS: dict[str, Callable[[], str]] = {
     "postgres-password": lambda: secrets.token_hex(24),
     "admin-password": lambda: secrets.token_hex(12),
     "fernet-key": _fernet_key,
@@ -34,7 +37,7 @@ class KeyStore:
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
 
     def read(self) -> tuple[dict[str, str], str | None]:
-        """The keys, and the Secret's version if it exists."""
+        """Returns the keys and the Secret's resourceVersion, which is None if the Secret does not exist."""
         reply = self._kubernetes.get(f"{self._secrets}/{self.name}")
         if reply.status_code == httpx.codes.NOT_FOUND:
             return {}, None
@@ -43,9 +46,9 @@ class KeyStore:
         return keys, secret["metadata"]["resourceVersion"]
 
     def ensure(self, *names: str) -> dict[str, str]:
-        """Add those that are missing. A write that races with another fails, so no key is ever overwritten."""
+        """Generates the missing keys and returns all keys. A conflicting write fails, so no key is overwritten."""
         keys, version = self.read()
-        missing = {name: MAKERS[name]() for name in names if name not in keys}
+        missing = {name: KEY_GENERATORS[name]() for name in names if name not in keys}
         if missing and version is None:
             secret = {"metadata": {"name": self.name}, "stringData": missing}
             self._kubernetes.post(self._secrets, json=secret).raise_for_status()
@@ -54,12 +57,12 @@ class KeyStore:
         return keys | missing
 
     def write(self, keys: Mapping[str, str | None], version: str | None = None) -> None:
-        """None removes a key. With a version, this fails if the Secret has changed since."""
+        """Sets keys, and removes those that are None. With a `version`, it fails if the Secret has changed since."""
         data = {name: key and base64.b64encode(key.encode()).decode() for name, key in keys.items()}
         patch = {"data": data, "metadata": {"resourceVersion": version} if version else {}}
         self._kubernetes.patch(f"{self._secrets}/{self.name}", json=patch, headers=in_cluster.MERGE).raise_for_status()
 
 
 def fernet_keys(*key_sets: Mapping[str, str]) -> str:
-    """All of their Fernet keys, in order. Airflow encrypts with the first, and decrypts with any."""
+    """Joins the Fernet keys of all the sets, in order. Airflow encrypts with the first and decrypts with any."""
     return ",".join(dict.fromkeys(key for keys in key_sets for key in keys["fernet-key"].split(",")))

@@ -1,4 +1,4 @@
-"""What the teams' namespaces need that the chart cannot render."""
+"""Checks the teams' namespaces and copies image pull Secrets into them, which a Helm template cannot do."""
 
 import sys
 
@@ -7,11 +7,11 @@ import httpx
 from podyard.settings import Settings
 
 POD_SECURITY = "pod-security.kubernetes.io/enforce"
-_COPY = {"podyard/copy": "true"}
+_COPY_LABELS = {"podyard/copy": "true"}
 
 
-def require_restricted(kubernetes: httpx.Client, install: Settings) -> None:
-    for namespace in (team.namespace for team in install.teams if team.namespace):
+def require_restricted(kubernetes: httpx.Client, settings: Settings) -> None:
+    for namespace in (team.namespace for team in settings.teams if team.namespace):
         labels = kubernetes.get(f"/api/v1/namespaces/{namespace}").raise_for_status().json()["metadata"]["labels"]
         if labels.get(POD_SECURITY) != "restricted":
             sys.exit(
@@ -20,18 +20,18 @@ def require_restricted(kubernetes: httpx.Client, install: Settings) -> None:
             )
 
 
-def copy_pull_secrets(kubernetes: httpx.Client, install: Settings) -> None:
-    """Nobody could have put them into a namespace that the chart has only just made. A team's own stays as it is."""
-    for name in install.images.pull_secrets:
-        found = kubernetes.get(f"/api/v1/namespaces/{install.namespace}/secrets/{name}")
+def copy_pull_secrets(kubernetes: httpx.Client, settings: Settings) -> None:
+    """Copies the release's pull Secrets to each team's namespace, unless the team has its own of that name."""
+    for name in settings.images.pull_secrets:
+        found = kubernetes.get(f"/api/v1/namespaces/{settings.namespace}/secrets/{name}")
         if found.status_code == httpx.codes.NOT_FOUND:
-            sys.exit(f"images.pullSecrets names {name}, but the namespace {install.namespace} has no such Secret.")
+            sys.exit(f"images.pullSecrets names {name}, but the namespace {settings.namespace} has no such Secret.")
         source = found.raise_for_status().json()
-        copy = {"metadata": {"name": name, "labels": _COPY}, "type": source["type"], "data": source["data"]}
-        for team in install.teams:
-            secrets = f"/api/v1/namespaces/{install.team_namespace(team.name)}/secrets"
+        copy = {"metadata": {"name": name, "labels": _COPY_LABELS}, "type": source["type"], "data": source["data"]}
+        for team in settings.teams:
+            secrets = f"/api/v1/namespaces/{settings.team_namespace(team.name)}/secrets"
             present = kubernetes.get(f"{secrets}/{name}")
             if present.status_code == httpx.codes.NOT_FOUND:
                 kubernetes.post(secrets, json=copy).raise_for_status()
-            elif present.raise_for_status().json()["metadata"].get("labels") == _COPY:
+            elif present.raise_for_status().json()["metadata"].get("labels") == _COPY_LABELS:
                 kubernetes.put(f"{secrets}/{name}", json=copy).raise_for_status()

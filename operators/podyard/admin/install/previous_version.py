@@ -31,8 +31,8 @@ def stop(database: metadata_db.Connection, control_plane: ControlPlane) -> None:
                 clear_stamp(database)
                 control_plane.stop()
                 return
-        # Each hold is twice as long as the last, so that tasks that are merely long finish within one.
-        print("Letting tasks start for a moment, since a running task may be waiting for one of them.", flush=True)
+        # Each attempt holds new tasks back twice as long as the last, so that long tasks can finish too.
+        print("New tasks may start for a moment, because a running task may be waiting for one.", flush=True)
         time.sleep(RELEASE_SECONDS)
 
 

@@ -1,4 +1,4 @@
-"""The setup Job's work on Airflow's database."""
+"""Migrates Airflow's database for the setup Job, and adds the teams, their pools and the first admin."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The setup Job: keys, then the schema, the teams and the first admin. Running it again changes nothing."""
+"""The setup Job. It creates the keys, the schema, the teams and the first admin. A second run changes nothing."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ import httpx
 from podyard import metadata_db, settings
 from podyard.admin.install.control_plane import ControlPlane
 from podyard.admin.install.database import WAIT_SECONDS, wait_until
-from podyard.admin.install.keys import MAKERS, KeyStore
+from podyard.admin.install.keys import KEY_GENERATORS, KeyStore
 from podyard.admin.install.namespaces import copy_pull_secrets, require_restricted
 from podyard.compat import queries
 from podyard.k8s import in_cluster
@@ -16,8 +16,8 @@ from podyard.k8s import in_cluster
 LOCK = int.from_bytes(b"podyard")
 
 
-def log_in(kubernetes: httpx.Client) -> KeyStore:
-    """Point this process and its children at the database itself, past any pooler."""
+def configure_database_access(kubernetes: httpx.Client) -> KeyStore:
+    """Sets the variables with which this process and its children connect to the database, bypassing any pooler."""
     store = KeyStore(kubernetes, settings.current().namespace, os.environ["PODYARD_KEYS_SECRET"])
     if os.environ.get("PODYARD_BUNDLED_DATABASE"):
         os.environ["PGPASSWORD"] = store.ensure("postgres-password")["postgres-password"]
@@ -27,10 +27,10 @@ def log_in(kubernetes: httpx.Client) -> KeyStore:
 
 
 def set_up(kubernetes: httpx.Client) -> None:
-    install = settings.current()
-    require_restricted(kubernetes, install)
-    copy_pull_secrets(kubernetes, install)
-    store = log_in(kubernetes)
+    release_settings = settings.current()
+    require_restricted(kubernetes, release_settings)
+    copy_pull_secrets(kubernetes, release_settings)
+    store = configure_database_access(kubernetes)
     wait_until(lambda _: None)
     # The lock is held by a transaction, so that it also holds through a pooler.
     with metadata_db.connect() as lock, lock.transaction(), metadata_db.connect() as database:
@@ -39,16 +39,16 @@ def set_up(kubernetes: httpx.Client) -> None:
         if "fernet-key" not in store.read()[0] and queries.holds_encrypted_rows(database):
             sys.exit(
                 f"The database holds encrypted rows, but the Secret {store.name} has no fernet-key. "
-                "A new key could not read them: put the old one back."
+                "A new key could not read them: restore the old key."
             )
-        keys = store.ensure(*(name for name in MAKERS if name != "postgres-password"))
+        keys = store.ensure(*(name for name in KEY_GENERATORS if name != "postgres-password"))
         os.environ["AIRFLOW__CORE__FERNET_KEY"] = keys["fernet-key"]
 
-        # Airflow reads its settings on import, so not before the keys are there.
+        # Airflow reads its configuration on import, so this import must follow the Fernet key.
         from podyard.admin.install import schema
 
         schema.migrate(database, ControlPlane(kubernetes))
-        schema.add_teams(database, install.teams)
+        schema.add_teams(database, release_settings.teams)
         schema.add_first_admin(database, keys["admin-password"])
         schema.stamp(database)
 

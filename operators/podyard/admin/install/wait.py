@@ -1,4 +1,4 @@
-"""The init container: `python -m podyard.admin.install.wait TEAM…` ends once the setup Job has done its work."""
+"""The init container of the control plane's pods. It exits once the schema and the teams in its arguments exist."""
 
 import sys
 
@@ -7,7 +7,7 @@ from podyard.compat import queries
 from podyard.metadata_db import Connection
 
 
-def _obstacle(database: Connection) -> str | None:
+def _find_problem(database: Connection) -> str | None:
     if not is_current(database):
         return f"the setup Job has not yet made the schema for {schema_stamp()}"
     if missing := set(sys.argv[1:]) - queries.team_names(database):
@@ -16,4 +16,4 @@ def _obstacle(database: Connection) -> str | None:
 
 
 if __name__ == "__main__":
-    wait_until(_obstacle)
+    wait_until(_find_problem)

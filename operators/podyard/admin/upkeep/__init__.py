@@ -1,9 +1,9 @@
-"""Keeping an install for years: backups, retention, new keys and a check-up.
+"""Backups, restores, retention, key rotation and `podyard doctor`.
 
-The work is done in the cluster, in a pod of the upkeep CronJob's kind (`python -m podyard.admin.upkeep`), where the
-database and the keys are. On an operator's machine, `remote` starts such a pod through kubectl.
+The work runs in a maintenance pod (`python -m podyard.admin.upkeep`), because the database and the keys are in the
+cluster. The upkeep CronJob starts that pod each night, and the `podyard` command starts it through kubectl.
 """
 
 
 class UpkeepError(Exception):
-    """Its message is for the operator, and says what to do."""
+    """An error whose message tells the operator what to do."""

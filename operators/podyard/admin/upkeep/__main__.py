@@ -1,4 +1,4 @@
-"""What an upkeep pod can do. The CronJob runs `nightly`, and the `podyard` command the others."""
+"""The commands of a maintenance pod. The upkeep CronJob runs `nightly`, and the `podyard` command runs the others."""
 
 import hashlib
 import json
@@ -16,27 +16,27 @@ import typer
 from podyard import settings
 from podyard.admin.install.control_plane import ControlPlane
 from podyard.admin.install.namespaces import copy_pull_secrets
-from podyard.admin.install.setup import log_in
+from podyard.admin.install.setup import configure_database_access
 from podyard.admin.upkeep import UpkeepError, backup, health_checks, hub, restore, retention, rotation
 from podyard.k8s import in_cluster
 
 app = typer.Typer(pretty_exceptions_enable=False, add_completion=False)
 kubernetes = in_cluster.connect()
-store = log_in(kubernetes)
-_FAULTS = (UpkeepError, TimeoutError, psycopg.OperationalError, httpx.HTTPError)
+store = configure_database_access(kubernetes)
+_EXPECTED_ERRORS = (UpkeepError, TimeoutError, psycopg.OperationalError, httpx.HTTPError)
 
 
 @app.command()
 def nightly(setup_job: str) -> None:
-    install, failed = settings.current(), False
-    chores: list[Callable[[], None]] = [partial(backup.make_and_store, store)] if install.upkeep.backups else []
-    chores += [retention.remove_old, partial(ControlPlane(kubernetes).remove_other_setup_jobs, setup_job)]
-    chores += [partial(copy_pull_secrets, kubernetes, install)]
-    # Each by itself: it may take the retention to make room for the next backup.
-    for chore in chores:
+    release_settings, failed = settings.current(), False
+    steps: list[Callable[[], None]] = [partial(backup.make_and_store, store)] if release_settings.upkeep.backups else []
+    steps += [retention.remove_old, partial(ControlPlane(kubernetes).remove_other_setup_jobs, setup_job)]
+    steps += [partial(copy_pull_secrets, kubernetes, release_settings)]
+    # A failed step does not stop the others, because retention may free the room for the next backup.
+    for step in steps:
         try:
-            chore()
-        except _FAULTS as error:
+            step()
+        except _EXPECTED_ERRORS as error:
             print(f"Error: {error}", file=sys.stderr)
             failed = True
     raise typer.Exit(failed)
@@ -45,14 +45,14 @@ def nightly(setup_job: str) -> None:
 @app.command()
 def back_up(file: Path) -> None:
     backup.make(store, file, with_logs=True)
-    with file.open("rb") as made:
-        digest = hashlib.file_digest(made, "sha256").hexdigest()
+    with file.open("rb") as backup_file:
+        digest = hashlib.file_digest(backup_file, "sha256").hexdigest()
     print(json.dumps({"sha256": digest, "key": store.read()[0]["backup-key"]}))
 
 
 @app.command()
 def list_backups() -> None:
-    print(*hub.ask("GET", "/upkeep/backups").json(), sep="\n")
+    print(*hub.request("GET", "/upkeep/backups").json(), sep="\n")
 
 
 @app.command()
@@ -61,7 +61,7 @@ def fetch_backup(name: str, file: Path) -> None:
 
 
 @app.command("restore")
-def put_back(file: Path, key_file: Path | None = None, replace: bool = False, paused: bool = False) -> None:
+def restore_backup(file: Path, key_file: Path | None = None, replace: bool = False, paused: bool = False) -> None:
     key = key_file.read_text("utf-8-sig", "replace") if key_file else store.read()[0].get("backup-key", "")
     restore.restore(kubernetes, store, file, key, replace=replace, paused=paused)
 
@@ -78,13 +78,13 @@ def rotate_signing(wait_minutes: float) -> None:
 
 @app.command()
 def examine(file: Path, canary: bool = True) -> None:
-    """Into a file, as Airflow logs to stdout."""
-    file.write_text(json.dumps([asdict(each) for each in health_checks.examine(store, with_canary=canary)]))
+    """Writes the health checks' findings to a file, because Airflow logs to stdout."""
+    file.write_text(json.dumps([asdict(each) for each in health_checks.run_all(store, with_canary=canary)]))
 
 
 if __name__ == "__main__":
     os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "ERROR"
     try:
         app()
-    except _FAULTS as fault:
-        sys.exit(f"Error: {fault}")
+    except _EXPECTED_ERRORS as error:
+        sys.exit(f"Error: {error}")

@@ -1,4 +1,4 @@
-"""A backup's file.
+"""Writes and reads the encrypted file of a backup.
 
 Format 1 is a tar archive, encrypted with age, of `manifest.json`, `keys.json`, `database.sql.gz` (pg_dump's plain
 format) and `hub.tar`.
@@ -18,18 +18,18 @@ FORMAT = 1
 MANIFEST, KEYS, DATABASE, HUB = "manifest.json", "keys.json", "database.sql.gz", "hub.tar"
 
 
-def seal(folder: Path, file: Path, key: str, recipients: Iterable[str]) -> None:
-    own = _run("age-keygen", "-y", stdin=key).strip()
+def write_backup(folder: Path, file: Path, key: str, recipients: Iterable[str]) -> None:
+    own_recipient = _run("age-keygen", "-y", stdin=key).strip()
     with tempfile.NamedTemporaryFile(dir=folder.parent) as plain:
         with tarfile.open(plain.name, "w") as tar:
             for name in (MANIFEST, KEYS, DATABASE, HUB):
                 tar.add(folder / name, name)
                 (folder / name).unlink()
-        _run("age", *(f"--recipient={each}" for each in (own, *recipients)), f"--output={file}", plain.name)
+        _run("age", *(f"--recipient={each}" for each in (own_recipient, *recipients)), f"--output={file}", plain.name)
 
 
-def unseal(file: Path, folder: Path, key: str) -> dict[str, Any]:
-    """Returns the manifest. age has then vouched for every byte."""
+def extract_backup(file: Path, folder: Path, key: str) -> dict[str, Any]:
+    """Decrypts the backup into a folder and returns its manifest. age authenticates every byte."""
     with tempfile.NamedTemporaryFile(dir=folder) as plain:
         try:
             _run("age", "--decrypt", "--identity=-", f"--output={plain.name}", str(file), stdin=key)
@@ -44,7 +44,7 @@ def unseal(file: Path, folder: Path, key: str) -> dict[str, Any]:
 
 
 def _run(*command: str, stdin: str = "") -> str:
-    done = subprocess.run(command, input=stdin, capture_output=True, text=True)
-    if done.returncode:
-        raise UpkeepError(done.stderr.partition("\n")[0])
-    return done.stdout
+    result = subprocess.run(command, input=stdin, capture_output=True, text=True)
+    if result.returncode:
+        raise UpkeepError(result.stderr.partition("\n")[0])
+    return result.stdout

@@ -14,14 +14,17 @@ from podyard.monitoring import canary
 
 WAIT_SECONDS = 180
 _TASKS = {
-    "sing": ("the runner and the secret store", "`podyard secrets check` and the runner's pod tell more."),
+    "on_the_runner": (
+        "the runner and the secret store",
+        "`podyard secrets check` and the runner's pod give more detail.",
+    ),
     "in_a_pod": ("a task's own pod", "Check the team's quota, and that its namespace can pull the airflow image."),
     "launch": ("an operator's pod", "Check the team's quota, and that its namespace can pull the loader image."),
 }
-_ENDS = {"success", "failed", "upstream_failed", "skipped"}
+_FINAL_STATES = {"success", "failed", "upstream_failed", "skipped"}
 
 
-def try_each_team(database: metadata_db.Connection) -> Iterator[Finding]:
+def run_canaries(database: metadata_db.Connection) -> Iterator[Finding]:
     run, teams = f"doctor__{datetime.now(UTC):%Y%m%dT%H%M%S}", []
     for team in settings.current().teams:
         dag = canary.dag_id(team.name)
@@ -39,34 +42,36 @@ def try_each_team(database: metadata_db.Connection) -> Iterator[Finding]:
     for name in teams:
         while True:
             states = queries.task_states(database, canary.dag_id(name), run)
-            if set(states.values()) <= _ENDS or time.monotonic() > deadline:
+            if set(states.values()) <= _FINAL_STATES or time.monotonic() > deadline:
                 break
             time.sleep(1)
-        yield from _judge(name, run, states)
+        yield from _findings(name, run, states)
 
 
-def _judge(team: str, run: str, states: dict[str, str | None]) -> Iterator[Finding]:
-    for task, (tried, remedy) in _TASKS.items():
+def _findings(team: str, run: str, states: dict[str, str | None]) -> Iterator[Finding]:
+    for task, (subject, remedy) in _TASKS.items():
         if (state := states.get(task)) == "success":
             continue
         if state in (None, "scheduled"):
             remedy = "Check that a scheduler runs, and that no `podyard rotate-keys` holds tasks back."
-        cause = next(reversed(_said(team, run, task, "warning", "error", "critical")), f"it is {state or 'waiting'}")
-        yield Finding("FAIL", f"canary of {team}", f"{tried}: {cause}", remedy)
-        if task == "sing":
+        cause = next(
+            reversed(_log_messages(team, run, task, "warning", "error", "critical")), f"it is {state or 'waiting'}"
+        )
+        yield Finding("FAIL", f"canary of {team}", f"{subject}: {cause}", remedy)
+        if task == "on_the_runner":
             return
     if set(states.values()) == {"success"}:
-        yield Finding("ok", f"canary of {team}", "ran on the runner, asked the secret store and started both images")
-    if any(canary.DATABASE_IS_OPEN in line for line in _said(team, run, "launch", "info")):
+        yield Finding("ok", f"canary of {team}", "ran on the runner, read the secret store and started both images")
+    if any(canary.DATABASE_IS_OPEN in line for line in _log_messages(team, run, "launch", "info")):
         remedy = (
             "Use a network plugin that enforces NetworkPolicies. For your own server, set networkPolicy.closedToTasks."
         )
         yield Finding("warn", f"network of {team}", "its pods can connect to the metadata database", remedy)
 
 
-def _said(team: str, run: str, task: str, *levels: str) -> list[str]:
+def _log_messages(team: str, run: str, task: str, *levels: str) -> list[str]:
     path = f"dag_id={canary.dag_id(team)}/run_id={run}/task_id={task}/attempt=1.log"
-    lines = map(json.loads, hub.ask("GET", f"/logs/{team}", params={"path": path}).content.splitlines())
+    lines = map(json.loads, hub.request("GET", f"/logs/{team}", params={"path": path}).content.splitlines())
     return [
         str((line.get("error_detail") or [{}])[0].get("exc_value") or line["event"])
         for line in lines

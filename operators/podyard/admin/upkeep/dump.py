@@ -1,4 +1,4 @@
-"""The metadata database to a file and back, with PostgreSQL's own programs."""
+"""Dumps the metadata database to a file with pg_dump, and restores it with psql."""
 
 import gzip
 import os
@@ -21,8 +21,8 @@ AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = oid AND deptype = 'e') ORDER
 
 
 def refuse_pooler(database: metadata_db.Connection) -> None:
-    """pg_dump empties its connection's search path, and a pooler would hand that connection on to Airflow."""
-    # A pooler makes up the process id that it gives at login.
+    """Refuses a pooler, because pg_dump empties its connection's search path and Airflow would get it next."""
+    # A pooler reports a process id at login that is not the server's.
     if database.execute("SELECT pg_backend_pid()").fetchone() != (database.info.backend_pid,):
         raise UpkeepError(
             "The database's URL leads to a pooler. Add the key `direct-uri`, with a URL of the server itself, "
@@ -31,22 +31,22 @@ def refuse_pooler(database: metadata_db.Connection) -> None:
 
 
 def save(file: Path, *options: str) -> None:
-    """Airflow's tables, as of one moment. Without the stamp, pods wait until a restore has been migrated."""
-    left_out = ["--exclude-table=pg_catalog.*"]
-    left_out += [f"--exclude-table-data={table}" for table in ("podyard_schema", queries.LOGIN_SESSIONS_TABLE)]
-    command = ["pg_dump", "--table=*", "--no-owner", "--no-privileges", "--compress=3", f"--file={file}", *left_out]
-    address, environment = _login()
-    done = subprocess.run([*command, *options, address], env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise UpkeepError(f"pg_dump failed: {done.stderr.strip()}")
+    """Dumps one snapshot of Airflow's tables. It omits the schema stamp, so pods wait until a restore is migrated."""
+    excluded = ["--exclude-table=pg_catalog.*"]
+    excluded += [f"--exclude-table-data={table}" for table in ("podyard_schema", queries.LOGIN_SESSIONS_TABLE)]
+    command = ["pg_dump", "--table=*", "--no-owner", "--no-privileges", "--compress=3", f"--file={file}", *excluded]
+    address, environment = _connection_arguments()
+    result = subprocess.run([*command, *options, address], env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise UpkeepError(f"pg_dump failed: {result.stderr.strip()}")
 
 
 def replace_with(file: Path) -> None:
-    """In one transaction, which is committed only if the whole file was read."""
-    address, environment = _login()
+    """Replaces all tables with the dump in one transaction, which commits only if the whole file was read."""
+    address, environment = _connection_arguments()
     command = ["psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", address]
-    with tempfile.TemporaryFile("w+") as said, gzip.open(file) as script:
-        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": said}
+    with tempfile.TemporaryFile("w+") as errors, gzip.open(file) as script:
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": errors}
         with suppress(BrokenPipeError), subprocess.Popen(command, env=environment, **streams) as psql:  # type: ignore[call-overload]
             psql.stdin.write(b"BEGIN; SET client_min_messages = warning;\n" + _DROP_TABLES)
             # pg_dump writes this setting also for a server that is too old to have it.
@@ -55,12 +55,12 @@ def replace_with(file: Path) -> None:
                 psql.stdin.write(chunk)
             psql.stdin.write(b"COMMIT;\n")
         if psql.wait():
-            said.seek(0)
-            raise UpkeepError(f"The database is as it was, since psql failed: {said.read()[-1000:]}")
+            errors.seek(0)
+            raise UpkeepError(f"The database is unchanged, because psql failed: {errors.read()[-1000:]}")
 
 
-def _login() -> tuple[str, dict[str, str]]:
-    """The password goes by the environment, as the node can read a command line."""
+def _connection_arguments() -> tuple[str, dict[str, str]]:
+    """Returns the address and the environment. The password is a variable, because a command line is visible."""
     fields = {name: str(value) for name, value in conninfo_to_dict(metadata_db.url()).items()}
     password = {"PGPASSWORD": fields.pop("password")} if "password" in fields else {}
     return make_conninfo("", **fields), os.environ | password

@@ -1,11 +1,11 @@
+"""The result of one check of `podyard doctor`."""
+
 from dataclasses import dataclass
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One line of `podyard doctor`."""
-
     level: Literal["ok", "warn", "FAIL"]
     subject: str
     detail: str

@@ -1,4 +1,4 @@
-"""The part of `podyard doctor` that looks from inside the cluster."""
+"""The checks of `podyard doctor` that run inside the cluster: storage, database, keys, backups and canary DAGs."""
 
 import tempfile
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _CONNECTIONS = (
 )
 
 
-def examine(store: KeyStore, *, with_canary: bool) -> Iterator[Finding]:
+def run_all(store: KeyStore, *, with_canary: bool) -> Iterator[Finding]:
     yield from _storage()
     try:
         with metadata_db.connect() as database:
@@ -31,11 +31,11 @@ def examine(store: KeyStore, *, with_canary: bool) -> Iterator[Finding]:
             yield _keys(database, store)
             yield _backups(database)
             if with_canary:
-                from podyard.admin.upkeep.canary_runs import try_each_team
+                from podyard.admin.upkeep.canary_runs import run_canaries
 
-                yield from try_each_team(database)
+                yield from run_canaries(database)
     except psycopg.OperationalError as error:
-        remedy = "Start the server, or mend the URL in database.existingSecret. A private CA goes in privateCa."
+        remedy = "Start the server, or correct the URL in database.existingSecret. A private CA goes in privateCa."
         yield Finding("FAIL", "database", str(error), remedy)
 
 
@@ -58,7 +58,7 @@ def _keys(database: metadata_db.Connection, store: KeyStore) -> Finding:
             unreadable.add(name)
     if unreadable:
         remedy = f"Add the earlier key to fernet-key in the Secret {store.name}, after a comma; or store them anew."
-        return Finding("FAIL", "keys", f"no Fernet key fits {', '.join(sorted(unreadable)[:10])}", remedy)
+        return Finding("FAIL", "keys", f"no Fernet key decrypts {', '.join(sorted(unreadable)[:10])}", remedy)
     if "rotation" in keys:
         return Finding("warn", "keys", "a rotation is unfinished", "Run `podyard rotate-keys` again.")
     return Finding("ok", "keys", "every stored connection and Variable decrypts")
@@ -66,8 +66,8 @@ def _keys(database: metadata_db.Connection, store: KeyStore) -> Finding:
 
 def _storage() -> Iterator[Finding]:
     try:
-        free = hub.ask("GET", "/status").json()["hub_free_ratio"]
-        hub.ask("POST", "/upkeep/try-store")
+        free = hub.request("GET", "/status").json()["hub_free_ratio"]
+        hub.request("POST", "/upkeep/try-store")
     except UpkeepError as error:
         remedy = "Check the hub's pod, the room on its volume, and the address, credentials and rights of `bucket`."
         yield Finding("FAIL", "storage", str(error), remedy)
@@ -81,21 +81,21 @@ def _storage() -> Iterator[Finding]:
 
 
 def _backups(database: metadata_db.Connection) -> Finding:
-    install = settings.current()
-    if not install.upkeep.backups:
+    release_settings = settings.current()
+    if not release_settings.upkeep.backups:
         return Finding("ok", "backups", "turned off")
     try:
         dump.refuse_pooler(database)
         with tempfile.TemporaryDirectory() as folder:
             dump.save(Path(folder, "schema"), "--schema-only")
-        hours = hub.ask("GET", "/status").json()["backup_age_seconds"] / 3600
-        stored = hub.ask("GET", "/upkeep/backups").json()
+        hours = hub.request("GET", "/status").json()["backup_age_seconds"] / 3600
+        stored = hub.request("GET", "/upkeep/backups").json()
     except UpkeepError as error:
-        return Finding("FAIL", "backups", str(error), "Mend that, or set upkeep.backups to 0 and back up another way.")
+        return Finding("FAIL", "backups", str(error), "Fix that, or set upkeep.backups to 0 and back up another way.")
     if hours > 50:
-        remedy = f"Read the log of the last Job of the CronJob {install.release}-upkeep."
+        remedy = f"Read the log of the last Job of the CronJob {release_settings.release}-upkeep."
         return Finding("FAIL", "backups", f"none was stored in the last {hours:.0f} hours", remedy)
     detail = f"{len(stored)} stored, the newest {stored[-1]}" if stored else "none is due yet"
-    if not install.bucket.url:
+    if not release_settings.bucket.url:
         return Finding("warn", "backups", f"{detail}; they would be lost with the cluster", "Set `bucket`.")
     return Finding("ok", "backups", detail)

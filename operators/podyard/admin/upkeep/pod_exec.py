@@ -35,9 +35,9 @@ def execute(
     """
     marker = secrets.token_hex(16)
     script = f'"$@" {"" if source else "</dev/null"}; printf "\\\\000{marker}%03d" $?; cat >/dev/null'
-    words = [*kubectl_exec, "--stdin", "--", "sh", "-c", script, "sh", *command]
+    arguments = [*kubectl_exec, "--stdin", "--", "sh", "-c", script, "sh", *command]
     with tempfile.TemporaryFile() as errors:
-        with subprocess.Popen(words, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=errors, env=environment) as kubectl:
+        with subprocess.Popen(arguments, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=errors, env=environment) as kubectl:
             try:
                 if source:
                     with suppress(BrokenPipeError):
@@ -47,11 +47,13 @@ def execute(
                 kubectl.kill()
                 raise
         errors.seek(0)
-        said = errors.read().decode(errors="replace").strip().removeprefix("Error: ")
+        error_text = errors.read().decode(errors="replace").strip().removeprefix("Error: ")
     if status is None:
-        raise UpkeepError(f"The connection to the pod ended before `{command[0]}` had reported its end. {said}".strip())
+        raise UpkeepError(
+            f"The connection to the pod ended before `{command[0]}` had reported its end. {error_text}".strip()
+        )
     if status:
-        raise UpkeepError(said or f"`{command[0]}` ended with {status} in the pod.")
+        raise UpkeepError(error_text or f"`{command[0]}` ended with {status} in the pod.")
 
 
 def _copy_output(stream: IO[bytes], output: IO[bytes], marker: str) -> int | None:

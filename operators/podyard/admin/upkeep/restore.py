@@ -1,4 +1,4 @@
-"""Put a backup in place of what an install holds. After an interruption it can be run again, with --replace."""
+"""Replaces an install's data with a backup. After an interruption it can be run again with --replace."""
 
 import json
 import tempfile
@@ -22,10 +22,10 @@ def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, 
     wait_until(lambda _: None)
     with tempfile.TemporaryDirectory() as name, metadata_db.connect() as database:
         folder, control_plane = Path(name), ControlPlane(kubernetes)
-        manifest = archive.unseal(file, folder, key)
+        manifest = archive.extract_backup(file, folder, key)
         dump.refuse_pooler(database)
         _refuse_newer(manifest["revision"], manifest["versions"])
-        # No setup Job may let the pods start meanwhile.
+        # This lock keeps a setup Job from writing the schema stamp, which would let the pods start.
         database.execute("SELECT pg_advisory_lock(%s)", [setup.LOCK])
         if not replace:
             _refuse_to_overwrite(database)
@@ -36,7 +36,7 @@ def restore(kubernetes: httpx.Client, store: KeyStore, file: Path, key: str, *, 
         control_plane.stop()
 
         keys = json.loads((folder / archive.KEYS).read_bytes())
-        # Whichever rows an interruption leaves, a key reads them.
+        # Both sets of Fernet keys are stored first, so that the rows stay readable after an interruption.
         store.write({"fernet-key": fernet_keys(keys, store.ensure("fernet-key"))})
         dump.replace_with(folder / archive.DATABASE)
         store.write({name: keys[name] for name in _RESTORED_KEYS} | {"rotation": None})

@@ -20,4 +20,6 @@ def remove_old() -> None:
             "kept_runs": queries.runs_older_than(database, before),
             "kept_versions": queries.bundle_versions_in_use(database),
         }
-    print("Removed files:", hub.ask("POST", "/upkeep/remove-old", json=kept | {"before": before.timestamp()}).json())
+    print(
+        "Removed files:", hub.request("POST", "/upkeep/remove-old", json=kept | {"before": before.timestamp()}).json()
+    )

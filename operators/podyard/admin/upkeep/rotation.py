@@ -1,7 +1,7 @@
-"""New keys for a live install.
+"""Replaces the Fernet key and the signing keys of a running install.
 
-The Secret's entry `rotation` names the step that its keys belong to, and is written with them. Each step can be
-repeated, so after an interruption the next run goes on from there.
+The entry `rotation` in the keys' Secret records the current step, and is written together with the keys. Each step can
+be repeated, so after an interruption the next run continues from there.
 """
 
 import os
@@ -10,7 +10,7 @@ import time
 
 from podyard import metadata_db
 from podyard.admin.install.control_plane import ControlPlane
-from podyard.admin.install.keys import MAKERS, KeyStore
+from podyard.admin.install.keys import KEY_GENERATORS, KeyStore
 from podyard.admin.upkeep import UpkeepError, dump
 from podyard.compat import queries
 
@@ -18,62 +18,64 @@ from podyard.compat import queries
 def rotate_fernet_key(store: KeyStore, control_plane: ControlPlane) -> None:
     keys, version = store.read()
     if keys.get("rotation") not in ("accepted", "in-use"):
-        store.write({"fernet-key": f"{keys['fernet-key']},{MAKERS['fernet-key']()}", "rotation": "accepted"}, version)
+        store.write(
+            {"fernet-key": f"{keys['fernet-key']},{KEY_GENERATORS['fernet-key']()}", "rotation": "accepted"}, version
+        )
     keys, version = store.read()
     if keys["rotation"] == "accepted":
         print("Restarting Airflow, so that all of it can read with the new Fernet key.")
-        control_plane.roll(keys["fernet-key"])
+        control_plane.rolling_restart(keys["fernet-key"])
         *old, new = keys["fernet-key"].split(",")
         store.write({"fernet-key": ",".join([new, *old]), "rotation": "in-use"}, version)
     keys, version = store.read()
     print("Restarting Airflow, so that all of it writes with the new Fernet key.")
-    control_plane.roll(keys["fernet-key"])
-    _encrypt_again(keys["fernet-key"])
+    control_plane.rolling_restart(keys["fernet-key"])
+    _reencrypt_rows(keys["fernet-key"])
     store.write({"fernet-key": keys["fernet-key"].partition(",")[0], "rotation": None}, version)
     print("The Fernet key is replaced.")
 
 
-def _encrypt_again(fernet_keys: str) -> None:
-    # At the usual level, Airflow's command would undo a task's change to a row that it has already read.
+def _reencrypt_rows(fernet_keys: str) -> None:
+    # At the default isolation level, Airflow's command would undo a task's change to a row that it has read.
     isolated = {"AIRFLOW__DATABASE__SQL_ALCHEMY_ENGINE_ARGS": '{"isolation_level": "REPEATABLE READ"}'}
     environment = os.environ | isolated | {"AIRFLOW__CORE__FERNET_KEY": fernet_keys}
     for _ in range(10):
-        done = subprocess.run(["airflow", "rotate-fernet-key"], env=environment, capture_output=True, text=True)
-        if not done.returncode:
+        result = subprocess.run(["airflow", "rotate-fernet-key"], env=environment, capture_output=True, text=True)
+        if not result.returncode:
             return
-        if "could not serialize" not in done.stderr:
+        if "could not serialize" not in result.stderr:
             break
-    if "InvalidToken" in done.stderr:
+    if "InvalidToken" in result.stderr:
         raise UpkeepError(
-            "A stored value fits none of the Fernet keys. `podyard doctor` names it; then run this again."
+            "No Fernet key decrypts one of the stored values. `podyard doctor` names it; then run this again."
         )
-    raise UpkeepError(f"Both Fernet keys stay in use, as the rows could not be encrypted again: {done.stderr[-600:]}")
+    raise UpkeepError(f"Both Fernet keys stay in use, as the rows could not be encrypted again: {result.stderr[-600:]}")
 
 
 def rotate_signing_keys(store: KeyStore, control_plane: ControlPlane, wait_minutes: float) -> None:
     with metadata_db.connect() as database:
         dump.refuse_pooler(database)
-        # A scheduler that cannot get this lock queues no task and does all else. It ends with this process.
+        # Without this lock a scheduler queues no task but does its other work. It is freed when this exits.
         database.execute("SELECT pg_advisory_lock(%s)", [queries.SCHEDULER_LOCK])
-        _let_tasks_finish(database, wait_minutes)
+        _wait_for_tasks(database, wait_minutes)
         print("Restarting the API servers and the schedulers with new signing keys.")
-        store.write({name: MAKERS[name]() for name in ("jwt-secret", "api-secret")})
-        # All at once: one with the old key would refuse the others' tokens.
+        store.write({name: KEY_GENERATORS[name]() for name in ("jwt-secret", "api-secret")})
+        # The pods stop together, because one with the old key would refuse the tokens of the others.
         control_plane.stop(("api", "scheduler"))
         control_plane.wait_until_ready()
     print("The signing keys are replaced. Everyone must log in again.")
 
 
-def _let_tasks_finish(database: metadata_db.Connection, wait_minutes: float) -> None:
-    deadline, tell_at = time.monotonic() + wait_minutes * 60, 0.0
+def _wait_for_tasks(database: metadata_db.Connection, wait_minutes: float) -> None:
+    deadline, report_at = time.monotonic() + wait_minutes * 60, 0.0
     while names := queries.active_workloads(database):
         tasks = f"{len(names)} tasks ({', '.join(sorted(set(names))[:5])})"
         if time.monotonic() > deadline:
             raise UpkeepError(
-                f"The signing keys are as they were, and new tasks start again: {tasks} have not finished. "
+                f"The signing keys are unchanged, and new tasks start again: {tasks} have not finished. "
                 "Try later with --only signing, or raise --wait-minutes."
             )
-        if time.monotonic() > tell_at:
-            tell_at = time.monotonic() + 30
+        if time.monotonic() > report_at:
+            report_at = time.monotonic() + 30
             print(f"No new task starts. Waiting for {tasks}.")
         time.sleep(1)

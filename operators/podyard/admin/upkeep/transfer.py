@@ -1,4 +1,4 @@
-"""A backup's way between an install and an operator's machine."""
+"""Copies a backup between a maintenance pod and the operator's machine."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from podyard.admin.upkeep import UpkeepError
 from podyard.admin.upkeep.remote import Install
 
-_IN_POD = "/tmp/backup"
+_PATH_IN_POD = "/tmp/backup"
 
 
 def back_up(install: Install, file: Path, key_file: Path) -> None:
@@ -18,13 +18,13 @@ def back_up(install: Install, file: Path, key_file: Path) -> None:
     partial = file.with_name(f"{file.name}.partial")
     try:
         with partial.open("w+b") as target, install.workshop("backup") as pod:
-            made = json.loads(pod.upkeep("back-up", _IN_POD))
-            _save_key(made["key"], key_file)
-            pod.run("cat", _IN_POD, stdout=target)
+            backup = json.loads(pod.upkeep("back-up", _PATH_IN_POD))
+            _save_key(backup["key"], key_file)
+            pod.run("cat", _PATH_IN_POD, stdout=target)
             os.fsync(target.fileno())
             target.seek(0)
-            if hashlib.file_digest(target, "sha256").hexdigest() != made["sha256"]:
-                raise UpkeepError("The backup was damaged on its way here. Try again.")
+            if hashlib.file_digest(target, "sha256").hexdigest() != backup["sha256"]:
+                raise UpkeepError("The downloaded backup has the wrong checksum. Try again.")
         partial.rename(file)
     finally:
         partial.unlink(missing_ok=True)
@@ -41,15 +41,15 @@ def _save_key(key: str, file: Path) -> None:
 def restore(install: Install, source: str, key_file: Path | None, *options: str) -> None:
     with install.workshop("restore") as pod:
         if Path(source).is_file():
-            pod.put(Path(source), _IN_POD)
+            pod.put(Path(source), _PATH_IN_POD)
         elif source in (stored := pod.upkeep("list-backups").decode().split()):
-            pod.upkeep("fetch-backup", source, _IN_POD)
+            pod.upkeep("fetch-backup", source, _PATH_IN_POD)
         else:
             raise UpkeepError(
-                f"{source} is neither a file nor a stored backup. Those are: {', '.join(stored) or 'none'}"
+                f"{source} is neither a file nor a stored backup. The stored backups are: {', '.join(stored) or 'none'}"
             )
         if key_file:
             pod.put(key_file, "/tmp/key")
         pod.upkeep(
-            "restore", _IN_POD, *options, *(["--key-file=/tmp/key"] if key_file else []), stdout=sys.stdout.buffer
+            "restore", _PATH_IN_POD, *options, *(["--key-file=/tmp/key"] if key_file else []), stdout=sys.stdout.buffer
         )

@@ -8,7 +8,7 @@ def describe(end):
     return end.get("labels", {}).get("app.kubernetes.io/component") or end.get("labels", {}).get("dag_id") or end["ip"]
 
 
-def test_the_network_policies_allow_each_connection_that_was_seen_but_the_doctors_knock(prod, traffic):
+def test_the_network_policies_allow_each_connection_that_was_seen_but_the_doctors_probe(prod, traffic):
     seen = {
         (describe(a), describe(b), port, traffic.allows(a, b, protocol, port))
         for a, b, protocol, port in traffic.connections()
@@ -20,13 +20,15 @@ def test_the_network_policies_allow_each_connection_that_was_seen_but_the_doctor
         ("api", "postgres", 5432),
     ):
         assert (*needed, True) in seen
-    knocks = {(f"{team}__podyard_canary", outside.POSTGRES.host, outside.POSTGRES.port, False) for team in prod.teams}
-    assert {each for each in seen if not each[-1]} == knocks
+    probes = {(f"{team}__podyard_canary", outside.POSTGRES.host, outside.POSTGRES.port, False) for team in prod.teams}
+    assert {each for each in seen if not each[-1]} == probes
 
 
 def test_they_keep_every_teams_pod_from_the_bundled_database_and_from_other_teams(prod, traffic):
-    pods = [pod for pod in traffic.pods.values() if "podyard/team" in pod.get("labels", {}) and "-" in pod["namespace"]]
-    databases = [pod for pod in traffic.pods.values() if describe(pod) == "postgres"]
+    # Other releases come and go beside this test, and their policies may not have been recorded.
+    seen = [pod for pod in list(traffic.pods.values()) if pod["namespace"].split("-")[0] in ("podyard", prod.namespace)]
+    pods = [pod for pod in seen if "podyard/team" in pod.get("labels", {}) and "-" in pod["namespace"]]
+    databases = [pod for pod in seen if describe(pod) == "postgres"]
     runners = [pod for pod in pods if describe(pod) == "runner" and pod["namespace"] == prod.team_namespace(TEAM)]
     assert pods and runners and len(databases) >= 2
     assert not [pod["name"] for pod in pods for database in databases if traffic.allows(pod, database, "TCP", 5432)]
@@ -35,6 +37,7 @@ def test_they_keep_every_teams_pod_from_the_bundled_database_and_from_other_team
 
 
 def test_no_image_came_from_outside_the_configured_registry(prod, traffic):
-    images = {image for pod in traffic.pods.values() if pod["namespace"].startswith("prod") for image in pod["images"]}
+    pods = [pod for pod in list(traffic.pods.values()) if pod["namespace"].startswith("prod")]
+    images = {image for pod in pods for image in pod["images"]}
     assert len(images) >= 3
     assert all(image.startswith(f"{outside.REGISTRY}/data/") for image in images)
