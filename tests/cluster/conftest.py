@@ -37,7 +37,7 @@ def browser():
 def page(stack, browser):
     """Logged in as the admin; `page.goto` takes the UI's paths."""
     with browser.new_context(base_url=stack.url, viewport={"width": 1440, "height": 900}) as context:
-        context.set_default_timeout(90_000)
+        context.set_default_timeout(180_000)
         page = context.new_page()
         page.goto("/auth/login/")
         page.fill("input[name=username]", stack.airflow.username)

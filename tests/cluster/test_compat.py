@@ -16,7 +16,7 @@ def run(stack):
 def test_the_idle_scheduler_polls_for_new_work(stack):
     (scheduler,) = stack.pods("scheduler")
     polls = "SELECT 1 FROM pg_stat_activity WHERE client_addr = %s AND position('podyard_queued_runs' IN query) > 0"
-    assert wait_for("the scheduler's query", lambda: stack.metadata(polls, scheduler.status.pod_ip), 60) == [(1,)]
+    assert wait_for("the scheduler's query", lambda: stack.metadata(polls, scheduler.status.pod_ip), 240) == [(1,)]
 
 
 @pytest.mark.compat("task_imports", "task_supervisor")

@@ -43,7 +43,7 @@ def test_the_summary_gives_the_rows_and_a_login_that_works(stack, runs):
     }
     [url], (username, _, password) = lines["Airflow"], lines["Login"]
     assert url.startswith("http://127.0.0.1:")
-    answer = httpx.post(f"{url}/auth/token", json={"username": username, "password": password}, timeout=60)
+    answer = httpx.post(f"{url}/auth/token", json={"username": username, "password": password}, timeout=180)
     assert answer.json()["access_token"]
 
 

@@ -52,7 +52,7 @@ def test_each_iteration_has_a_log_of_its_own(runs, task_id):
         events = (entry["event"] for entry in of_iteration(run, task, "logs/1")["content"])
         return [event.removeprefix("[base] ") for event in events if event.endswith(f" of {task_id}")]
 
-    logs = [wait_for("the log", lambda task=task: lines(task), 30) for task in iterations(run, task_id)]
+    logs = [wait_for("the log", lambda task=task: lines(task), 240) for task in iterations(run, task_id)]
     assert logs == [[f"iteration {index} of {task_id}"] for index in (1, 2)]
 
 

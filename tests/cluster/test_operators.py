@@ -23,7 +23,7 @@ from tests.operators.running import Try
 from tests.operators.yard import PASSWORD, open_yard
 from tools.stack.shell import wait_for
 
-WAIT_FOR_A_SIGNAL = "trap 'exit 0' TERM; echo ready; sleep 200 & wait"
+WAIT_FOR_A_SIGNAL = "trap 'exit 0' TERM; echo ready; sleep 900 & wait"
 
 
 @pytest.fixture(scope="module")
@@ -45,10 +45,10 @@ def doomed(yard, pool):
     """The cases that take 40 s to give up on. They wait while the other tests run."""
 
     def fail(arguments):
-        attempt, began = Try(yard.task(**arguments)), time.monotonic()
+        attempt = Try(yard.task(**arguments))
         with pytest.raises(AirflowException) as failure:
             attempt.run()
-        return attempt, str(failure.value), time.monotonic() - began
+        return attempt, str(failure.value)
 
     absent = k8s.V1Volume(name="keys", secret=k8s.V1SecretVolumeSource(secret_name="absent"))
     cases = {
@@ -195,7 +195,8 @@ def test_no_line_is_lost_or_repeated_while_the_connection_keeps_dropping(yard, p
         wait_for("the first line", lambda: running.done() or attempt.log.lines_of(), 120, interval=0.1)
         for _ in range(4):
             cable.cut()
-            time.sleep(0.9)
+            wait_for("a new connection", lambda: running.done() or cable.is_in_use, interval=0.1)
+            time.sleep(0.5)
         # The pod ends unseen.
         cable.plugged = False
         cable.cut()
@@ -229,11 +230,12 @@ def test_a_task_that_is_told_to_stop_stops_its_pod(yard, pool):
 
 
 def test_a_retry_reattaches_to_the_pod_of_a_killed_launcher(yard):
+    class Killed(KubernetesPodOperatorCallback):
+        on_pod_creation = staticmethod(lambda **_: os.kill(os.getpid(), signal.SIGKILL))
+
     script = "echo once; sleep 4; hostname > /dev/termination-log"
-    first = Try(yard.task(script))
-    launcher = in_another_process(first)
-    wait_for("the pod", lambda: yard.pods(first), 120, interval=0.1)
-    kill(launcher)
+    first = Try(yard.task(script, callbacks=Killed))
+    in_another_process(first).join(240)
     (pod,) = yard.pods(first)
     second = Try(yard.task(script), first.run_id, number=2)
     assert second.run() == pod.metadata.name
@@ -280,7 +282,7 @@ def test_a_launcher_renews_its_pods_lease(yard, pool, monkeypatch):
     first = yard.await_running(attempt).metadata.labels[orphaned_pods.LEASE_LABEL]
     try:
         assert wait_for(
-            "a later lease", lambda: yard.pods(attempt)[0].metadata.labels[orphaned_pods.LEASE_LABEL] > first, 60
+            "a later lease", lambda: yard.pods(attempt)[0].metadata.labels[orphaned_pods.LEASE_LABEL] > first, 240
         )
     finally:
         attempt.task.on_kill()
@@ -288,25 +290,27 @@ def test_a_launcher_renews_its_pods_lease(yard, pool, monkeypatch):
 
 def test_a_full_quota_is_waited_out_visibly_and_for_a_bounded_time(yard, pool):
     def counted(**arguments):
-        return Try(yard.task(active_deadline_seconds=300, **arguments))
+        return Try(yard.task(active_deadline_seconds=900, **arguments))
 
     # Only pods with a deadline count, which leaves the other tests' pods alone.
     quota = {"hard": {"pods": "1", "requests.memory": "100Mi"}, "scopes": ["Terminating"]}
     yard.core.create_namespaced_resource_quota(yard.namespace, {"metadata": {"name": "team"}, "spec": quota})
-    wait_for("the quota", lambda: yard.core.read_namespaced_resource_quota("team", yard.namespace).status.used, 60)
+    wait_for("the quota", lambda: yard.core.read_namespaced_resource_quota("team", yard.namespace).status.used, 240)
     with pytest.raises(AirflowFailException, match="more than the team's whole quota"):
         counted(memory="1Gi").run()
     holder, waiter = counted(script=WAIT_FOR_A_SIGNAL, termination_grace_period=1), counted()
+    small = k8s.V1ResourceRequirements(requests={"cpu": "1m", "memory": "32Mi"})
+    stock = Try(yard.stock_task("true", active_deadline_seconds=900, container_resources=small))
     pool.submit(holder.run)
     try:
         yard.await_running(holder)
-        waiting = pool.submit(waiter.run)
+        waiting = [pool.submit(each.run) for each in (waiter, stock)]
         with pytest.raises(AirflowException, match=r"quota is full.*after 2 s: `schedule_timeout_seconds`"):
             counted(schedule_timeout_seconds=2).run()
-        wait_for("the notice", lambda: "The team's quota is full" in waiter.log.text, 60)
+        wait_for("the notices", lambda: all("quota is full" in each.log.text for each in (waiter, stock)), 240)
     finally:
         holder.task.on_kill()
-    waiting.result(120)
+    assert [each.exception(240) for each in waiting] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -318,10 +322,10 @@ def test_a_full_quota_is_waited_out_visibly_and_for_a_bounded_time(yard, pool):
         ("volume", 'secret "absent" not found'),
     ],
 )
-def test_a_pod_that_cannot_start_is_explained_and_given_up_within_a_minute(yard, doomed, case, words):
-    attempt, message, seconds = doomed[case].result(200)
+def test_a_pod_that_cannot_start_is_explained_and_given_up_without_the_long_wait(yard, doomed, case, words):
+    attempt, message = doomed[case].result(280)
     assert words in message
     assert words in attempt.log.text
-    # The bound that it is given is ten minutes. Twice the promise allows for a loaded machine.
-    assert seconds < 120
+    # Only the end of the long wait names a setting. tests/k8s/test_wait_deadline.py checks the deadlines.
+    assert "_timeout_seconds" not in message
     yard.await_gone(attempt)

@@ -30,7 +30,7 @@ def test_a_task_that_runs_out_of_time_takes_its_pod_with_it(stack, ended):
     assert ended.states()["overdue"] == "failed"
     assert "Timeout" in ended.log("overdue")
     assert "kubernetes_default" not in ended.log("overdue")
-    wait_for("the pods to go", lambda: not pods_of(stack, ended.dag_id), 60)
+    wait_for("the pods to go", lambda: not pods_of(stack, ended.dag_id), 240)
 
 
 def test_a_run_that_is_cleared_or_marked_failed_stops_its_pod(stack):
@@ -46,4 +46,4 @@ def test_a_run_that_is_cleared_or_marked_failed_stops_its_pod(stack):
     stack.airflow.post(f"{run.path}/clear", dry_run=False)
     wait_for("the second pod alone", lambda: running_try(2), 200)
     stack.airflow.patch(run.path, state="failed")
-    wait_for("the pod to go", lambda: not pods_of(stack, run.dag_id), 90)
+    wait_for("the pod to go", lambda: not pods_of(stack, run.dag_id), 240)

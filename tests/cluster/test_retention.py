@@ -80,7 +80,7 @@ def test_a_dag_version_goes_only_once_a_later_one_is_old_too(database):
 def test_a_tasks_finished_pod_goes_when_it_is_old_and_no_other(stack):
     for name, command, labels in (
         ("ended", "true", {"dag_id": "d"}),
-        ("busy", "sleep 60", {"dag_id": "d"}),
+        ("busy", "sleep 3600", {"dag_id": "d"}),
         ("foreign", "true", {}),
     ):
         container = {"name": "base", "image": stack.images["loader"], "command": command.split()}

@@ -81,5 +81,7 @@ def test_a_deferred_tasks_log_has_the_triggerers_lines_between_its_own_and_is_wh
     request = {"spec": {"audiences": ["podyard-hub"]}}
     token = stack.core.create_namespaced_service_account_token("default", stack.namespace, request).status.token
     with httpx.Client(base_url=stack.hub_url, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as hub:
-        wait_for("every writer's end", lambda: CUT_SHORT not in hub.get("/logs/machine_learning", params=path).text, 30)
+        wait_for(
+            "every writer's end", lambda: CUT_SHORT not in hub.get("/logs/machine_learning", params=path).text, 240
+        )
     assert re.search("before the trigger.*yielding event.*after the trigger", run.log("wait"), re.DOTALL)

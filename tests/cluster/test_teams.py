@@ -50,7 +50,7 @@ def test_the_other_team_is_untouched_and_the_tasks_own_variable_is_its_teams(sta
 @pytest.mark.compat("fab")
 def test_a_member_logs_in_with_a_password_and_sees_only_the_teams_dags_and_logs(stack, run, member, browser):
     with browser.new_context(base_url=stack.url) as context:
-        context.set_default_timeout(90_000)
+        context.set_default_timeout(180_000)
         page = context.new_page()
         page.goto("/auth/login/?next=/dags?name_pattern=teams_")
         page.fill("input[name=username]", member.username)

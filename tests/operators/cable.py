@@ -22,6 +22,10 @@ class Cable:
         self._sockets.append(self._listener)
         self.cut()
 
+    @property
+    def is_in_use(self):
+        return bool(self._sockets)
+
     def cut(self):
         sockets, self._sockets = self._sockets, []
         self.cuts += bool(sockets)

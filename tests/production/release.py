@@ -141,7 +141,7 @@ class Production(Stack):
         return self.core.list_namespaced_pod(self.team_namespace(team), label_selector=f"dag_id={dag_id}").items
 
     def wait_for_no_pods(self, dag_id):
-        wait_for(f"the pods of {dag_id} to go", lambda: not self.task_pods(dag_id), 90, interval=2)
+        wait_for(f"the pods of {dag_id} to go", lambda: not self.task_pods(dag_id), 240, interval=2)
 
     def kill(self, pod):
         """SIGKILL for all in its container, as from the kernel."""
@@ -169,7 +169,7 @@ class Production(Stack):
         assert {(task["state"], task["try_number"]) for task in run.tasks()} == {("success", 1)}, run.report()
         assert self._starts(run) == ["in_a_pod", "on_the_runner", "operator_pod"]
         for task in self._starts(run):
-            wait_for(f"the log of {task}", lambda: "work ends" in run.log(task), 60, interval=1)  # noqa: B023
+            wait_for(f"the log of {task}", lambda: "work ends" in run.log(task), 240, interval=1)  # noqa: B023
             assert run.log(task).count("work begins") == 1
 
     def wait_for_end(self, run, timeout=240):

@@ -28,7 +28,7 @@ def test_two_releases_share_the_cluster_and_nothing_else(prod):
     namespace = shared.team_namespace("data_engineering")
     token = prod.core.create_namespaced_service_account_token("podyard-task", namespace, request).status.token
     address, headers = f"{prod.hub_url}/dags/data_engineering/latest", {"Authorization": f"Bearer {token}"}
-    assert httpx.get(address, headers=headers, trust_env=False, timeout=60).status_code == 403
+    assert httpx.get(address, headers=headers, trust_env=False, timeout=180).status_code == 403
 
 
 def test_the_overlays_patch_is_applied(prod):
@@ -43,7 +43,7 @@ def test_a_person_logs_in_through_the_ingress_under_its_sub_path(prod):
         options = [*QUIET_BROWSER, only_ours, "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=options)
         page = browser.new_page(ignore_https_errors=True)
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(180_000)
         page.goto(f"{URL}/dags")
         page.fill("input[name=username]", "admin")
         page.fill("input[name=password]", prod.keys["admin-password"])

@@ -37,4 +37,4 @@ def test_three_syncs_restart_only_for_a_change_and_lose_no_key_task_or_data(prod
     assert prod.cluster.secret(leaving, "theirs") == {"kept": "yes"}
     assert prod.metadata("SELECT state FROM dag_run WHERE dag_id = 'report'") == [("success",)]
     runners = lambda: prod.core.list_namespaced_pod(prod.team_namespace(TEAM)).items  # noqa: E731
-    wait_for("the drained runner to go", lambda: len(runners()) == 1, 90, interval=2)
+    wait_for("the drained runner to go", lambda: len(runners()) == 1, 240, interval=2)

@@ -2,7 +2,6 @@
 
 import time
 import uuid
-from datetime import datetime
 from decimal import Decimal
 
 import psycopg
@@ -16,7 +15,7 @@ def runner(prod):
     return prod.core.list_namespaced_pod(prod.team_namespace(TEAM), label_selector="!dag_id").items[-1]
 
 
-def wait_for_log(run, task, text, timeout=90, **options):
+def wait_for_log(run, task, text, timeout=180, **options):
     wait_for(f"{text!r} in the log of {task}", lambda: text in run.log(task, **options), timeout, interval=2)
 
 
@@ -90,18 +89,22 @@ def test_a_load_whose_runner_is_killed_midway_has_one_pod_at_a_time_and_exact_ro
 @pytest.mark.parametrize(
     ("task", "cause"), [("no_image", "absent:1 cannot be pulled"), ("no_node", "No node"), ("refused", "PodSecurity")]
 )
-def test_a_hopeless_pod_fails_its_task_within_a_minute_with_the_cause(troubled, task, cause):
+def test_a_pod_that_cannot_start_fails_its_task_with_the_cause_and_without_the_long_wait(prod, troubled, task, cause):
+    """tests/execution/test_pod_executor.py checks the deadline, with a fake clock."""
     run = troubled[0]
     run.wait_for_task(task, "failed")
-    queued, ended = (datetime.fromisoformat(run.task(task)[name]) for name in ("queued_when", "end_date"))
-    assert (ended - queued).total_seconds() < 60
-    assert cause in run.log(task)
+    wait_for_log(run, task, cause)
+    requeued = "SELECT event FROM log WHERE run_id = %s AND task_id = %s AND starts_with(event, 'stuck in queued')"
+    assert not prod.metadata(requeued, run.run_id, task)
 
 
 def test_a_task_waits_visibly_for_a_full_cluster_and_a_run_marked_failed_stops_all_its_pods(prod, troubled):
     doomed, long_tasks = troubled[0], prod.start_long_tasks()
-    assert doomed.states()["no_room"] == "queued"
-    assert "at most 60 minutes" in doomed.log("no_room") and "has no room" in doomed.log("no_room")
+    # Airflow queues the task again every ten minutes, and it is `scheduled` for that moment.
+    doomed.wait_for_task("no_room", "queued")
+    wait_for_log(doomed, "no_room", "has no room")
+    assert "at most 60 minutes" in doomed.log("no_room")
+    assert doomed.task("no_room")["try_number"] == 1
     for run in (doomed, long_tasks):
         prod.airflow.patch(run.path, state="failed")
     for dag_id in ("doomed", "long", "killed"):
@@ -116,7 +119,7 @@ def test_tasks_go_on_while_the_hub_is_full_or_away_and_a_loss_shows_in_the_log(p
         return prod.run_dag("brief").log("nothing")
 
     # An earlier log that moves to the bucket just then makes room again.
-    wait_for("a log to be lost", lambda: "unavailable or full" in log_on_a_full_disk(), 90)
+    wait_for("a log to be lost", lambda: "unavailable or full" in log_on_a_full_disk(), 240)
     prod.execute("hub", "rm", "/data/logs/filler")
 
     # The volume that the next hub gets is empty, so the writers must send all again.

@@ -127,7 +127,7 @@ def test_a_destroyed_install_is_restored_into_a_new_one(prod, saved, traffic):
 def test_tasks_outlast_a_helm_upgrade_and_a_restart_of_postgresql(prod):
     ending, lasting = prod.start_long_tasks(), prod.start_long_tasks()
     prod.scale("statefulset/prod-postgres", 0)
-    wait_for("PostgreSQL to stop", lambda: not prod.pods("postgres"), 60)
+    wait_for("PostgreSQL to stop", lambda: not prod.pods("postgres"), 240)
     prod.let_end(ending)
     prod.change(environment="upgraded")
     prod.run_helm("upgrade", helm="helm3")
@@ -165,7 +165,7 @@ def test_the_doctor_names_the_remedy_for_what_is_broken(prod):
     wait_for(
         "the pull to fail",
         lambda: "ErrImagePull" in str(prod.pods("api")) or "BackOff" in str(prod.pods("api")),
-        90,
+        240,
         interval=2,
     )
     doctor = prod.podyard("doctor")

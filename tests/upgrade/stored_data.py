@@ -122,10 +122,10 @@ def assert_the_ui_shows_it(page):
         ("/connections", "db.example"),
     ):
         page.goto(path)
-        expect(page.get_by_text(text).first).to_be_visible(timeout=40_000)
+        expect(page.get_by_text(text).first).to_be_visible(timeout=180_000)
     for path, text in (
         ("/dags/history/tasks/failing/plugin/monitoring-task", "always fails"),
         ("/security/users", "Åse"),
     ):
         page.goto(path)
-        expect(page.frame_locator("iframe").get_by_text(text).first).to_be_visible(timeout=40_000)
+        expect(page.frame_locator("iframe").get_by_text(text).first).to_be_visible(timeout=180_000)

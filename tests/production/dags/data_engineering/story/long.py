@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from airflow.sdk import DAG, Connection, task
+from kubernetes import client as k8s
 
 from podyard import settings
 from podyard.operators import FromConnection, PodOperator
@@ -27,7 +28,9 @@ def work(run_id, ti):
 
 
 with DAG("long", default_args={"retries": 1}):
-    task(task_id="in_a_pod")(work)()
+    # Airflow's own executor reads this annotation as a number when a new scheduler adopts the pod.
+    annotated = k8s.V1Pod(metadata=k8s.V1ObjectMeta(annotations={"map_index": "eu-west"}))
+    task(task_id="in_a_pod", executor_config={"pod_override": annotated})(work)()
     task(task_id="on_the_runner", queue="runner")(work)()
     PodOperator(
         task_id="operator_pod",
