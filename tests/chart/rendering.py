@@ -2,8 +2,12 @@
 
 import configparser
 import json
+import re
+import shutil
 import subprocess
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import yaml
 
@@ -17,8 +21,8 @@ class Refused(Exception):
     pass
 
 
-def render_text(values, helm="helm", release="yard", namespace="control"):
-    command = [program(helm), "template", release, CHART, "--namespace", namespace, "--values", "-"]
+def render_text(values, helm="helm", release="yard", namespace="control", chart=CHART, options=()):
+    command = [program(helm), "template", release, chart, "--namespace", namespace, "--values", "-", *options]
     done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=1200)
     if done.returncode:
         raise Refused(done.stderr)
@@ -68,6 +72,21 @@ def _render(values_json):
 
 def render(**values):
     return _render(json.dumps(values, sort_keys=True))
+
+
+def render_together(*value_sets):
+    """Renders each set of values as a subchart of one chart, because starting Helm is most of the cost of a render."""
+    by_alias = {f"case{number}": values for number, values in enumerate(value_sets)}
+    dependencies = [{"name": "podyard", "version": ">=0.0.0-0", "alias": alias} for alias in by_alias]
+    parent = {"apiVersion": "v2", "name": "cases", "version": "0.0.0", "dependencies": dependencies}
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(CHART, Path(folder, "charts/podyard"))
+        Path(folder, "Chart.yaml").write_text(json.dumps(parent))
+        documents = re.split(r"(?m)^(?=---\n# Source: )", render_text(by_alias, chart=folder))
+    return [
+        Release("".join(each for each in documents if each.startswith(f"---\n# Source: cases/charts/{alias}/")))
+        for alias in by_alias
+    ]
 
 
 def containers(pod):

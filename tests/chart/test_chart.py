@@ -1,16 +1,27 @@
 import json
 import re
+import shutil
 
 import pytest
 import yaml
 
 from podyard.settings import Settings, SharedValues
 from podyard.settings.chart_values import Values
-from tests.chart.rendering import CHART, Refused, containers, environment, render, render_text
+from tests.chart.rendering import CHART, Refused, Release, containers, environment, render, render_text
 from tools.generate import generated
 from tools.stack.shell import ROOT
 
 API = {"instance_name": 'Q: "$(PGPASSWORD)" #1', "base_url": "https://data.example/airflow/"}
+ON_LINUX = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}]}
+PLACEMENT = {
+    "nodeSelector": {"pool": "patched over"},
+    "tolerations": [{"key": "airflow", "operator": "Exists"}],
+    "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [ON_LINUX]}}},
+}
+SMALL_AND_READ_ONLY = {
+    "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}},
+    "securityContext": {"readOnlyRootFilesystem": True},
+}
 EVERYTHING = {
     "teams": [
         {"name": "data_engineering", "triggerer": True, "serviceAccountAnnotations": {"cloud/identity": "de"}},
@@ -20,8 +31,14 @@ EVERYTHING = {
     "database": {"existingSecret": "external"},
     "dags": {"git": {"url": "https://git.example/dags.git", "credentialsSecret": "git"}},
     "airflow": {"config": {"core": {"parallelism": 1000000}, "api": API}},
+    "placement": PLACEMENT,
+    "tasks": {
+        "initContainers": [{"name": "first", "image": "a"} | SMALL_AND_READ_ONLY],
+        "sidecars": [{"name": "proxy", "image": "b"} | SMALL_AND_READ_ONLY],
+    },
     "patches": {
         "all": {"spec": {"nodeSelector": {"pool": "airflow"}}},
+        "hub": {"spec": {"containers": [{"name": "base", "livenessProbe": None, "resources": {"limits": {"cpu": 1}}}]}},
         "scheduler": {
             "spec": {
                 "containers": [
@@ -57,7 +74,7 @@ def test_no_template_reads_anything_but_the_values():
 def test_two_renders_are_byte_equal_and_helm_3_makes_the_same_objects():
     first = render(**EVERYTHING)
     assert render_text(EVERYTHING) == first.text
-    assert type(first)(render_text(EVERYTHING, helm="helm3")).objects == first.objects
+    assert Release(render_text(EVERYTHING, helm="helm3")).objects == first.objects
 
 
 def test_no_secret_hook_or_expiring_job_is_rendered(release):
@@ -79,6 +96,63 @@ def test_every_namespaced_object_names_its_namespace(release):
     for item in release.objects:
         cluster_wide = re.match("Namespace|Cluster|ValidatingAdmission", item["kind"])
         assert bool(item["metadata"].get("namespace")) != bool(cluster_wide), item["metadata"]
+
+
+def selector_labels(component):
+    return {
+        "app.kubernetes.io/name": "podyard",
+        "app.kubernetes.io/instance": "yard",
+        "app.kubernetes.io/component": component,
+    }
+
+
+def test_every_object_has_the_standard_labels(release):
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    for item in release.objects:
+        labels = item["metadata"]["labels"]
+        expected = selector_labels(labels["app.kubernetes.io/component"]) | {
+            "app.kubernetes.io/managed-by": "Helm",
+            "app.kubernetes.io/version": chart["appVersion"],
+            "helm.sh/chart": f"podyard-{chart['version']}",
+        }
+        assert labels.items() >= expected.items(), item["metadata"]
+
+
+def test_the_immutable_selectors_are_those_of_the_first_release(release):
+    for workload in release.all("Deployment", "StatefulSet"):
+        component = workload["metadata"]["labels"]["app.kubernetes.io/component"]
+        team = {"podyard/team": "data_engineering"} if component == "triggerer" else {}
+        assert workload["spec"]["selector"] == {"matchLabels": selector_labels(component) | team}
+        assert "volumeClaimTemplates" not in workload["spec"]
+
+
+def test_a_new_chart_version_changes_no_pod_and_installs_on_a_managed_cluster(tmp_path):
+    chart = shutil.copytree(CHART, tmp_path / "podyard")
+    newer = yaml.safe_load((chart / "Chart.yaml").read_text()) | {"version": "9.0.0+build.1", "appVersion": "9.9.9"}
+    (chart / "Chart.yaml").write_text(yaml.safe_dump(newer))
+    release = Release(render_text({}, chart=chart, options=["--kube-version=v1.30.0-eks-036c24b"]))
+    assert release.pods() == render().pods()
+    assert release.one("Service", "yard-api")["metadata"]["labels"]["helm.sh/chart"] == "podyard-9.0.0_build.1"
+
+
+def test_a_cluster_without_admission_policies_is_refused():
+    with pytest.raises(Refused, match="kubeVersion"):
+        render_text({}, options=["--kube-version=v1.29.9"])
+
+
+def test_placement_reaches_every_pod_but_the_task_pods_that_the_pod_hook_places():
+    release = render(**EVERYTHING)
+    for name, pod in release.pods().items():
+        for field in ("tolerations", "affinity"):
+            assert pod["spec"].get(field) == (None if name in release.task_pods() else PLACEMENT[field]), name
+    for launcher in ("yard-scheduler", "podyard-runner", "analytics.yaml"):
+        assert json.loads(environment(release.pods()[launcher])["PODYARD_SETTINGS"])["placement"] == PLACEMENT
+
+
+def test_a_runner_gets_the_containers_that_the_pod_hook_adds_to_other_pods():
+    injected = render(**EVERYTHING).pods()["podyard-runner"]["spec"]["initContainers"]
+    assert injected == Settings.model_validate({"tasks": EVERYTHING["tasks"]}).injected_containers()
+    assert [(each["name"], each.get("restartPolicy")) for each in injected] == [("first", None), ("proxy", "Always")]
 
 
 def test_data_is_kept_and_every_claim_has_a_consumer(release):
@@ -157,7 +231,9 @@ def test_tasks_call_the_api_server_under_its_sub_path():
     assert task["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] == "http://yard-api.control.svc:8080/airflow/execution/"
 
 
-@pytest.mark.parametrize("page", ["docs/install.md", "docs/policies.md", "docs/operations.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/install.md", "docs/policies.md", "docs/operations.md", "charts/podyard/README.md"]
+)
 def test_the_manuals_values_are_valid(page):
     snippets = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert snippets
@@ -172,14 +248,28 @@ def test_a_patch_merges_by_name_and_leaves_the_rest():
     assert (scheduler["TZ"], scheduler["AIRFLOW_CONFIG"]) == ("UTC", "/x")
     assert "PODYARD_SETTINGS" in scheduler
     assert "TZ" not in environment(pods["yard-api"])
+    (hub,) = pods["yard-hub"]["spec"]["containers"]
+    assert (hub.get("livenessProbe"), hub["resources"]["limits"]) == (None, {"cpu": 1, "memory": "1Gi"})
+
+
+def test_the_values_schema_names_each_unknown_key_and_invalid_value():
+    with pytest.raises(Refused) as refusal:
+        render(webserver={"replicas": 2}, teams=[{"name": "sales", "namspace": "x"}, {"name": "ml"}])
+    for cause in ("webserver", "namspace", "/teams/1/name"):
+        assert cause in str(refusal.value)
 
 
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        ({"webserver": {"replicas": 2}}, "webserver"),
-        ({"teams": [{"name": "sales", "namspace": "x"}]}, "namspace"),
-        ({"teams": [{"name": "ml"}]}, "teams"),
+        (
+            {"patches": {"all": {"spec": {"nodeSelectr": {"pool": "a"}}}}},
+            r"patches\.all\.spec\.nodeSelectr is not a field of a PodSpec\. Its fields are: .*nodeSelector",
+        ),
+        (
+            {"tasks": {"sidecars": [{"name": "proxy", "env": [{"name": "PORT", "value": 80}]}]}},
+            r"tasks\.sidecars\[0\]\.env\[0\]\.value must be a string, but it is the number 80\.",
+        ),
         ({"teams": [{"name": "sales", "namespace": "control"}]}, "cannot share the namespace control"),
         ({"teams": [{"name": "one", "namespace": "x"}, {"name": "two", "namespace": "x"}]}, "cannot share"),
     ],

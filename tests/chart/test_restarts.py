@@ -10,7 +10,10 @@ from podyard import settings
 from podyard.settings import scopes
 from podyard.settings.base import Section
 from podyard.settings.chart_values import Values
-from tests.chart.rendering import environment, render
+from tests.chart.rendering import environment, render_together
+
+# One process renders all cases at once.
+pytestmark = [pytest.mark.xdist_group("restarts"), pytest.mark.timeout(1200)]
 
 BASE = {
     "teams": [{"name": "sales", "triggerer": True}, {"name": "other", "triggerer": True}],
@@ -163,19 +166,27 @@ def changed(changes):
     return values
 
 
-def pod_templates(values):
+@pytest.fixture(scope="module")
+def releases():
+    """The release after each change, and as `base` the release before them."""
+    value_sets = {"base": BASE} | {name: changed(changes) for name, (_, changes) in CHANGES.items()}
+    return dict(zip(value_sets, render_together(*value_sets.values()), strict=True))
+
+
+def pod_templates(release):
     """By component, and by team for those that a team has to itself. The CronJob has no pod to restart."""
     templates = {}
-    for workload in render(**values).all("Deployment", "StatefulSet", "Job"):
+    for workload in release.all("Deployment", "StatefulSet", "Job"):
         template = workload["spec"]["template"]
         labels = template["metadata"]["labels"]
         templates[f"{labels['app.kubernetes.io/component']} {labels.get('podyard/team', '')}".strip()] = template
     return templates
 
 
-@pytest.mark.parametrize(("expected", "changes"), CHANGES.values(), ids=CHANGES)
-def test_a_change_restarts_only_the_components_that_it_concerns(expected, changes):
-    before, after = pod_templates(BASE), pod_templates(changed(changes))
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_restarts_only_the_components_that_it_concerns(releases, change):
+    expected, _ = CHANGES[change]
+    before, after = pod_templates(releases["base"]), pod_templates(releases[change])
     assert {name for name in before | after if before.get(name) != after.get(name)} == expected
 
 
@@ -207,8 +218,8 @@ def settings_in(monkeypatch):
     return read
 
 
-def test_a_pod_reads_its_own_settings_and_gets_an_error_and_no_default_for_another(settings_in):
-    runner = settings_in(pod_templates(changed(CHANGES["runner slots"][1]))["runner other"])
+def test_a_pod_reads_its_own_settings_and_gets_an_error_and_no_default_for_another(releases, settings_in):
+    runner = settings_in(pod_templates(releases["runner slots"])["runner other"])
     assert (runner.tasks.runner.slots, runner.team_namespace("other")) == (4, "yard-other")
     assert [team.name for team in runner.teams] == ["other"]
     for section, name in ((runner, "bucket"), (runner.tasks.runner, "replicas"), (runner.team("other"), "pools")):
@@ -227,8 +238,8 @@ def test_a_scope_names_only_values_that_exist(component):
         assert any(each.startswith(path) or path.startswith(each) for each in known), path
 
 
-def test_a_task_pod_and_a_runner_refer_to_no_config_map_that_an_upgrade_could_change_or_prune():
-    pods = render(**BASE).pods()
+def test_a_task_pod_and_a_runner_refer_to_no_config_map_that_an_upgrade_could_change_or_prune(releases):
+    pods = releases["base"].pods()
     for name in ("sales.yaml", "podyard-runner"):
         assert "configMap" not in json.dumps(pods[name])
-    assert render(**BASE).task_options()["AIRFLOW__WORKERS__SECRETS_BACKEND"].endswith("PodyardBackend")
+    assert releases["base"].task_options()["AIRFLOW__WORKERS__SECRETS_BACKEND"].endswith("PodyardBackend")

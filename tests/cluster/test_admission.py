@@ -160,14 +160,13 @@ CASES = {
     "anti-affinity to another namespace": (avoiding(namespaces=["kube-system"]), "anti-affinity"),
     "the anti-affinity of placement": (avoiding("example.invalid/rack", namespaceSelector={}), "allowed"),
     "a foreign init image": ({"initContainers": [container("first", FOREIGN_IMAGE)]}, "policies.allowedRegistries"),
-    "a foreign image volume": (mounting(FOREIGN_IMAGE), "policies.allowedRegistries"),
     "an allowed image volume": (mounting(IMAGE), "allowed"),
     "the image volume of the values": (mounting("models.invalid/weights"), "allowed"),
 }
 
 
 def assert_answer(answer, expected):
-    assert answer == expected if expected == "allowed" else expected in answer
+    assert (answer == expected) if expected == "allowed" else (expected in answer), answer
 
 
 @pytest.mark.parametrize(("spec", "expected"), CASES.values(), ids=CASES)
@@ -180,6 +179,13 @@ def test_a_new_pod_gets_the_same_answer_from_a_task_and_from_the_scheduler(team,
 def test_a_class_is_allowed_only_if_the_values_list_it_or_patch_it_in(team, field):
     for name, expected in {"listed": "allowed", "patched": "allowed", "unlisted": "Classes lists"}.items():
         assert_answer(team.create(**{field: f"{team.release}-{name}"}), expected)
+
+
+def test_no_pod_gets_an_image_volume_from_a_foreign_registry(team):
+    stored = team.core.create_namespaced_pod(team.namespace, pod(**mounting(FOREIGN_IMAGE)), dry_run="All")
+    # The embedded cluster has the feature gate ImageVolume on. A cluster that has it off drops the field.
+    expected = "policies.allowedRegistries" if stored.spec.volumes[0].image else "allowed"
+    assert_answer(team.create(**mounting(FOREIGN_IMAGE)), expected)
 
 
 def test_the_clusters_default_priority_class_is_allowed(cluster, team):
