@@ -12,7 +12,7 @@ from flask import current_app
 from podyard import settings
 from podyard.api_server.teams import login
 from podyard.api_server.teams.roles import is_admin, teams_of, within
-from podyard.compat import ownership
+from podyard.compat import fab, ownership
 
 
 def _names(kind: ownership.Kind, session: Any, is_allowed_in: Callable[[str | None], bool]) -> set[str]:
@@ -37,6 +37,7 @@ def _for_entry_of(user: User, team: str | None, method: str) -> User:
 class TeamAuthManager(FabAuthManager):
     @cached_property
     def security_manager(self) -> Any:
+        fab.end_logins_on_deactivation()
         for option, value in login.options().items():
             current_app.config.setdefault(option, value)
         return super().security_manager
