@@ -117,6 +117,7 @@ class ApiServer:
             "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(bundles),
             "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "600",
             "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "600",
+            "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
             "AIRFLOW__CORE__PLUGINS_FOLDER": str(self.folder / f"{component}-plugins"),
             "AIRFLOW__API__AUTO_REFRESH_INTERVAL": "3600",
             "PODYARD_HUB_DATA": str(self.folder / "hub"),

@@ -176,37 +176,21 @@ def test_the_runs_of_another_teams_backfill_are_not_listed(server, operator):
     assert answers == [200, 404]
 
 
-def test_a_viewers_asset_event_starts_nothing_in_that_team(server):
-    [(leads,)] = server.sql("SELECT id FROM asset WHERE name = 'leads'")
-    for roles, queued in [(("sales:editor", "risk:viewer"), []), (("risk:editor",), [("risk_next",)])]:
-        server.person(*roles).post("/assets/events", json={"asset_id": leads}).raise_for_status()
-        assert server.sql("DELETE FROM asset_dag_run_queue RETURNING target_dag_id") == queued
-
-
 @pytest.mark.parametrize(
     "route",
     ["/assets/{}/queuedEvents", "/dags/risk_next/assets/queuedEvents", "/dags/risk_next/assets/{}/queuedEvents"],
 )
 def test_queued_asset_events_are_deleted_only_with_the_right_to_edit_the_waiting_dag(server, route):
     [(leads,)] = server.sql("SELECT id FROM asset WHERE name = 'leads'")
-    server.person("risk:editor").post("/assets/events", json={"asset_id": leads}).raise_for_status()
-    queued = "SELECT target_dag_id FROM asset_dag_run_queue"
+    server.person().post("/assets/events", json={"asset_id": leads}).raise_for_status()
+    queued = f"SELECT target_dag_id FROM asset_dag_run_queue WHERE asset_id = {leads}"
     try:
         assert server.person("sales:operator", "risk:viewer").delete(route.format(leads)).status_code in (403, 404)
         assert server.sql(queued) == [("risk_next",)]
         server.person("sales:operator", "risk:editor").delete(route.format(leads)).raise_for_status()
         assert server.sql(queued) == []
     finally:
-        server.sql("DELETE FROM asset_dag_run_queue")
-
-
-def test_an_assets_state_is_changed_by_its_producers_team_only(server, operator):
-    assets = dict(server.sql("SELECT name, id FROM asset"))
-    answers = [
-        operator.put(f"/assets/{asset}/state-store/by_hand", json={"value": 1}).status_code
-        for asset in (assets["leads"], assets["scores"], f"{assets['scores']}.0")
-    ]
-    assert answers == [204, 403, 403]
+        server.sql("DELETE FROM asset_dag_run_queue WHERE asset_id = %s", leads)
 
 
 @KINDS

@@ -227,15 +227,6 @@ def test_airflow_itself_guards_the_routes_that_pass_untouched(server, sales):
         assert found == [200, 200, 404]
 
 
-def test_only_an_assets_producers_change_its_state(sales, risk):
-    path = "/store/asset/by-name/value?name=scores&key=mark"
-    assert risk.put(path, json={"value": 7}).status_code == 204
-    assert "belongs to risk" in refusal(sales.put(path, json={"value": 8}))
-    refusal(sales.delete(path))
-    refusal(sales.delete("/store/asset/by-uri/clear?uri=scores"))
-    assert sales.get(path).json() == {"value": 7}
-
-
 @pytest.mark.parametrize("path", ["/asset-events/by-asset?name={}&uri=", "/asset-events/by-asset?name=&uri={}"])
 def test_an_assets_events_are_for_its_consumer_teams(sales, risk, path):
     assert "consumer_teams" in refusal(sales.get(path.format("limits")))

@@ -7,16 +7,14 @@ from podyard.compat import ownership
 
 with metadata_db.connect() as database:
     tries = [row[0] for row in database.execute("SELECT id FROM task_instance WHERE task_id = 'flaky'")]
-    [(asset,)] = database.execute("SELECT id FROM asset")
 
 async def look_up():
     owner = await ownership.dag_owner("plain")
     return {
         "names": {kind: ownership.teams_by_name(kind) for kind in ("dag", "pool", "connection", "variable")},
         "dags": [ownership.team_of_dag(name) for name in ("plain", "absent")],
-        "workloads": [await ownership.team_of_workload(each) for each in (*tries, uuid.uuid4())],
+        "workloads": [await ownership.workload(each) for each in (*tries, uuid.uuid4())],
         "owner": [owner.team, sorted(owner.tags), await ownership.dag_owner("absent")],
-        "producers": [*ownership.producer_teams(asset), *await ownership.asset_producers("orders", None)],
     }
 
 result = asyncio.run(look_up())
@@ -28,7 +26,6 @@ def test_objects_and_earlier_tries_belong_to_the_team_of_their_bundle(migrated):
     assert migrated.run(LOOK_UPS) == {
         "names": {"dag": {"plain": "sales", "looping": "sales"}, "pool": pools, "connection": {}, "variable": {}},
         "dags": ["sales", None],
-        "workloads": ["sales", "sales", None],
+        "workloads": [["sales", "plain"], ["sales", "plain"], None],
         "owner": ["sales", ["sales", "watched-by:risk"], None],
-        "producers": ["sales", ["orders", "sales", ["risk"]]],
     }

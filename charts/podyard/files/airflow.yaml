@@ -40,6 +40,9 @@ controlPlane:
     orphaned_tasks_check_interval: 30
     # Rounds of ten minutes: a task waits an hour for a full quota or cluster.
     num_stuck_in_queued_retries: 5
+  state_store:
+    # Airflow's own back end, which also records the team of a watcher that writes an asset's state.
+    backend: podyard.compat.asset_state.TeamStateBackend
 
 # The control plane, with `database.existingSecret`.
 ownDatabase:

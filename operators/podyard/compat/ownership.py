@@ -43,6 +43,12 @@ class Owner(NamedTuple):
     tags: Sequence[str] = ()
 
 
+class Workload(NamedTuple):
+    team: str
+    dag_id: str | None = None
+    """None for a callback."""
+
+
 class Producer(NamedTuple):
     asset: str
     team: str
@@ -71,21 +77,22 @@ def team_of_dag(dag_id: str) -> str | None:
     return next((team for _, team in _rows(_NAMES_AND_TEAMS["dag"].where(DagModel.dag_id == dag_id))), None)
 
 
-def producer_teams(asset_id: int) -> set[str]:
-    return {team for _, team, _ in _rows(_PRODUCERS.where(AssetModel.id == asset_id))}
-
-
 async def team_of_workload(workload_id: UUID) -> str | None:
+    found = await workload(workload_id)
+    return found.team if found else None
+
+
+async def workload(workload_id: UUID) -> Workload | None:
     """Also finds an earlier try, because a retry archives the failed try before that try's callbacks have run."""
     of_task = (
-        select(_TEAM)
+        select(_TEAM, TaskInstance.dag_id)
         .join_from(TaskInstance, DagModel, DagModel.dag_id == TaskInstance.dag_id)
         .join(_BUNDLES, _IS_BUNDLE_OF_DAG)
         .where(TaskInstance.id == workload_id)
         .execution_options(include_all_attempts=True)
     )
     of_callback = select(_TEAM).where(_BUNDLES.c.dag_bundle_name == Callback.bundle_name, Callback.id == workload_id)
-    return next((team for (team,) in await _async_rows(of_task) or await _async_rows(of_callback)), None)
+    return next((Workload(*row) for row in await _async_rows(of_task) or await _async_rows(of_callback)), None)
 
 
 async def dag_owner(dag_id: str) -> Owner | None:

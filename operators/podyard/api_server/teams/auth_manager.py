@@ -88,13 +88,8 @@ class TeamAuthManager(FabAuthManager):
         return super().is_authorized_pool(method=method, user=rights)
 
     def is_authorized_asset(self, *, method: Any, user: User, details: Any = None) -> bool:
-        rights = _as_member(user)
-        if method in ("PUT", "DELETE") and details and details.id:
-            if not str(details.id).isdecimal():
-                return is_admin(user)
-            if producers := ownership.producer_teams(int(details.id)):
-                rights = within(user, *producers)
-        return super().is_authorized_asset(method=method, user=rights)
+        """`asset_events` and `asset_state` check the team, because one asset can have several."""
+        return super().is_authorized_asset(method=method, user=_as_member(user))
 
     def is_authorized_asset_alias(self, *, method: Any, user: User, details: Any = None) -> bool:
         return super().is_authorized_asset_alias(method=method, user=_as_member(user))

@@ -1,0 +1,31 @@
+"""Finds the teams in whose name a task or a person makes a call."""
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.providers.fab.auth_manager.fab_auth_manager import FabAuthManager
+from airflow.providers.fab.auth_manager.models import User
+
+from podyard import settings
+from podyard.api_server.teams.gate import Call, Refused
+from podyard.api_server.teams.roles import within
+from podyard.compat import api_auth, ownership
+
+
+async def calling_workload(call: Call) -> ownership.Workload:
+    if "podyard.team" in call.scope:  # The dag-processor calls for a DAG file's code, and names the file's team.
+        return ownership.Workload(call.scope["podyard.team"])
+    if not (workload_id := await api_auth.workload_id_of(call)):
+        raise Refused("Invalid auth token")
+    if not (workload := await ownership.workload(workload_id)):
+        raise Refused("Only a team's task or callback may make this call, and this token belongs to none.")
+    return workload
+
+
+async def calling_team(call: Call) -> str:
+    return (await calling_workload(call)).team
+
+
+def teams_with_asset_right(user: User, method: str) -> set[str]:
+    """Returns the teams in which the user's roles allow this method on assets. For an admin, those are all."""
+    check, manager = FabAuthManager.is_authorized_asset, get_auth_manager()
+    teams = (team.name for team in settings.current().teams)
+    return {team for team in teams if check(manager, method=method, user=within(user, team))}  # type: ignore[arg-type]
