@@ -3,7 +3,7 @@
 import pytest
 from airflow.sdk import DAG, Asset, TaskGroup, task
 
-from podyard.operators import CsvLoader, EmailLoader
+from podyard.operators import CsvLoader, EmailLoader, TableCheck
 
 MERGE = {"path": "a.csv", "table": "sales", "mode": "merge", "key": ["id"], "encoding": "cp1251"}
 LOAD = {"task_id": "load", "destination_conn_id": "warehouse"}
@@ -88,3 +88,18 @@ def test_defaults_for_sensors_and_for_other_sources_are_left_out(form):
 def test_a_loader_without_a_path_is_refused():
     with pytest.raises(ValueError, match="path: "):
         CsvLoader(**INTO)
+
+
+@SPELLINGS
+@PLACES
+def test_a_table_check_gets_its_checks_however_they_are_given(place, spell):
+    def mapped_check(**arguments):
+        return TableCheck.partial(**arguments).expand(conn_id=[None]).unmap({"conn_id": None})
+
+    options = {"table": "sales", "checks": {"min_rows": 1}}
+    assert [make(form, place, spell(options)).options for form in (TableCheck, mapped_check)] == [options] * 2
+
+
+@SPELLINGS
+def test_a_table_check_ignores_the_defaults_that_are_for_loads(spell):
+    assert make(TableCheck, "dag", spell(MERGE)).options == {"table": "sales"}

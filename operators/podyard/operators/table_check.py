@@ -6,6 +6,7 @@ from airflow.sdk import Connection
 
 from podyard.loaders.spec import UNREAD_SOURCE
 from podyard.operators.loader import Loader
+from podyard.operators.option_precedence import UNSET
 from podyard.operators.plan import Fields
 
 _OPTIONS = ("table", "destination", "checks", "profile", "lock_timeout")
@@ -19,8 +20,9 @@ class TableCheck(Loader):
 
     command = "check-table"
     source_options = frozenset[str]()
+    named_options = ("checks",)
 
-    def __init__(self, *, checks: Any = None, asset: bool = False, **kwargs: Any) -> None:
+    def __init__(self, *, checks: Any = UNSET, asset: bool = False, **kwargs: Any) -> None:
         super().__init__(checks=checks, asset=asset, **kwargs)
 
     @classmethod
@@ -30,6 +32,10 @@ class TableCheck(Loader):
     @classmethod
     def source(cls, options: Fields, connection: Connection | None) -> Fields:
         return dict(UNREAD_SOURCE)
+
+    @classmethod
+    def inapplicable_options(cls, options: Fields) -> frozenset[str]:
+        return frozenset(options).difference(_OPTIONS)
 
     @classmethod
     def stand_in(cls, options: Fields, conn_id: str | None) -> None:
