@@ -8,7 +8,7 @@ from pathlib import Path
 
 from podyard.loaders.errors import NoInputError, TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.storage import local_path
+from podyard.loaders.sources.local import local_path
 from podyard.loaders.spec import LoadSpec, Shard
 
 _SOUGHT_BY = {"host", "share", "path", "folder", "sender", "subject", "since", "before", "unseen", "attachment"}

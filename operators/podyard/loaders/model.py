@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class SpecModel(BaseModel):
-    # Pydantic's errors would quote the input, and that may be a password.
+    # The input is hidden in errors because it may be a password.
     model_config = ConfigDict(
         extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True, coerce_numbers_to_str=True
     )

@@ -1,6 +1,6 @@
-"""The one description of a load, shared by the operators, the command and the pod.
+"""The description of a load. It declares every option once, for the operators, the command and the pod.
 
-DAG files import this while they are parsed, so it imports nothing heavy.
+DAG files import this module, so it imports nothing heavy. After a change to an option, run `make generate`.
 """
 
 import re
@@ -16,16 +16,16 @@ from podyard.loaders.sources.spec import SourceSpec
 
 Mode = Literal["append", "replace", "merge"]
 UNREAD_SOURCE = {"kind": "file", "path": "unread"}
-"""A table is checked by a load's spec, whose source is then never opened."""
+"""A placeholder for a spec whose source is never opened, such as that of `check-table`."""
 
 
 class Owner(SpecModel):
-    """Whose output this is. The same task and run again is a retry."""
+    """The task and run that write the rows. A second load by the same task and run is a retry."""
 
     task: str = Field(min_length=1)
     run: str = Field(min_length=1)
     interval: str | None = None
-    """The period that a REST call asks for. The run stands in where there is none."""
+    """The data interval that a REST load covers. Without one, the run identifies the load."""
 
 
 class Shard(SpecModel):
@@ -35,7 +35,7 @@ class Shard(SpecModel):
     count: int = Field(ge=1)
 
     @model_validator(mode="after")
-    def _index_is_below_count(self) -> Self:
+    def _check_index(self) -> Self:
         if self.index >= self.count:
             raise ValueError("a shard's index must be below its count")
         return self
@@ -46,6 +46,7 @@ class LoadSpec(SpecModel):
     destination: DestinationSpec
     read: ReadOptions = Field(default_factory=ReadOptions)
     mode: Mode = "append"
+    """Whether the rows are added to the destination, replace it, or are merged into it by `key`."""
     key: list[str] = Field(default_factory=list)
     """The columns that identify a row, for `merge`."""
     on_change: Literal["fail", "append", "replace"] = "fail"
@@ -63,13 +64,15 @@ class LoadSpec(SpecModel):
     rejects_file: str | None = None
     """A local path for a copy of the rejected rows, which are also kept at the destination."""
     checks: Checks | None = None
+    """Conditions that the rows must meet, such as `{"not_null": ["id"], "min_rows": 1}`."""
     profile: bool = True
+    """Whether statistics of each column are collected for monitoring."""
     owner: Owner | None = None
     shard: Shard | None = None
 
     @field_validator("file_order")
     @classmethod
-    def _is_an_order(cls, order: str | None) -> str | None:
+    def _check_file_order(cls, order: str | None) -> str | None:
         fields = re.findall(r"%(.?)", order or "")
         is_date_format = fields and set(fields) <= set("YymdbBHMS") and len(set(fields)) == len(fields)
         if order not in (None, "name", "load") and not is_date_format:
@@ -77,7 +80,7 @@ class LoadSpec(SpecModel):
         return order
 
     @model_validator(mode="after")
-    def _options_fit_the_mode(self) -> Self:
+    def _check_mode(self) -> Self:
         if self.mode == "merge" and self.destination.kind != "postgres":
             raise ValueError("mode=merge needs a PostgreSQL destination")
         if self.mode == "merge" and not self.key:

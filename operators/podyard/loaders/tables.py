@@ -13,7 +13,7 @@ from podyard.loaders.formats.names import fold
 from podyard.loaders.inputs import Input
 from podyard.loaders.items import ReadObserver
 from podyard.loaders.ledger import Origin
-from podyard.loaders.sources.field_names import ERROR, SUCCESS, is_about_the_call, plain_name
+from podyard.loaders.sources.status_fields import ERROR, SUCCESS, is_status_field, normalize_name
 
 _REMEDY = "If it is meant to be loaded, set allow_unrelated=true."
 
@@ -100,13 +100,15 @@ def _refuse_an_error_document(tables: list[_Table], existing: set[str]) -> None:
     """Such a document is one record, and may share a name such as `status` with the real rows by chance."""
 
     def describes_a_call(names: Iterable[str]) -> bool:
-        return all(is_about_the_call(plain_name(name.partition(".")[0])) for name in names)
+        return all(is_status_field(normalize_name(name.partition(".")[0])) for name in names)
 
     known = existing | {name for table in tables if table.rows > 1 for name in table.columns}
     for table in tables:
         new = table.columns.keys() - known if table.rows == 1 else set()
         # Beside a new `error` or `success`, an `id` may be that of the request.
-        reports = any(words.fullmatch(plain_name(name.partition(".")[0])) for name in new for words in (ERROR, SUCCESS))
+        reports = any(
+            words.fullmatch(normalize_name(name.partition(".")[0])) for name in new for words in (ERROR, SUCCESS)
+        )
         if (
             new
             and describes_a_call(table.columns.keys() - ({"id"} if reports else set()))

@@ -4,13 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from podyard.loaders.sources.globbing import Entry, Tree, split
+from podyard.loaders.sources.globbing import Entry, FileTree, split_pattern
 
 MOST_FILES = 50
 MOST_BYTES = 900_000
 
 
-class _Folder(Tree):
+class _Folder(FileTree):
     """The loader's own reading of a glob, without the cost of importing its file systems."""
 
     def children(self, folder: str) -> Sequence[Entry]:
@@ -32,7 +32,7 @@ def gather(pattern: str, dag_file: str, dag_file_in_bundle: str) -> tuple[str, d
     here = Path(dag_file).parent
     there = Path("/dags", dag_file_in_bundle).parent
     in_pod = os.path.normpath(there / pattern)
-    root, segments = split(pattern)
+    root, segments = split_pattern(pattern)
     # A part of the path may come from a run's conf, and the task's own pod holds tokens.
     if os.path.normpath(Path(dag_file_in_bundle).parent / root).split("/")[0] == ".." or ".." in segments:
         raise ValueError(f"{pattern} leads out of the folder of DAGs")

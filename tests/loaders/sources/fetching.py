@@ -1,4 +1,4 @@
-"""Using a source as the engine does, without reading or writing rows."""
+"""Helpers that use a source as the engine does, without reading or writing rows."""
 
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +18,7 @@ def opened(read=None, **fields):
 
 
 def fetched(**fields):
-    """The content of each item's files, by its key."""
+    """Returns the content of each item's files, by its key."""
     with opened(**fields) as source, TemporaryDirectory() as scratch:
         return {
             item.key: [file.path.read_bytes() for file in item.fetch(Path(scratch, str(number)))]
@@ -31,7 +31,7 @@ def contents(**fields):
 
 
 def write(root, *names):
-    """Files that hold their own names."""
+    """Writes files whose content is their own name."""
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(name)

@@ -25,7 +25,7 @@ def server(tmp_path_factory):
         yield server
 
 
-class Box:
+class Mailbox:
     def __init__(self, server):
         self.fields = {"kind": "imap", **server.fields, "username": uuid.uuid4().hex}
         self.client = server.connect(self.fields["username"])
@@ -42,14 +42,14 @@ class Box:
 
 @pytest.fixture
 def box(server):
-    box = Box(server)
+    box = Mailbox(server)
     yield box
     box.client.logout()
 
 
 @pytest.fixture(scope="module")
-def filled(server):
-    box = Box(server)
+def three_mails(server):
+    box = Mailbox(server)
     for content, name, sender, subject, arrived, flags in [
         (b"1", "Выписка.CSV", "Сбербанк <info@sber.example>", "Выписка за март", (3, 1, 0, 0), r"(\Seen)"),
         (b"2", "lønn.xlsx", "Bjørn <bjorn@bank.example>", 'Lønn "mars" (ny)', (3, 1, 23, 30), None),
@@ -82,8 +82,8 @@ def filled(server):
         ({"attachment": "a[1].csv"}, b"3"),
     ],
 )
-def test_filters_pick_the_attachments(filled, filters, expected):
-    assert b"".join(contents(**filled, **filters)) == expected
+def test_filters_pick_the_attachments(three_mails, filters, expected):
+    assert b"".join(contents(**three_mails, **filters)) == expected
 
 
 def test_a_folder_may_have_any_name(box):
@@ -134,14 +134,14 @@ def test_logos_and_signatures_are_not_data(box):
     assert contents(**box.fields) == [b"1"]
 
 
-def test_a_large_mail_arrives_whole_and_in_its_turn(box):
+def test_a_large_mail_arrives_whole_and_in_order(box):
     expected = [b"before", os.urandom(7 * 2**20), b"after"]
     for content in expected:
         box.add(mail([("a.csv", content)]))
     assert contents(**box.fields) == expected
 
 
-def test_a_broken_text_body_costs_nothing(box):
+def test_a_broken_text_body_does_not_affect_the_attachments(box):
     raw = mail([("a.csv", b"1")]).as_bytes().replace(b'"utf-8"', b"nonsense").replace(b"See the", b"\xff\xfe")
     box.add(raw.replace(b"7bit", b"base64"))
     assert contents(**box.fields) == [b"1"]
@@ -202,8 +202,8 @@ def test_a_folder_that_was_rebuilt_meanwhile_is_left_alone(box):
     assert r"\Seen" not in box.flags("In")[0]
 
 
-def test_every_way_to_log_in_works(server, filled):
-    user = filled["username"]
+def test_every_way_to_log_in_works(server, three_mails):
+    user = three_mails["username"]
     oauth2 = {"token_url": server.token_url, "client_id": user, "client_secret": server.password}
     for login in (
         {"password": None, "access_token": f"token-of-{user}"},
@@ -211,7 +211,7 @@ def test_every_way_to_log_in_works(server, filled):
         {"tls": "starttls", "port": server.starttls_port},
         {"ca": server.ca.read_text()},
     ):
-        assert contents(**filled | login) == [b"1", b"2", b"3"]
+        assert contents(**three_mails | login) == [b"1", b"2", b"3"]
 
 
 @pytest.mark.parametrize(
@@ -227,19 +227,19 @@ def test_every_way_to_log_in_works(server, filled):
         ({"folder": 'x"\r\nx DELETE INBOX'}, "cannot open the folder"),
     ],
 )
-def test_what_a_retry_cannot_mend_is_terminal(filled, fields, message):
+def test_a_wrong_login_certificate_or_folder_is_terminal(three_mails, fields, message):
     with pytest.raises(TerminalError, match=message):
-        fetched(**filled | fields)
+        fetched(**three_mails | fields)
 
 
-def test_starttls_verifies_the_certificate_too(server, filled):
+def test_starttls_verifies_the_certificate_too(server, three_mails):
     with pytest.raises(TerminalError, match="not trusted"):
-        fetched(**filled | {"tls": "starttls", "port": server.starttls_port, "ca": None})
+        fetched(**three_mails | {"tls": "starttls", "port": server.starttls_port, "ca": None})
 
 
-def test_a_server_that_is_down_is_transient(filled):
+def test_a_server_that_is_down_is_transient(three_mails):
     with pytest.raises(TransientError, match="refused"):
-        fetched(**filled | {"port": free_port()})
+        fetched(**three_mails | {"port": free_port()})
 
 
 def test_no_mail_is_missed_on_a_server_that_limits_each_command(box, monkeypatch):
@@ -275,7 +275,7 @@ def test_a_table_without_a_file_name_is_loaded_and_the_mails_text_is_not(box, on
     assert on_disk.column("id") == [1, 2]
 
 
-def test_an_attachment_that_is_sent_again_stops_the_load_until_told(box, target):
+def test_an_attachment_that_is_sent_again_stops_the_load_without_on_duplicate(box, target):
     box.add(mail([("report.csv", b"id\n1\n")]))
     load(box, target)
     box.add(mail([("again.csv", b"id\n1\n")]))

@@ -39,7 +39,7 @@ NAMES = [
         ("a.csv/*", []),
     ],
 )
-def test_a_pattern_finds_the_files_that_a_person_means(tmp_path, pattern, expected):
+def test_a_pattern_finds_the_expected_files(tmp_path, pattern, expected):
     write(tmp_path, *NAMES)
     assert contents(kind="file", path=f"{tmp_path}/{pattern}") == [name.encode() for name in expected]
 

@@ -57,17 +57,17 @@ def test_base64_may_be_laid_out_in_any_way(body):
 
 @pytest.mark.parametrize("body", ["YSxiY", "YS!!xi!!", "=YSx"])
 def test_damaged_base64_is_never_guessed_at(body):
-    with pytest.raises(mime.DamagedError):
+    with pytest.raises(mime.DamagedPartError):
         parts(raw_mail("Content-Type: text/csv; name=a\r\nContent-Transfer-Encoding: base64", body))
 
 
 def test_an_attachment_without_its_closing_boundary_is_damaged():
-    with pytest.raises(mime.DamagedError, match="cut short"):
+    with pytest.raises(mime.DamagedPartError, match="cut short"):
         parts(raw_mail("Content-Type: text/csv; name=a").removesuffix(b"--x--\r\n"))
 
 
 def test_endless_nesting_is_refused():
-    with pytest.raises(mime.DamagedError, match="nested"):
+    with pytest.raises(mime.DamagedPartError, match="nested"):
         parts(b"Content-Type: message/rfc822\r\n\r\n" * 1000)
 
 

@@ -32,14 +32,14 @@ def load(answer, paging=None, **fields):
 
 @settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(
-    style=st.sampled_from(["page", "offset", "cursor", "next_url", "link"]),
+    kind=st.sampled_from(["page", "offset", "cursor", "next_url", "link"]),
     total=st.integers(1, 30),
     cap=st.integers(1, 12),
     states_total=st.booleans(),
     ends_empty=st.booleans(),
     concurrency=st.sampled_from([1, 3, 8]),
 )
-def test_every_style_gives_each_row_once_and_in_order(style, total, cap, states_total, ends_empty, concurrency):
+def test_every_paginator_gives_each_row_once_and_in_order(kind, total, cap, states_total, ends_empty, concurrency):
     def answer(request):
         size = min(int(request.query.get("per_page", request.query.get("limit", 10))), cap)
         start = int(request.query.get("offset", request.query.get("cursor", 0)))
@@ -51,8 +51,8 @@ def test_every_style_gives_each_row_once_and_in_order(style, total, cap, states_
         body["next"] = f"/api?offset={start + size}" if more else None
         return Reply(body, headers={"Link": (more and f'</api>; rel="first", <{body["next"]}>; rel="next"') or None})
 
-    options = {"page": {"size": 10}, "offset": {"size": 10}, "cursor": {"path": "meta.next_cursor"}}.get(style, {})
-    assert load(answer, {"kind": style, **options}, concurrency=concurrency) == list(range(1, total + 1))
+    options = {"page": {"size": 10}, "offset": {"size": 10}, "cursor": {"path": "meta.next_cursor"}}.get(kind, {})
+    assert load(answer, {"kind": kind, **options}, concurrency=concurrency) == list(range(1, total + 1))
 
 
 @pytest.mark.parametrize("total", [20, 23])
@@ -193,12 +193,12 @@ def test_a_first_page_is_never_taken_for_the_whole(kind, reply):
         {"items": rows(0), "success": True, "error": None, "status": "ok", "code": 200},
     ],
 )
-def test_a_whole_answer_needs_no_paging(reply):
+def test_a_complete_response_needs_no_paging(reply):
     assert load(lambda _: reply) == ALL[:5]
 
 
 @pytest.mark.parametrize("paging", [None, PAGE, {"kind": "link"}])
-def test_an_answer_without_rows_is_no_input(paging):
+def test_a_response_without_rows_is_no_input(paging):
     with pytest.raises(NoInputError):
         load(lambda _: {"data": []}, paging)
 
@@ -246,7 +246,7 @@ def test_a_cursor_that_repeats_is_an_error_unless_its_page_is_empty():
         load(answer, {"kind": "cursor", "path": "next"})
 
 
-def test_an_empty_page_in_the_middle_ends_nothing():
+def test_an_empty_page_in_the_middle_is_not_the_end():
     def answer(request):
         start = int(request.query.get("cursor") or (int(request.query.get("page", 1)) - 1) * 5)
         return {"data": [] if start == 5 else rows(start), "next": start + 5, "has_more": 0 <= start < 20}
@@ -264,7 +264,7 @@ def test_a_load_may_start_at_a_later_page():
     assert load(lambda request: {"data": numbered(request), "total": 23}, PAGE | {"start": 3}) == ALL[10:]
 
 
-def test_a_server_that_always_names_a_next_page_needs_to_be_said_so():
+def test_a_server_that_always_names_a_next_page_needs_stop_on_empty():
     def answer(request):
         start = int(request.query.get("cursor", 0))
         return {"data": rows(start), "next": start + 5}
@@ -409,7 +409,7 @@ def test_a_strict_rate_limit_does_not_use_up_the_retries():
 
 
 @pytest.mark.parametrize(("stated", "most_requests"), [({}, 12), ({"total": 10**9}, 2), ({"total_pages": 11}, 1)])
-def test_more_pages_than_the_limit_are_refused_as_soon_as_it_shows(stated, most_requests):
+def test_more_pages_than_the_limit_are_refused_as_early_as_possible(stated, most_requests):
     with answering(lambda request: {"data": [request.query]} | stated) as server:  # noqa: SIM117
         with pytest.raises(TerminalError, match=r"max_pages \(10\)"):
             contents(kind="rest", url=server.url, paging=PAGE, max_pages=10, concurrency=1)

@@ -29,7 +29,7 @@ def share(server):
 
 
 @pytest.fixture
-def colleague(server):
+def open_elsewhere(server):
     """Opens a new file from another connection."""
     connections, name = {}, f"{uuid.uuid4().hex}.csv"
     login = {"username": server.username, "password": server.password, "port": server.port}
@@ -91,7 +91,7 @@ def test_a_link_that_the_server_hides_does_not_double_a_folder(server, share):
     ("fields", "message"),
     [({"password": "wrong"}, "login was refused"), ({"share": "typo"}, "no such share"), ({"path": "../a"}, r"\.\.")],
 )
-def test_what_a_retry_cannot_mend_is_terminal(share, fields, message):
+def test_a_wrong_login_share_or_path_is_terminal(share, fields, message):
     with pytest.raises(TerminalError, match=message):
         fetched(**share | {"path": "In/a.csv"} | fields)
 
@@ -102,7 +102,7 @@ def test_a_server_that_is_down_is_transient(share):
 
 
 def test_a_server_that_never_answers_is_transient(share):
-    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(TransientError, match=r"no answer|timeout"):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(TransientError, match=r"timed out|timeout"):
         fetched(**share | {"port": silent.getsockname()[1]}, path="*", timeout=0.3)
 
 
@@ -112,14 +112,14 @@ def test_a_server_that_freezes_during_the_load_is_transient(server, share, tmp_p
         [item] = source.items()
         os.killpg(group, signal.SIGSTOP)
         try:
-            with pytest.raises(TransientError, match="no answer in 2 s"):
+            with pytest.raises(TransientError, match="timed out after 2 s"):
                 item.fetch(tmp_path / "a")
         finally:
             os.killpg(group, signal.SIGCONT)
 
 
-def test_a_file_that_someone_has_open_is_loaded(share, colleague):
-    name, file = colleague("r")  # As Excel does.
+def test_a_file_that_someone_has_open_is_loaded(share, open_elsewhere):
+    name, file = open_elsewhere("r")  # As Excel does.
     with file:
         file.write(b"saved")
         assert contents(**share, path=name, open_seconds=0.3) == [b"saved"]
@@ -127,8 +127,8 @@ def test_a_file_that_someone_has_open_is_loaded(share, colleague):
 
 @pytest.mark.parametrize("sharing", [None, "r", "rwd"])
 @pytest.mark.parametrize("start", [b"first", bytes(100_000)], ids=["small", "large"])
-def test_a_file_is_not_taken_until_its_stalled_writer_has_finished(share, colleague, sharing, start):
-    name, file = colleague(sharing)
+def test_a_file_is_not_taken_until_its_stalled_writer_has_finished(share, open_elsewhere, sharing, start):
+    name, file = open_elsewhere(sharing)
     file.write(start[:60_000]), file.write(start[60_000:])
     threading.Timer(0.4, lambda: (file.write(b"last"), file.close())).start()
     assert contents(**share, path=name) == [start + b"last"]
@@ -152,8 +152,8 @@ def test_an_old_file_is_not_waited_for(server, share):
     assert contents(**share | {"settle_seconds": 3600}, path="old.csv") == [b"old.csv"]
 
 
-def test_a_file_that_stays_locked_is_transient(share, colleague):
-    name, file = colleague(None)
+def test_a_file_that_stays_locked_is_transient(share, open_elsewhere):
+    name, file = open_elsewhere(None)
     with file, pytest.raises(TransientError, match=f"{name} is still being written, or another program has locked"):
         fetched(**share, path=name, timeout=2)
 

@@ -32,7 +32,7 @@ def test_an_unknown_scheme_is_named():
 
 
 @pytest.mark.parametrize("argument", ["smb://ann:hunter2/x@nas/share/a.csv", "imaps://ann:hunter2#x@mail/INBOX"])
-def test_a_password_that_breaks_the_address_is_not_quoted(argument):
+def test_a_password_that_breaks_the_url_is_not_quoted(argument):
     with pytest.raises(ValueError, match="percent-encode") as error:
         source_from_url(argument)
     assert "hunter2" not in str(error.value)

@@ -26,7 +26,7 @@ from podyard.loaders.destinations.spec import ParquetDestination
 from podyard.loaders.destinations.store import open_store
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.ledger import Load, Origin
-from podyard.loaders.sources.storage import explained, filesystem
+from podyard.loaders.sources.storage import filesystem, translate_errors
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ DICTIONARY_BYTES = 32 * 2**10
 class Parquet(Destination):
     def __init__(self, spec: ParquetDestination) -> None:
         self._url = spec.url.rstrip("/")
-        with explained(self._url):
+        with translate_errors(self._url):
             self._store = open_store(*filesystem(spec.url, spec.storage))
         self._commits = Commits(self._store)
         self._base = Manifest()
@@ -50,7 +50,7 @@ class Parquet(Destination):
 
     def snapshot(self) -> Snapshot:
         self.close()
-        with explained(self._url):
+        with translate_errors(self._url):
             # The listing says which parts were deleted only if no load committed while it was made.
             while True:
                 self._base, present = self._list()
@@ -67,7 +67,7 @@ class Parquet(Destination):
         keys = defaultdict(list)
         for load_id, key in origins:
             keys[load_id].append(key)
-        with explained(self._url):
+        with translate_errors(self._url):
             for name, load_id in self._base.parts.items():
                 if load_id in keys:
                     yield from self._rows_from(name, keys[load_id])
@@ -76,7 +76,7 @@ class Parquet(Destination):
         self._began, self._parts, self._superseded, self._rejects = time.time(), {}, set(), None
         evolution = change.applied_to(change.base)
         schema = evolution.incoming
-        with explained(self._url):
+        with translate_errors(self._url):
             tables = (conform(table, schema) for table in tables)
             for number, first in enumerate(tables):
                 self._write_part(f"part-{change.load_id}-{number:04}.parquet", change.load_id, chain([first], tables))
@@ -86,12 +86,12 @@ class Parquet(Destination):
     def write_rejects(self, change: Change, lines: list[str]) -> str:
         self._rejects = f"_rejects/{change.load_id}.jsonl"
         self._uncommitted.append(self._rejects)
-        with explained(self._url):
+        with translate_errors(self._url):
             self._store.write(staged(self._rejects), "".join(f"{line}\n" for line in lines).encode())
         return f"{self._url}/{self._rejects}"
 
     def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
-        with explained(self._url):
+        with translate_errors(self._url):
             head = self._base
             for _ in range(REMEMBERED):
                 if time.time() - self._began > ABANDONED_AFTER.total_seconds() / 2:

@@ -11,7 +11,7 @@ from podyard.loaders.destinations.parquet import Parquet
 from podyard.loaders.destinations.spec import ParquetDestination
 from podyard.loaders.ledger import Load
 from podyard.loaders.preview import Preview
-from podyard.loaders.sources.storage import explained
+from podyard.loaders.sources.storage import translate_errors
 
 
 class ParquetDryRun(Parquet):
@@ -25,7 +25,7 @@ class ParquetDryRun(Parquet):
         for _ in self._preview.sample(conform(table, evolution.incoming) for table in tables):
             pass
         kept = [each for each in before.ledger if each.origin not in change.deleted and each.entry.rows]
-        with explained(self._url):
+        with translate_errors(self._url):
             self._check_widening(list(self._base.parts) if kept else [], before, evolution)
         removed = [name for name in before.schema.names if change.replaces_all and name not in evolution.names]
         self._preview.note_columns(before.schema, evolution, removed)

@@ -1,4 +1,4 @@
-"""The destinations' part of a load's spec."""
+"""The options of each destination: a Parquet data set or a PostgreSQL table."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -25,17 +25,17 @@ class ParquetDestination(SpecModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _joins_the_table(cls, fields: Any) -> Any:
+    def _add_table_to_url(cls, fields: Any) -> Any:
         if not isinstance(fields, dict) or fields.get("table") is None or not fields.get("url"):
             return fields
-        # Readers pass over a folder whose name begins with `_` or `.`.
+        # Parquet readers skip a folder whose name begins with `_` or `.`.
         if not re.fullmatch(r"[^\W_][\w.-]*", str(fields["table"])):
             raise ValueError("table names a folder: begin with a letter or digit, and use only those and _ . -")
         return fields | {"url": f"{str(fields['url']).rstrip('/')}/{fields['table']}", "table": None}
 
     @field_validator("url")
     @classmethod
-    def _is_a_folder_or_bucket(cls, url: str) -> str:
+    def _check_url(cls, url: str) -> str:
         scheme, separator, rest = url.partition("://")
         if separator and scheme.lower() not in ("file", "s3", "gs"):
             raise ValueError("must be a folder, or a URL that starts with s3://, gs:// or postgresql://")
@@ -60,7 +60,7 @@ class PostgresDestination(SpecModel):
 
     @field_validator("url")
     @classmethod
-    def _is_a_libpq_url(cls, url: SecretStr) -> SecretStr:
+    def _check_url(cls, url: SecretStr) -> SecretStr:
         if not _POSTGRES_URL.fullmatch(url.get_secret_value()):
             raise ValueError(
                 "must look like postgresql://user:password@host:5432/database, with any of @/?#[] in the login "
@@ -70,7 +70,7 @@ class PostgresDestination(SpecModel):
 
     @field_validator("table")
     @classmethod
-    def _is_a_table_name(cls, table: str) -> str:
+    def _check_table(cls, table: str) -> str:
         names = table.split(".")
         if len(names) > 2 or "\0" in table or not all(0 < len(name.encode()) <= POSTGRES_NAME_BYTES for name in names):
             raise ValueError(f"must be `name` or `schema.name`, each of at most {POSTGRES_NAME_BYTES} bytes")
@@ -78,7 +78,7 @@ class PostgresDestination(SpecModel):
 
     @property
     def uri(self) -> str:
-        """The table's address, without credentials."""
+        """The table's URL, without credentials."""
         parts = urlsplit(self.url.get_secret_value())
         return f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}/{quote(self.table)}"
 
@@ -87,5 +87,5 @@ DestinationSpec = Annotated[ParquetDestination | PostgresDestination, Field(disc
 
 
 def destination_fields(argument: str) -> dict[str, Any]:
-    """Turn a DEST argument into a destination's fields, unvalidated."""
+    """Converts a DEST argument to a destination's fields, without validating them."""
     return {"kind": "postgres" if argument.startswith(POSTGRES_SCHEMES) else "parquet", "url": argument}

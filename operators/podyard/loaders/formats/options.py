@@ -1,11 +1,13 @@
-"""How to read. DAG files import this module, so it must not import pyarrow."""
+"""The options for reading files. DAG files import this module, so it must not import pyarrow."""
 
 import codecs
 import re
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
+
+from podyard.loaders.model import SpecModel
 
 Format = Literal["csv", "excel", "json", "jsonl", "xml", "parquet"]
 TYPE_NAME = re.compile(
@@ -61,20 +63,17 @@ def _timezone(name: str) -> str:
 
 DateFormat = Annotated[str, AfterValidator(_date_format)]
 DecimalMark = Literal[".", ","]
-_CONFIG = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
-class Limits(BaseModel):
-    """Sizes past which an input is refused."""
-
-    model_config = _CONFIG
+class Limits(SpecModel):
+    """An input that exceeds one of these limits is refused."""
 
     unpacked_bytes: int = Field(default=20 * 2**30, gt=0)
-    """What one archive or workbook may unpack to, nested archives included."""
+    """The bytes that one archive or workbook may unpack to, nested archives included."""
     unpack_ratio: int = Field(default=500, gt=0)
     """How many times its own size an archive or workbook may unpack to, once past 256 MiB."""
     archive_depth: int = Field(default=4, ge=0)
-    """Archives inside archives; a `.tar.gz` counts as two."""
+    """How deep archives may be nested. A `.tar.gz` counts as two."""
     archive_members: int = Field(default=100_000, gt=0)
     """Files in one archive, nested archives included."""
     field_bytes: int = Field(default=4 * 2**20, gt=0)
@@ -85,17 +84,15 @@ class Limits(BaseModel):
     """Rows times columns of one sheet, which is held in memory."""
 
 
-class ReadOptions(BaseModel):
-    """What the input itself cannot say. Ordinary files need none of it."""
-
-    model_config = _CONFIG
+class ReadOptions(SpecModel):
+    """Options for what cannot be detected from the input. Ordinary files need none of them."""
 
     format: Format | None = None
-    """By default told from the file's first bytes and its name."""
+    """The file format. By default it is detected from the file's first bytes and its name."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """Of CSV and JSON, and of XML that declares none. By default UTF-8. A byte order mark overrides it."""
+    """The encoding of CSV, JSON, and XML that declares none. By default UTF-8. A byte order mark overrides it."""
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
-    """By default a comma, semicolon, tab or bar, whichever the file uses."""
+    """The CSV delimiter. By default a comma, semicolon, tab or bar, whichever the file uses."""
     quoting: bool | Literal["double", "single"] = True
     """Which quotes a CSV file has, or false if `"` is a character like any other."""
     backslash_escapes: bool = False
@@ -117,9 +114,9 @@ class ReadOptions(BaseModel):
     columns: dict[str, Annotated[str, AfterValidator(_type_name)]] = {}
     """Declared types by column name, such as `{"amount": "decimal(18,2)"}`."""
     date_format: DateFormat | dict[str, DateFormat] | None = None
-    """Such as `%d/%m/%Y`, for all columns or by name."""
+    """A date format such as `%d/%m/%Y`, for all columns or by name."""
     decimal_mark: DecimalMark | dict[str, DecimalMark] | None = None
-    """Settles whether `1,234` is a fraction, for all columns or by name."""
+    """The decimal mark, which decides whether `1,234` is a fraction, for all columns or by name."""
     timezone: Annotated[str, AfterValidator(_timezone)] | None = None
     """The zone of timestamps that state none."""
     null_values: list[str] = []
@@ -133,7 +130,7 @@ class ReadOptions(BaseModel):
     members: str | None = None
     """A pattern for the files to read from an archive, such as `*.csv`. By default all of them."""
     archive_password: SecretStr | None = None
-    """For zip and 7z."""
+    """The password of a zip or 7z archive."""
     max_rejects: int = Field(default=0, ge=0)
-    """Bad rows to set aside before the load fails."""
+    """How many bad rows may be set aside before the load fails."""
     limits: Limits = Field(default_factory=Limits)

@@ -13,7 +13,7 @@ from podyard.loaders.destinations.base import BOOKKEEPING
 from podyard.loaders.destinations.spec import ParquetDestination
 from podyard.loaders.destinations.store import Store
 from podyard.loaders.errors import NoInputError, TerminalError
-from podyard.loaders.sources.storage import explained, filesystem
+from podyard.loaders.sources.storage import filesystem, translate_errors
 
 BATCH_CELLS = 500_000
 BATCH_ROWS = 20_000
@@ -22,7 +22,7 @@ BUFFER_BYTES = 8 * 2**20
 
 @contextmanager
 def open_data_set(spec: ParquetDestination) -> Iterator[tuple[pa.Schema, Iterator[pa.Table]]]:
-    with explained(spec.url):
+    with translate_errors(spec.url):
         files, root = filesystem(spec.url, spec.storage)
         if not (parts := {path: _folder_keys(path.removeprefix(root)) for path in _paths(files, root)}):
             raise NoInputError(f"no input: there is no Parquet file at {spec.url}")

@@ -1,4 +1,4 @@
-"""The checks' part of a spec."""
+"""The data quality checks that a load can declare."""
 
 import re
 from contextlib import suppress
@@ -43,13 +43,13 @@ _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str) e
 class Checks(SpecModel):
     not_null: Annotated[list[str], _ONE_OR_MANY] = []
     unique: Annotated[list[str | Annotated[list[str], Field(min_length=1)]], _ONE_OR_MANY] = []
-    """Each by itself. An inner list is one key of several columns."""
+    """Columns that must each be unique. An inner list is one key of several columns."""
     min: dict[str, Bound] = {}
     max: dict[str, Bound] = {}
     min_rows: int | None = Field(default=None, ge=0)
     max_rows: int | None = Field(default=None, ge=0)
     max_age: dict[str, Age] = {}
-    """How long before `as_of` a column's newest value may lie."""
+    """The greatest age of a column's newest value at `as_of`, such as `2d`."""
     as_of: AwareDatetime | None = None
 
     @property
@@ -65,7 +65,7 @@ class Checks(SpecModel):
         return bool(self.unique or self.max_age or self.min_rows or self.max_rows is not None)
 
     @model_validator(mode="after")
-    def _can_be_met(self) -> Self:
+    def _check_bounds(self) -> Self:
         if self.max_rows is not None and (self.min_rows or 0) > self.max_rows:
             raise ValueError("min_rows is above max_rows")
         for name in self.min.keys() & self.max.keys():

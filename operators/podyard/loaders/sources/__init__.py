@@ -1,4 +1,4 @@
-"""Where data comes from. Each source is one module, imported only when a load uses it."""
+"""The sources that a load can read. Each is one module, which is imported only when a load uses it."""
 
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.items import Source
@@ -6,29 +6,29 @@ from podyard.loaders.sources.spec import SourceSpec
 
 
 def open_source(spec: SourceSpec, options: ReadOptions) -> Source:
-    """`options` lets a source that pages find the rows in a reply just as the load will."""
+    """The HTTP sources get the read `options`, so that they count a response's rows as the load will read them."""
     match spec.kind:
         case "file" if spec.path.lower().startswith(("s3://", "gs://")):
-            from podyard.loaders.sources.bucket import Bucket
+            from podyard.loaders.sources.bucket import BucketObjects
 
-            return Bucket(spec)
+            return BucketObjects(spec)
         case "file":
             from podyard.loaders.sources.local import LocalFiles
 
             return LocalFiles(spec)
         case "smb":
-            from podyard.loaders.sources.smb import Share
+            from podyard.loaders.sources.smb import SmbShare
 
-            return Share(spec)
+            return SmbShare(spec)
         case "imap":
-            from podyard.loaders.sources.imap import Mailbox
+            from podyard.loaders.sources.imap import ImapMailbox
 
-            return Mailbox(spec)
+            return ImapMailbox(spec)
         case "http":
-            from podyard.loaders.sources.download import Download
+            from podyard.loaders.sources.download import HttpDownload
 
-            return Download(spec, options)
+            return HttpDownload(spec, options)
         case "rest":
-            from podyard.loaders.sources.rest import Api
+            from podyard.loaders.sources.rest import RestApi
 
-            return Api(spec, options)
+            return RestApi(spec, options)

@@ -1,4 +1,4 @@
-"""Objects in S3 or GCS."""
+"""The source for objects in S3 or GCS."""
 
 import shutil
 import time
@@ -12,59 +12,59 @@ from pyarrow import fs
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, Tree, has_wildcard, split
+from podyard.loaders.sources.globbing import Entry, FileTree, has_wildcard, split_pattern
 from podyard.loaders.sources.spec import FileSource
-from podyard.loaders.sources.storage import explained, filesystem
+from podyard.loaders.sources.storage import filesystem, translate_errors
 
-_CHUNK = 8 * 2**20
-_SAME_MOMENT = 5
-"""S3 keeps times to the second, so an object this young could be replaced without its time changing."""
+_CHUNK_BYTES = 8 * 2**20
+_MIN_AGE_FOR_STAMP = 5
+"""S3 keeps times to the second, so a newer object could be replaced without a change of its modification time."""
 
 
-class Bucket(Source, Tree):
+class BucketObjects(Source, FileTree):
     concurrency = 4
 
     def __init__(self, spec: FileSource) -> None:
         self._location = spec.path
         self._scheme = spec.path.partition("://")[0].lower()
-        with explained(spec.path):
+        with translate_errors(spec.path):
             self._files, self._path = filesystem(spec.path, spec.storage)
-        self._below: dict[str, dict[Entry, None]] | None = None
+        self._listing: dict[str, dict[Entry, None]] | None = None
 
     def items(self) -> Iterator[Item]:
         bucket, _, path = self._path.partition("/")
-        with explained(self._location):
+        with translate_errors(self._location):
             is_folder = not path or (not has_wildcard(path) and self._type(self._path) == fs.FileType.Directory)
-            root, pattern = split(f"{self._path}/**" if is_folder else self._path)
+            root, pattern = split_pattern(f"{self._path}/**" if is_folder else self._path)
             if pattern[1:] or pattern == ["**"]:
-                self._below = self._everything_below(root)
+                self._listing = self._list_recursively(root)
             entries = self.find(root, pattern)
-        with suppress(OSError):  # A login may be allowed no more than one prefix.
+        with suppress(OSError):  # The credentials may give access to only one prefix of the bucket.
             if not entries and self._type(bucket) == fs.FileType.NotFound:
                 raise TerminalError(f"{self._location}: there is no such bucket")
         for entry in entries:
             key = f"{self._scheme}://{entry.path}"
-            stamp = entry.version if time.time() - entry.modified > _SAME_MOMENT else None
+            stamp = entry.version if time.time() - entry.modified > _MIN_AGE_FOR_STAMP else None
             yield Item(key, partial(self._fetch, key, entry.path), stamp)
 
     def children(self, folder: str) -> Sequence[Entry]:
-        return self._list(folder, recursive=False) if self._below is None else list(self._below[folder])
+        return self._list(folder, recursive=False) if self._listing is None else list(self._listing[folder])
 
     def child(self, folder: str, name: str) -> Entry | None:
-        if self._below is not None:
-            return next((entry for entry in self._below[folder] if entry.name == name), None)
+        if self._listing is not None:
+            return next((entry for entry in self._listing[folder] if entry.name == name), None)
         info = self._files.get_file_info(f"{folder}/{name}")
         return _entry(info) if info.is_file else None
 
-    def _everything_below(self, root: str) -> dict[str, dict[Entry, None]]:
-        """One listing for all depths. Folders are made up from the names, since GCS does not list them."""
-        below: dict[str, dict[Entry, None]] = defaultdict(dict)
+    def _list_recursively(self, root: str) -> dict[str, dict[Entry, None]]:
+        """Returns each folder's entries from one listing. Folders are derived from the names, as GCS lists none."""
+        listing: dict[str, dict[Entry, None]] = defaultdict(dict)
         for entry in self._list(root, recursive=True):
             while len(entry.path) > len(root):
                 parent = entry.path.rpartition("/")[0]
-                below[parent][entry] = None
+                listing[parent][entry] = None
                 entry = Entry(parent, is_folder=True)
-        return below
+        return listing
 
     def _list(self, folder: str, *, recursive: bool) -> list[Entry]:
         selector = fs.FileSelector(folder, allow_not_found=True, recursive=recursive)
@@ -74,11 +74,11 @@ class Bucket(Source, Tree):
         return self._files.get_file_info(path).type
 
     def _fetch(self, key: str, path: str, target: Path) -> list[File]:
-        with explained(key):
-            # Each chunk is a request of its own, so a new upload meanwhile would give parts of two objects.
+        with translate_errors(key):
+            # Each chunk is a separate request, so an upload during the download would mix two objects.
             with self._files.open_input_stream(path, compression=None) as stream, target.open("wb") as copy:
                 before = stream.metadata().get("ETag")
-                shutil.copyfileobj(stream, copy, _CHUNK)
+                shutil.copyfileobj(stream, copy, _CHUNK_BYTES)
             if self._scheme == "s3":
                 with self._files.open_input_stream(path, compression=None) as stream:
                     if stream.metadata().get("ETag") != before:

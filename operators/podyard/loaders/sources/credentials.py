@@ -1,4 +1,4 @@
-"""What a request carries to prove who sends it, and keeping that out of everything else."""
+"""Authenticates HTTP requests, and keeps their secrets out of messages and of requests to other servers."""
 
 import base64
 import json
@@ -10,25 +10,25 @@ from urllib.parse import quote, quote_plus
 import httpx
 
 from podyard.loaders.errors import TerminalError, TransientError
-from podyard.loaders.sources import addresses
-from podyard.loaders.sources.spec import ApiKey, Basic, Bearer, OAuth2, Web
-from podyard.loaders.sources.tls import tls_context, untrusted
+from podyard.loaders.sources import urls
+from podyard.loaders.sources.spec import ApiKey, Basic, Bearer, HttpOptions, OAuth2
+from podyard.loaders.sources.tls import certificate_error, tls_context
 
-_SHORTEST_KEY = 6
-"""A shorter header is a version or a language, and hiding it would garble links and messages."""
+_MIN_SECRET_LENGTH = 6
+"""A shorter header value is a version or a language. Masking it would garble links and messages."""
 
 
 class Credentials:
-    """All of `headers` counts, since any of them may be a key."""
+    """A source's `auth` and `headers`. Every header is treated as a secret, because any of them may be a key."""
 
-    def __init__(self, spec: Web) -> None:
+    def __init__(self, spec: HttpOptions) -> None:
         self._spec = spec
         self._headers = {name: value.get_secret_value().strip() for name, value in spec.headers.items()}
         self.params: dict[str, str] = {}
-        self._query = addresses.query(addresses.with_params(spec.url, spec.params))
+        self._query = urls.query_pairs(urls.with_params(spec.url, spec.params))
         body = json.dumps(getattr(spec, "body", None), ensure_ascii=False).replace('\\"', '"')
         pairs = [*self._query, *re.findall(r'([\w-]+)(?:": ?"|=|>)([^"&<]+)', body)]
-        self._secrets = {value for name, value in pairs if addresses.is_credential(name)}
+        self._secrets = {value for name, value in pairs if urls.is_credential(name)}
         self._lock = Lock()
         self._expiry = 0.0
         match spec.auth:
@@ -41,9 +41,9 @@ class Credentials:
                 (self.params if location == "query" else self._headers)[name] = key.get_secret_value().strip()
         for name, value in self._headers.items():
             if re.search(r"[\0-\x08\n-\x1f\x7f]", value) or not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-                raise TerminalError(f"the header {name!r} holds a character that a header cannot")
+                raise TerminalError(f"the header {name!r} holds a character that is not allowed in a header")
         words = (value.rpartition(" ")[2] for value in self._headers.values())
-        self._secrets |= {*self.params.values(), *(word for word in words if len(word) >= _SHORTEST_KEY)}
+        self._secrets |= {*self.params.values(), *(word for word in words if len(word) >= _MIN_SECRET_LENGTH)}
 
     def headers(self) -> dict[str, str]:
         with self._lock:
@@ -54,19 +54,19 @@ class Credentials:
                 self._secrets = self._secrets | {token}
             return dict(self._headers)
 
-    def renew(self, refused: str | None) -> bool:
-        """After a 401 to this Authorization header: is there another token to try?"""
+    def expire_token(self, refused: str | None) -> bool:
+        """Discards the Authorization header that got a 401. Returns whether a new token can be requested."""
         with self._lock:
             if self._headers.get("Authorization") == refused:
                 self._expiry = 0
         return isinstance(self._spec.auth, OAuth2)
 
-    def stripped(self, url: str) -> str:
-        """A server may copy our key into a link that leads elsewhere."""
-        return addresses.without_params(url, lambda _, value: bool(value) and value in self._secrets)
+    def without_secrets(self, url: str) -> str:
+        """Removes secrets from a URL's query, because a server may copy them into a link to another server."""
+        return urls.without_params(url, lambda _, value: bool(value) and value in self._secrets)
 
-    def masked(self, text: str) -> str:
-        """A server may quote the request in its error."""
+    def mask(self, text: str) -> str:
+        """Replaces secrets with `***`, because a server may quote the request in its error."""
         secrets = self._secrets | {value for _, value in self._query if len(value) >= 12}
         for secret in sorted(filter(None, secrets), key=len, reverse=True):
             for spelling in (secret, quote(secret, safe=""), quote_plus(secret), secret.replace("/", "\\/")):
@@ -75,7 +75,7 @@ class Credentials:
 
 
 def access_token(spec: OAuth2, ca: str | None, timeout: float) -> tuple[str, float]:
-    """A new token, and the seconds that it lasts."""
+    """Requests an OAuth2 token. Returns it with its lifetime in seconds."""
     form = {"grant_type": "client_credentials", "scope": spec.scope, "audience": spec.audience}
     if spec.refresh_token:
         form |= {"grant_type": "refresh_token", "refresh_token": spec.refresh_token.get_secret_value()}
@@ -84,25 +84,27 @@ def access_token(spec: OAuth2, ca: str | None, timeout: float) -> tuple[str, flo
         form |= {"client_id": spec.client_id, "client_secret": secret}
     else:
         headers["Authorization"] = _basic(quote_plus(spec.client_id), quote_plus(secret))
-    server, data = addresses.shown(spec.token_url), {name: value for name, value in form.items() if value}
+    server, data = urls.without_query(spec.token_url), {name: value for name, value in form.items() if value}
     try:
-        reply = httpx.post(spec.token_url, data=data, headers=headers, verify=tls_context(ca), timeout=timeout)
+        response = httpx.post(spec.token_url, data=data, headers=headers, verify=tls_context(ca), timeout=timeout)
     except httpx.RequestError as error:
-        raise untrusted(server, error) or TransientError(f"{server} gave no token: {error!r}") from None
+        raise certificate_error(server, error) or TransientError(f"{server} did not issue a token: {error!r}") from None
     try:
-        answer = reply.raise_for_status().json()
-        if not re.fullmatch(r"[!-~]+", answer["access_token"]):
+        fields = response.raise_for_status().json()
+        if not re.fullmatch(r"[!-~]+", fields["access_token"]):
             raise ValueError
-        return answer["access_token"], float(answer.get("expires_in") or "inf")
+        return fields["access_token"], float(fields.get("expires_in") or "inf")
     except (httpx.HTTPStatusError, ValueError, KeyError, TypeError):
-        # Only the standard code is quoted: the rest of the reply may hold a secret.
-        code = re.search(r"\b(invalid|unauthorized|unsupported)_(client|grant|scope|request)\b", reply.text)
-        kind = TransientError if is_passing(reply.status_code) else TerminalError
-        raise kind(f"{server} gave no token: HTTP {reply.status_code} {code[0] if code else ''}".strip()) from None
+        # Only the standard error code is quoted, because the rest of the response may hold a secret.
+        code = re.search(r"\b(invalid|unauthorized|unsupported)_(client|grant|scope|request)\b", response.text)
+        kind = TransientError if is_retryable(response.status_code) else TerminalError
+        raise kind(
+            f"{server} did not issue a token: HTTP {response.status_code} {code[0] if code else ''}".strip()
+        ) from None
 
 
-def is_passing(status: int) -> bool:
-    """Whether the same request may succeed later. A 202 says that the answer is not ready yet."""
+def is_retryable(status: int) -> bool:
+    """Whether the same request may succeed later. A 202 means that the result is not ready yet."""
     return status in (202, 408, 425, 429) or (status >= 500 and status not in (501, 505))
 
 

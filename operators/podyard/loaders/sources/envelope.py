@@ -1,6 +1,7 @@
-"""What a reply says around its rows: a next link, a cursor, a total.
+"""Reads an API response's envelope, which is the fields around its rows, such as a next link, a cursor or a total.
 
-The reply is parsed here only to steer the paging. The rows go to the reader as the bytes that came.
+The response is parsed here only to control the paging. The reader gets the rows as the bytes that the server sent.
+The patterns below match the names that APIs commonly use, after `normalize_name`.
 """
 
 import hashlib
@@ -14,13 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from podyard.loaders.items import File
-from podyard.loaders.sources import addresses
-from podyard.loaders.sources.field_names import plain_name
-from podyard.loaders.sources.web import Reply
+from podyard.loaders.sources import urls
+from podyard.loaders.sources.http_client import SavedResponse
+from podyard.loaders.sources.status_fields import normalize_name
 
 MISSING: Any = object()
 
-_ABOUT_PAGES = re.compile(
+_PAGING_OBJECT = re.compile(
     r"meta(data)?|pag(e|es|er|ing|ination)(info|context|meta|metadata)?|links?|cursors?|responsemetadata|(result)?info"
 )
 _NEXT = re.compile(
@@ -50,54 +51,53 @@ _PAGING_HEADER = re.compile(r"x-(?:ms-|pagination-)?(.+)", re.I)
 _PAGING_TAG = re.compile(r'[<:"](next|(has_?)?more|is_?(truncated|last)|done|continuation|resumption|cursor)', re.I)
 _JSON_LINES = re.compile(r"\}\r?\n\{")
 _UTC_OFFSET = re.compile(r"(UTC|GMT|Z)?[-+]?[\d:.]*")
-_END = 8192
-_NOTHING = ("", "0", "false", "null", "none")
+_HEAD_BYTES = 8192
+_UNSET_VALUES = ("", "0", "false", "null", "none")
 
 
 class Envelope:
-    def __init__(self, reply: Reply, file: File, encoding: str | None, *, outline: bool = False) -> None:
-        """An `outline` is made from the reply's two ends, and knows nothing of the rows."""
-        self._reply = reply
+    def __init__(self, response: SavedResponse, file: File, encoding: str | None, *, outline: bool = False) -> None:
+        """With `outline`, only the start and end of a large response are parsed, so its rows are left out."""
+        self._response = response
         self._digest = hashlib.sha256()
         self.is_json = False
         self.document = self._parse(file, encoding or file.encoding, outline)
         self.is_one_record = self.is_json and _is_one_record(self.document)
-        """Then a field such as `next` or `total` is the record's own."""
+        """If true, a field such as `next` or `total` belongs to the record, and is not about paging."""
         self._fields = [] if self.is_one_record else list(_fields(self.document, ""))
-        for header, value in reply.headers.items():
-            name = plain_name(match[1]) if (match := _PAGING_HEADER.fullmatch(header)) else ""
+        for header, value in response.headers.items():
+            name = normalize_name(match[1]) if (match := _PAGING_HEADER.fullmatch(header)) else ""
             if _NEXT.fullmatch(name) or _MORE.fullmatch(name):
                 self._fields.append((f"header:{header}", name, value))
 
     def at(self, path: str) -> Any:
-        """The value at a dotted path, in which a number counts in a list, or in the header `header:NAME`."""
+        """Returns the value at a dotted path or in the header `header:NAME`. A number in a path indexes a list."""
         if path.startswith("header:"):
-            return self._reply.headers.get(path.removeprefix("header:"), MISSING)
-        return _dig(self.document, path)
+            return self._response.headers.get(path.removeprefix("header:"), MISSING)
+        return _follow_path(self.document, path)
 
-    def pointer(self) -> str | None:
-        """Where the reply names a next page, if it does."""
-        if self._reply.next_link:
+    def next_page_field(self) -> str | None:
+        """Names the header or field that points to a next page, for a message. None if there is none."""
+        if self._response.next_link:
             return "its Link header"
-        return next(
-            (f"`{path}`" for path, name, value in self._fields if _NEXT.fullmatch(name) and is_set(value)), None
-        )
+        paths = (f"`{path}`" for path, name, value in self._fields if _NEXT.fullmatch(name) and is_set(value))
+        return next(paths, None)
 
-    def token(self, rows: int | None) -> str | None:
-        """Where the reply has a value from which to go on, under a name that does not say "next"."""
-        is_about_time = any("zone" in name for _, name, _ in self._fields)
+    def continuation_field(self, rows: int | None) -> str | None:
+        """Names a field that holds a continuation token or offset, although its name does not contain "next"."""
+        has_time_zone = any("zone" in name for _, name, _ in self._fields)
         for path, name, value in self._fields:
-            if not is_set(value) or self._echoes(value):
+            if not is_set(value) or self._is_in_request(value):
                 continue
             if name == "offset" and str(value).isdecimal():
-                if not is_about_time and int(value) >= (rows or 1):
+                if not has_time_zone and int(value) >= (rows or 1):
                     return f"`{path}`"
             elif _TOKEN.fullmatch(name) or (name == "offset" and not _UTC_OFFSET.fullmatch(str(value))):
                 return f"`{path}`"
         return None
 
     def has_more(self) -> bool | None:
-        """By a flag whose name can only be about paging."""
+        """Reads a flag whose name can only be about paging, such as `has_more`. None if there is no such flag."""
         for _, name, value in self._fields:
             if _MORE.fullmatch(name):
                 return is_set(value)
@@ -106,58 +106,55 @@ class Envelope:
         return None
 
     def is_unfinished(self) -> bool | None:
-        """By a flag such as `done`, which may be about something else. Paging therefore never ends on it."""
-        says = [
+        """Reads a flag such as `done`. It may be about something else, so it never ends the paging."""
+        flags = [
             flag == bool(_UNFINISHED.fullmatch(name))
             for _, name, value in self._fields
             if _UNFINISHED.fullmatch(name) or _FINISHED.fullmatch(name)
             if (flag := _flag(value, digits=name in ("more", "truncated"))) is not None
         ]
-        return any(says) if says else None
+        return any(flags) if flags else None
 
-    def is_filled_to_its_limit(self, rows: int) -> bool:
-        """Whether the reply has as many rows as a limit that the server chose, and no place for a next page."""
+    def is_at_server_limit(self, rows: int) -> bool:
+        """Whether the response has as many rows as a limit that the server chose, and no field for a next page."""
         if any(_NEXT.fullmatch(name) for _, name, _ in self._fields):
             return False
         limits = (value for _, name, value in self._fields if _LIMIT.fullmatch(name))
-        return any(str(limit) == str(rows) and not self._echoes(limit) for limit in limits)
+        return any(str(limit) == str(rows) and not self._is_in_request(limit) for limit in limits)
 
     def total(self) -> int | None:
-        """The largest that is stated, because `count` may be the page's own."""
-        headers = [self._reply.headers.get(name) for name in ("X-Total-Count", "X-Total", "X-WP-Total")]
-        headers.append(self._reply.headers.get("Content-Range", "").rpartition("/")[2])
+        """Returns the largest stated number of rows, because a `count` may be that of this page only."""
+        headers = [self._response.headers.get(name) for name in ("X-Total-Count", "X-Total", "X-WP-Total")]
+        headers.append(self._response.headers.get("Content-Range", "").rpartition("/")[2])
         return _largest([*headers, *(value for _, name, value in self._fields if _TOTAL.fullmatch(name))])
 
     def states_a_total(self) -> bool:
-        """A `count` does not, because it may be the page's own."""
-        return (
-            _largest([value for _, name, value in self._fields if name != "count" and _TOTAL.fullmatch(name)])
-            is not None
-        )
+        """Whether the body states a total. A `count` is not one, because it may be that of this page only."""
+        totals = [value for _, name, value in self._fields if name != "count" and _TOTAL.fullmatch(name)]
+        return _largest(totals) is not None
 
     def total_pages(self) -> int | None:
-        headers = [self._reply.headers.get(name) for name in ("X-Total-Pages", "X-WP-TotalPages")]
+        headers = [self._response.headers.get(name) for name in ("X-Total-Pages", "X-WP-TotalPages")]
         return _largest([*headers, *(value for _, name, value in self._fields if _PAGES.fullmatch(name))])
 
     def lists(self) -> dict[str, list[Any]]:
-        """The outermost lists of records, by path."""
+        """Returns the outermost lists of records, by path."""
         return dict(_lists(self.document, ""))
 
     def fingerprint(self) -> bytes:
-        """Equal for two replies with the same rows, whatever time or page number stands beside them."""
+        """Returns a hash of the rows alone, so that a timestamp or page number in the envelope does not change it."""
         digest = self._digest.copy()
         lists = list(self.lists().values())
-        # Several times as fast as repr. Later versions of the format depend on reference counts.
-        digest.update(marshal.dumps(lists, 2) if lists else self._reply.path.read_bytes())
+        # marshal is several times as fast as repr. Its output after version 2 depends on reference counts.
+        digest.update(marshal.dumps(lists, 2) if lists else self._response.path.read_bytes())
         return digest.digest()
 
-    def _echoes(self, value: Any) -> bool:
-        """Whether the value is one that the request's own query gave."""
-        return any(given == str(value) for _, given in addresses.query(self._reply.url))
+    def _is_in_request(self, value: Any) -> bool:
+        return any(given == str(value) for _, given in urls.query_pairs(self._response.url))
 
     def _parse(self, file: File, encoding: str | None, outline: bool) -> Any:
-        """MISSING for whatever is not one JSON or XML document. If it should be one, the reader says what is wrong."""
-        head, tail = (end.decode(encoding or "utf-8", "ignore").lstrip("\ufeff") for end in ends(file.path))
+        """Returns MISSING unless the body is one valid JSON or XML document. The reader reports syntax errors."""
+        head, tail = (end.decode(encoding or "utf-8", "ignore").lstrip("\ufeff") for end in head_and_tail(file.path))
         start = head.lstrip()[:1]
         with suppress(ValueError, SyntaxError, RecursionError, LookupError):
             if start == "<" and (not outline or _PAGING_TAG.search(head + tail)):
@@ -174,26 +171,26 @@ class Envelope:
 
         events = etree.iterparse(str(file.path), resolve_entities=False, encoding=encoding)
         for _, element in events:
-            # Of a long run of like elements only the last two are kept, so that memory stays flat.
+            # Only the last two of consecutive elements with one tag are kept, so that memory use does not grow.
             earlier = element.getprevious()
             earlier = None if earlier is None or earlier.tag != element.tag else earlier.getprevious()
             if earlier is not None and earlier.tag == element.tag and not earlier.get("rel"):
                 self._digest.update(etree.tostring(earlier))
                 element.getparent().remove(earlier)
         root = events.root
-        # A path may start with the root's name or below it.
-        return _as_json(root) | {"": _local(root.tag)} if len(root) or root.attrib else None
+        # The root's name is kept under the empty key, because a path may start with that name or below it.
+        return _as_json(root) | {"": _local_name(root.tag)} if len(root) or root.attrib else None
 
 
-def ends(path: Path) -> tuple[bytes, bytes]:
+def head_and_tail(path: Path) -> tuple[bytes, bytes]:
     with path.open("rb") as stream:
-        head = stream.read(_END)
-        stream.seek(max(path.stat().st_size - _END, 0))
+        head = stream.read(_HEAD_BYTES)
+        stream.seek(max(path.stat().st_size - _HEAD_BYTES, 0))
         return head, stream.read()
 
 
 def _outline(head: str, tail: str) -> Any:
-    """The document without its long list: the two ends, joined at the first brackets that make it whole."""
+    """Parses a document without its long list, by joining its two ends at the first brackets that give valid JSON."""
     for opening, closing in product(list(re.finditer(r"\[", head))[:5], re.finditer(r"\]", tail)):
         with suppress(ValueError):
             return json.loads(head[: opening.end()] + tail[closing.start() :], parse_float=str)
@@ -201,7 +198,7 @@ def _outline(head: str, tail: str) -> Any:
 
 
 def is_set(value: Any) -> bool:
-    return value is not MISSING and bool(value) and str(value).lower() not in _NOTHING
+    return value is not MISSING and bool(value) and str(value).lower() not in _UNSET_VALUES
 
 
 def _is_one_record(document: Any) -> bool:
@@ -219,8 +216,8 @@ def _flag(value: Any, *, digits: bool = False) -> bool | None:
     return spellings.get(str(value).lower()) if isinstance(value, str | int) else None
 
 
-def _dig(node: Any, path: str) -> Any:
-    """A name may itself hold a dot, as `@odata.nextLink` does."""
+def _follow_path(node: Any, path: str) -> Any:
+    """Follows a dotted path. A name may itself contain a dot, as `@odata.nextLink` does."""
     if node is None or (not path and isinstance(node, list)):
         return node
     if isinstance(node, dict) and path in node:
@@ -234,29 +231,29 @@ def _dig(node: Any, path: str) -> Any:
         child = next((link for link in node if _relation(link) == head), MISSING)
     else:
         return MISSING
-    return _dig(child, rest) if rest else child
+    return _follow_path(child, rest) if rest else child
 
 
 def _relation(link: Any) -> Any:
     return link.get("rel", link.get("relation")) if isinstance(link, dict) else None
 
 
-def _fields(node: Any, prefix: str, about_pages: bool = True) -> Iterator[tuple[str, str, Any]]:
-    """Path, plain name and value of each field at the top, beside a list, or in an object that is about paging."""
+def _fields(node: Any, prefix: str, is_paging_object: bool = True) -> Iterator[tuple[str, str, Any]]:
+    """Yields the path, normalized name and value of each field at the top, beside a list, or in a paging object."""
     if not isinstance(node, dict) or prefix.count(".") > 4:
         return
-    about_pages |= any(isinstance(value, list) for value in node.values())
+    is_paging_object |= any(isinstance(value, list) for value in node.values())
     for key, value in node.items():
-        name = plain_name(key)
-        if about_pages:
+        name = normalize_name(key)
+        if is_paging_object:
             yield f"{prefix}{key}", name, value
         if name in ("link", "links") and isinstance(value, list):
             value = {str(_relation(link)): link for link in value}
-        elif name == "total" and about_pages and isinstance(value, dict) and "relation" in value:
+        elif name == "total" and is_paging_object and isinstance(value, dict) and "relation" in value:
             yield f"{prefix}{key}.value", name, value.get("value")  # Elasticsearch
         elif name in ("link", "links") and _relation(value) == "next":
             yield f"{prefix}{key}", "next", value
-        yield from _fields(value, f"{prefix}{key}.", _ABOUT_PAGES.fullmatch(name) is not None)
+        yield from _fields(value, f"{prefix}{key}.", _PAGING_OBJECT.fullmatch(name) is not None)
 
 
 def _lists(node: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
@@ -264,25 +261,24 @@ def _lists(node: Any, path: str) -> Iterator[tuple[str, list[Any]]]:
         yield path.removeprefix("."), node
     elif isinstance(node, dict):
         for key, value in node.items():
-            if not _ABOUT_PAGES.fullmatch(key.strip("_").lower()):
+            if not _PAGING_OBJECT.fullmatch(key.strip("_").lower()):
                 yield from _lists(value, f"{path}.{key}")
 
 
 def _largest(values: list[Any]) -> int | None:
-    return max(
-        (int(value) for value in values if isinstance(value, int | str) and str(value).isdecimal()), default=None
-    )
+    numbers = (int(value) for value in values if isinstance(value, int | str) and str(value).isdecimal())
+    return max(numbers, default=None)
 
 
 def _as_json(element: Any) -> Any:
-    fields: dict[str, list[Any]] = {_local(name): [value] for name, value in element.attrib.items()}
+    fields: dict[str, list[Any]] = {_local_name(name): [value] for name, value in element.attrib.items()}
     for child in element.iterchildren("*"):
-        fields.setdefault(_local(child.tag), []).append(_as_json(child))
+        fields.setdefault(_local_name(child.tag), []).append(_as_json(child))
     text = (element.text or "").strip()
     if text and fields:
         fields["#text"] = [text]
     return {name: values if values[1:] else values[0] for name, values in fields.items()} or text or None
 
 
-def _local(name: str) -> str:
+def _local_name(name: str) -> str:
     return name.rpartition("}")[2]

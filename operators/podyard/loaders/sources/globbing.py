@@ -1,4 +1,4 @@
-"""One meaning of a glob for disks, buckets and shares."""
+"""Matches glob patterns, by the same rules for disks, buckets and shares."""
 
 import re
 import unicodedata
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 _WILDCARD = re.compile(r"[*?\[]")
-# Hidden files, Office's lock files, unfinished transfers, and what Explorer and Spark leave behind.
-_LITTER = re.compile(r"(\.|~\$).*|.*\.(tmp|part|partial|filepart|crdownload)|thumbs\.db|desktop\.ini|_success", re.I)
+# Wildcards skip hidden files, Office's lock files, unfinished transfers, and Explorer's and Spark's own files.
+_IGNORED = re.compile(r"(\.|~\$).*|.*\.(tmp|part|partial|filepart|crdownload)|thumbs\.db|desktop\.ini|_success", re.I)
 
 
 @dataclass(frozen=True)
@@ -22,28 +22,28 @@ class Entry:
     modified: float = 0
     is_link: bool = False
     identity: Hashable = None
-    """Equal for two names of one folder, where the server hides that one is a link."""
+    """Equal for two paths of one folder. It reveals a link that the server shows as a folder."""
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
 
-class Tree(ABC):
-    """Folders of files, with `/` between the names."""
+class FileTree(ABC):
+    """Folders and files whose paths use `/`. A subclass lists them, and `find` matches a pattern against them."""
 
     ignore_case = False
 
     @abstractmethod
     def children(self, folder: str) -> Sequence[Entry]:
-        """Nothing, if there is no such folder."""
+        """Lists a folder. The list is empty if the folder does not exist."""
 
     @abstractmethod
     def child(self, folder: str, name: str) -> Entry | None:
-        """Found without listing the folder, which may be huge or closed to us."""
+        """Looks up one name without listing the folder, because a listing may be huge or forbidden."""
 
     def find(self, root: str, pattern: Sequence[str]) -> list[Entry]:
-        """The files under `root` that match the pattern's segments, in order of their paths."""
+        """Returns the files under `root` that match the pattern's segments, in order of their paths."""
         found = {entry.path: entry for entry in self._walk(root, pattern, set())}
         if not found and pattern and not has_wildcard("".join(pattern)):
             return self.find(root, [*pattern, "**"])
@@ -56,29 +56,29 @@ class Tree(ABC):
             # An accented name may be spelled in two ways, and only a listing shows the other.
             listed = has_wildcard(segment) or (exact is None and not segment.isascii())
             entries = self.children(folder) if listed else [exact] if exact else []
-            yield from self._take(self._select(entries, segment) if listed else entries, rest, visited)
+            yield from self._descend(self._matching(entries, segment) if listed else entries, rest, visited)
             return
         entries, rest = self.children(folder), rest or ["*"]
-        yield from self._take(self._select(entries, rest[0]), rest[1:], visited)
-        for entry in sorted(self._select(entries, "*"), key=lambda entry: entry.path):
+        yield from self._descend(self._matching(entries, rest[0]), rest[1:], visited)
+        for entry in sorted(self._matching(entries, "*"), key=lambda entry: entry.path):
             if entry.is_folder and not entry.is_link and (entry.identity or entry.path) not in visited:
                 visited.add(entry.identity or entry.path)
                 yield from self._walk(entry.path, pattern, visited)
 
-    def _take(self, entries: Sequence[Entry], rest: Sequence[str], visited: set[Hashable]) -> Iterator[Entry]:
+    def _descend(self, entries: Sequence[Entry], rest: Sequence[str], visited: set[Hashable]) -> Iterator[Entry]:
         for entry in entries:
             if rest and entry.is_folder:
                 yield from self._walk(entry.path, rest, visited)
             elif not rest and not entry.is_folder:
                 yield entry
 
-    def _select(self, entries: Sequence[Entry], segment: str) -> list[Entry]:
-        names = select([entry.name for entry in entries], segment, ignore_case=self.ignore_case)
+    def _matching(self, entries: Sequence[Entry], segment: str) -> list[Entry]:
+        names = match_names([entry.name for entry in entries], segment, ignore_case=self.ignore_case)
         return [entry for entry in entries if entry.name in names]
 
 
-def select(names: Sequence[str], pattern: str, *, ignore_case: bool) -> set[str]:
-    """The names that a pattern means. It is tried as a plain name first, and then with plain brackets."""
+def match_names(names: Sequence[str], pattern: str, *, ignore_case: bool) -> set[str]:
+    """Returns the names that match. The pattern is tried as a name, then with literal brackets, then as a glob."""
 
     def fold(text: str) -> str:
         return unicodedata.normalize("NFC", text.lower() if ignore_case else text)
@@ -87,7 +87,7 @@ def select(names: Sequence[str], pattern: str, *, ignore_case: bool) -> set[str]
     folded = {name: fold(name) for name in names}
     if "*" not in pattern and (exact := {name for name in folded if folded[name] == pattern}):
         return exact
-    wanted = [name for name in folded if _LITTER.fullmatch(pattern) or not _LITTER.fullmatch(name)]
+    wanted = [name for name in folded if _IGNORED.fullmatch(pattern) or not _IGNORED.fullmatch(name)]
     for glob in dict.fromkeys((pattern.replace("[", "[[]"), pattern)):
         if matches := {name for name in wanted if fnmatchcase(folded[name], glob)}:
             return matches
@@ -98,8 +98,8 @@ def has_wildcard(text: str) -> bool:
     return _WILDCARD.search(text) is not None
 
 
-def split(path: str) -> tuple[str, list[str]]:
-    """The folder above the first wildcard or the last name, and the segments below it."""
+def split_pattern(path: str) -> tuple[str, list[str]]:
+    """Returns the folder above the first wildcard (or above the last name), and the segments below that folder."""
     segments = path.split("/")
     first = next((index for index, segment in enumerate(segments) if has_wildcard(segment)), len(segments) - 1)
     return "/".join(segments[:first]), segments[first:]

@@ -24,9 +24,9 @@ from typing import IO
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
 from podyard.loaders.sources import mime
-from podyard.loaders.sources.globbing import select
+from podyard.loaders.sources.content_types import data_suffix, typed_file
+from podyard.loaders.sources.globbing import match_names
 from podyard.loaders.sources.imap_client import Folder, day, open_folder
-from podyard.loaders.sources.media import data_suffix, described
 from podyard.loaders.sources.spec import ImapSource
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ _DECORATION = re.compile(r"image/.*|.*(pkcs7|pgp)-signature|application/pgp-keys
 _OUTLOOK = re.compile(r"winmail\.dat|.*\.(msg|p7m)", re.I)
 
 
-class Mailbox(Source):
+class ImapMailbox(Source):
     def __init__(self, spec: ImapSource) -> None:
         self._spec = spec
         self._spool = TemporaryDirectory(prefix="podyard-mail-")
@@ -96,11 +96,11 @@ class Mailbox(Source):
 
     def _passes(self, headers: Message) -> bool:
         sender, subject = _folded(self._spec.sender or ""), _folded(self._spec.subject or "")
-        if subject not in _folded(mime.readable(headers["Subject"])):
+        if subject not in _folded(mime.header_text(headers["Subject"])):
             return False
         if "@" in sender:  # The address itself: anyone may put it in their display name.
             return fnmatchcase(_folded(parseaddr(headers["From"] or "")[1]), re.sub("^@", "*@", sender))
-        return sender in _folded(mime.readable(headers["From"]))
+        return sender in _folded(mime.header_text(headers["From"]))
 
     def _unpack(self, uid: int, mail: IO[bytes]) -> None:
         keys, problems = set(), []
@@ -109,25 +109,25 @@ class Mailbox(Source):
                 try:
                     if self._wants(part):
                         keys.add(self._keep(part, uid))
-                except mime.DamagedError as error:
+                except mime.DamagedPartError as error:
                     problems.append(f"{part.name}: {error}")
-        except mime.DamagedError as error:
+        except mime.DamagedPartError as error:
             problems.append(str(error))
         if not problems:  # A damaged mail is never marked or moved, so that someone finds it.
             self._keys_by_uid[uid] = keys
             return
         mail.seek(0)
-        subject = mime.readable(mime.parse_headers(mail.read(2**16))["Subject"])
+        subject = mime.header_text(mime.parse_headers(mail.read(2**16))["Subject"])
         self.notes.append(f"left out of mail {uid} ({subject[:80]!r}): {'; '.join(problems)[:200]}")
         log.warning("%s", self.notes[-1])
 
     def _wants(self, part: mime.Attachment) -> bool:
         if _OUTLOOK.fullmatch(part.name):
-            raise mime.DamagedError("encrypted mail and Outlook's own formats cannot be opened")
+            raise mime.DamagedPartError("encrypted mail and Outlook's own formats cannot be opened")
         if self._spec.attachment is None:
             return not _DECORATION.fullmatch(part.headers.get_content_type())
         name = part.name or f"attachment{data_suffix(part.headers.get_content_type()) or ''}"
-        return bool(select([name], self._spec.attachment, ignore_case=True))
+        return bool(match_names([name], self._spec.attachment, ignore_case=True))
 
     def _keep(self, part: mime.Attachment, uid: int) -> str:
         path, digest = Path(self._spool.name, str(len(self._items))), hashlib.sha256()
@@ -137,7 +137,7 @@ class Mailbox(Source):
                 copy.write(piece)
         name = re.sub(r"[\0-\x1f]", " ", f"mail:{part.message_id[:250]}/{part.name[-250:]}")
         key = f"{name}#{digest.hexdigest()[:32]}"
-        file = described(name, path, part.headers["Content-Type"])
+        file = typed_file(name, path, part.headers["Content-Type"])
         self._items.setdefault(key, Item(key, partial(_spooled, file), digest.hexdigest(), (self._arrivals[uid], uid)))
         return key
 

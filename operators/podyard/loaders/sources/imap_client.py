@@ -10,7 +10,7 @@ from typing import Any
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.sources.spec import ImapSource
-from podyard.loaders.sources.tls import tls_context, untrusted
+from podyard.loaders.sources.tls import certificate_error, tls_context
 
 _SEARCH_WINDOW = 50_000
 """imaplib refuses an answer of more than a megabyte on a line."""
@@ -89,7 +89,7 @@ def open_folder(spec: ImapSource, *, writable: bool = False) -> Iterator[Folder]
         yield Folder(client, spec.folder, writable=writable)
         client.logout()  # Not CLOSE, which purges deleted mail.
     except (OSError, imaplib.IMAP4.error) as error:
-        raise untrusted(spec.host, error) or TransientError(f"mail server {spec.host}: {error}") from None
+        raise certificate_error(spec.host, error) or TransientError(f"mail server {spec.host}: {error}") from None
     finally:
         if client:
             with suppress(OSError):
@@ -125,8 +125,8 @@ def _log_in(client: imaplib.IMAP4, spec: ImapSource) -> None:
         raise kind(f"{spec.host} refused the login of {spec.username}: {error}") from None
 
 
-def _ok(action: str, reply: tuple[str, Any], refusal: type[Exception] = TerminalError) -> Any:
-    status, lines = reply
+def _ok(action: str, response: tuple[str, Any], refusal: type[Exception] = TerminalError) -> Any:
+    status, lines = response
     if status != "OK":
         reason = lines[-1].decode(errors="replace")
         raise (TransientError if _PASSING.search(reason) else refusal)(f"cannot {action}: {reason}")

@@ -1,4 +1,4 @@
-"""Files on this machine's disks, read where they lie."""
+"""The source for local files. They are read in place, without a copy."""
 
 import fcntl
 import os
@@ -11,30 +11,16 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Event
+from urllib.parse import unquote
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, Tree, split
-from podyard.loaders.sources.settling import Look, Watch, is_fresh
+from podyard.loaders.sources.globbing import Entry, FileTree, split_pattern
 from podyard.loaders.sources.spec import FileSource
-from podyard.loaders.sources.storage import local_path
+from podyard.loaders.sources.unfinished_files import FileState, WriteWaiter, is_recent
 
 
-class LocalFiles(Source, Tree):
-    def __init__(self, spec: FileSource) -> None:
-        self._spec = spec
-        self._closed = Event()
-
-    def items(self) -> Iterator[Item]:
-        with _explained():
-            entries = self.find(*split(local_path(self._spec.path)))
-        watch = Watch(self._spec, self._closed)
-        for entry in entries:
-            yield Item(_printable(entry.path), partial(self._fetch, entry, watch), entry.version or None)
-
-    def close(self) -> None:
-        self._closed.set()
-
+class LocalTree(FileTree):
     def children(self, folder: str) -> Sequence[Entry]:
         try:
             names = os.listdir(folder or "/")  # noqa: PTH208 (a Path for each name would double the time)
@@ -44,32 +30,51 @@ class LocalFiles(Source, Tree):
         return [entry for entry in entries if entry and (entry.is_folder or entry.version)]
 
     def child(self, folder: str, name: str) -> Entry | None:
-        return _entry(f"{folder}/{name}")
+        try:
+            status = os.stat(path := f"{folder}/{name}")  # noqa: PTH116
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if stat.S_ISDIR(status.st_mode):
+            return Entry(path, True, is_link=Path(path).is_symlink())
+        version = _version(status) if stat.S_ISREG(status.st_mode) else ""
+        return Entry(path, False, version, status.st_size, status.st_ctime)
 
-    def _fetch(self, entry: Entry, watch: Watch, target: Path) -> list[File]:
+
+class LocalFiles(Source):
+    def __init__(self, spec: FileSource) -> None:
+        self._spec = spec
+        self._closed = Event()
+
+    def items(self) -> Iterator[Item]:
+        with _translate_errors():
+            entries = LocalTree().find(*split_pattern(local_path(self._spec.path)))
+        waiter = WriteWaiter(self._spec, self._closed)
+        for entry in entries:
+            yield Item(_printable(entry.path), partial(self._fetch, entry, waiter), entry.version or None)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _fetch(self, entry: Entry, waiter: WriteWaiter, target: Path) -> list[File]:
         name, path = _printable(entry.path), Path(entry.path)
-        with _explained():
-            if not entry.version:  # A pipe can be read only once.
+        with _translate_errors():
+            if not entry.version:  # It is a pipe, which can be read only once.
                 with path.open("rb") as pipe, target.open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
                 return [File(name, target)]
-            watch.until_finished(name, entry, partial(self._look, entry))
+            waiter.wait(name, entry, partial(self._state, entry))
         return [File(name, path)]
 
-    def _look(self, entry: Entry) -> Look:
+    def _state(self, entry: Entry) -> FileState:
         with Path(entry.path).open("rb", buffering=0) as file:
-            held = is_fresh(entry, self._spec) and _has_writer(file.fileno())
-            return Look(_version(os.fstat(file.fileno())), held)
+            has_writer = is_recent(entry, self._spec) and _has_writer(file.fileno())
+            return FileState(_version(os.fstat(file.fileno())), has_writer)
 
 
-def _entry(path: str) -> Entry | None:
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if stat.S_ISDIR(status.st_mode):
-        return Entry(path, True, is_link=Path(path).is_symlink())
-    return Entry(path, False, _version(status) if stat.S_ISREG(status.st_mode) else "", status.st_size, status.st_ctime)
+def local_path(location: str) -> str:
+    if location.lower().startswith("file://"):
+        location = unquote(location.partition("://")[2].removeprefix("localhost"))
+    return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111 (links are not resolved)
 
 
 def _version(status: os.stat_result) -> str:
@@ -77,11 +82,11 @@ def _version(status: os.stat_result) -> str:
 
 
 def _has_writer(descriptor: int) -> bool:
-    """Linux refuses a read lease on a file that is open for writing. It tells only the file's owner, or root."""
+    """Linux refuses a read lease on a file that is open for writing. Only its owner or root may ask for one."""
     if sys.platform != "linux":
         return False
     try:
-        # A writer that comes during the lease raises a signal, and the default one would end this process.
+        # A writer that opens the file during the lease causes a signal. The default, SIGIO, would end this process.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except OSError as error:
@@ -94,7 +99,7 @@ def _printable(path: str) -> str:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Files in a Windows or Samba share, over SMB 2 or 3."""
+"""The source for files in a Windows or Samba share, over SMB 2 or 3."""
 
 import logging
 import time
@@ -18,17 +18,17 @@ from smbprotocol.reparse_point import ReparseTags
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, Tree
-from podyard.loaders.sources.settling import Look, Watch
+from podyard.loaders.sources.globbing import Entry, FileTree
 from podyard.loaders.sources.spec import SmbSource
+from podyard.loaders.sources.unfinished_files import FileState, WriteWaiter
 
-_SMALL = 2**16
-"""What every dialect reads in one request."""
+_SINGLE_READ = 2**16
+"""The bytes that every SMB dialect can read in one request."""
 _CHUNK = 2**19
-"""Four of these at once stay well within the 64 credits that a session starts with."""
+"""Four concurrent reads of this size stay well within the 64 credits that an SMB session starts with."""
 _LOCK_CONFLICT = 0xC0000054
-_BUSY = {NtStatus.STATUS_SHARING_VIOLATION, _LOCK_CONFLICT}
-_REFUSED = {
+_LOCKED = {NtStatus.STATUS_SHARING_VIOLATION, _LOCK_CONFLICT}
+_NON_RETRYABLE = {
     NtStatus.STATUS_LOGON_FAILURE: "the login was refused: check `username`, `password` and `domain`",
     NtStatus.STATUS_WRONG_PASSWORD: "the password is wrong",
     NtStatus.STATUS_PASSWORD_EXPIRED: "the password has expired",
@@ -38,7 +38,7 @@ _REFUSED = {
     0xC0000070: "the account may not log in from this machine",
     0xC000015B: "the account may not log in over the network",
     0xC0000064: "there is no such user",
-    0xC0000418: "the server takes no NTLM login",
+    0xC0000418: "the server does not accept NTLM logins",
     0xC0000072: "the account is disabled",
     0xC0000193: "the account has expired",
     0xC0000234: "the account is locked out",
@@ -50,15 +50,15 @@ _REFUSED = {
 }
 _LINKS = {ReparseTags.IO_REPARSE_TAG_MOUNT_POINT, ReparseTags.IO_REPARSE_TAG_SYMLINK}
 _NO_FILE_ID = (0, 2**64 - 1)
-"""From a file system that has none, or none that fits, such as ReFS (MS-FSCC 2.1.9)."""
+"""The ids that a file system reports if it has no 64-bit file ids, as ReFS does (MS-FSCC 2.1.9)."""
 _WINDOWS_FOLDERS = {"$recycle.bin", "system volume information", "dfsrprivate", "~snapshot", "#recycle", "#snapshot"}
-"""They hold deleted files and old copies, which a recursive glob must not load."""
+"""These folders hold deleted files and old copies, which a recursive glob must not load."""
 
-# The library logs each connection's end, even an orderly one, as a crash.
+# The library logs each connection's end, even a normal one, as an error.
 logging.getLogger("smbprotocol").setLevel(logging.CRITICAL)
 
 
-class Share(Source, Tree):
+class SmbShare(Source, FileTree):
     concurrency = 4
     ignore_case = True
 
@@ -77,30 +77,30 @@ class Share(Source, Tree):
             "connection_cache": self._connections,
         }
         self._closed = Event()
-        self._waiting: dict[object, float] = {}
+        self._last_progress: dict[object, float] = {}
         self._timed_out = False
-        Thread(target=self._cut_off_silence, daemon=True).start()
+        Thread(target=self._enforce_timeout, daemon=True).start()
 
     def items(self) -> Iterator[Item]:
         pattern = [part for part in self._spec.path.replace("\\", "/").split("/") if part not in ("", ".")]
         if ".." in pattern:
-            raise TerminalError("`path` is counted from the top of the share, and cannot hold `..`")
-        with self._explained(self._root):
+            raise TerminalError("`path` is relative to the share, and cannot contain `..`")
+        with self._translate_errors(self._root):
             entries = self.find(self._root, pattern or ["**"])
-        watch = Watch(self._spec, self._closed)
+        waiter = WriteWaiter(self._spec, self._closed)
         for entry in entries:
-            yield Item(f"smb:{entry.path}", partial(self._fetch, entry, watch), entry.version)
+            yield Item(f"smb:{entry.path}", partial(self._fetch, entry, waiter), entry.version)
 
     def close(self) -> None:
         self._closed.set()
         self._disconnect()
 
     def children(self, folder: str) -> Sequence[Entry]:
-        with self._explained(folder):
+        with self._translate_errors(folder):
             return [entry for entry in self._list(folder, "*") if entry.name.lower() not in _WINDOWS_FOLDERS]
 
     def child(self, folder: str, name: str) -> Entry | None:
-        """Asks for the server's own spelling, so that a file has one key however its path was typed."""
+        """Returns the name as the server spells it, so that a file has one key in any upper or lower case."""
         try:
             entries = self._list(folder, name)
         except exceptions.SMBOSError as error:
@@ -111,30 +111,30 @@ class Share(Source, Tree):
 
     def _list(self, folder: str, name: str) -> list[Entry]:
         entries = []
-        with self._deadline() as ticket, SMBDirectoryIO(_unc(folder), share_access="rwd", **self._login) as listing:
+        with self._deadline() as operation, SMBDirectoryIO(_unc(folder), share_access="rwd", **self._login) as listing:
             for info in listing.query_directory(name, FileInformationClass.FILE_ID_FULL_DIRECTORY_INFORMATION):
                 entries.append(_entry(folder, info))
-                self._waiting[ticket] = time.monotonic()
+                self._last_progress[operation] = time.monotonic()
         return [entry for entry in entries if entry.name not in (".", "..")]
 
-    def _fetch(self, entry: Entry, watch: Watch, target: Path) -> list[File]:
+    def _fetch(self, entry: Entry, waiter: WriteWaiter, target: Path) -> list[File]:
         name = f"smb:{entry.path}"
-        with self._explained(entry.path):
-            watch.until_finished(name, entry, partial(self._look, entry, target, []))
+        with self._translate_errors(entry.path):
+            waiter.wait(name, entry, partial(self._state, entry, target, []))
         return [File(name, target)]
 
-    def _look(self, entry: Entry, target: Path, copied: list[str]) -> Look:
-        """Also brings the copy at `target` up to date; `copied` remembers the versions copied so far."""
-        # Only an open that denies writing shows whether there is a writer. It lasts a single request, since an
-        # exporter that came meanwhile would be refused.
-        for held, sharing in ((False, "rd"), (True, "rwd")):
+    def _state(self, entry: Entry, target: Path, copied: list[str]) -> FileState:
+        """Returns the file's state, and updates its copy at `target`. `copied` lists the versions copied so far."""
+        # Only an open that denies writing shows whether there is a writer. It lasts a single request, because
+        # an exporter cannot open the file during that time.
+        for has_writer, sharing in ((False, "rd"), (True, "rwd")):
             try:
                 file = SMBFileIO(_unc(entry.path), share_access=sharing, **self._login)
                 with self._deadline(), SMBFileTransaction(file) as request:  # Opens, reads and closes in one trip.
-                    request += file.fd.read(0, _SMALL if entry.size <= _SMALL else 1, send=False)
+                    request += file.fd.read(0, _SINGLE_READ if entry.size <= _SINGLE_READ else 1, send=False)
                 content = request.results[0]
             except exceptions.SMBOSError as error:
-                if error.ntstatus in _BUSY:
+                if error.ntstatus in _LOCKED:
                     continue
                 if error.ntstatus != NtStatus.STATUS_END_OF_FILE:
                     raise
@@ -146,45 +146,43 @@ class Share(Source, Tree):
                 with target.open("wb") as copy:
                     if self._copy(entry.path, copy) != version:
                         copied.clear()
-                        return Look(None)
+                        return FileState(None)
             copied.append(version)
-            return Look(version, held)
-        return Look(None)
+            return FileState(version, has_writer)
+        return FileState(None)
 
     def _copy(self, path: str, copy: BinaryIO) -> str | None:
-        """Copy a file without locking it, and give its version afterwards."""
+        """Copies a file without locking it. Returns its version afterwards, or None if it is locked or changed size."""
         file = SMBFileIO(_unc(path), share_access="rwd", **self._login)
         try:
-            with self._deadline() as ticket:
+            with self._deadline() as operation:
                 file.open()
                 try:
                     while chunk := file.read(_CHUNK):
                         copy.write(chunk)
-                        self._waiting[ticket] = time.monotonic()
+                        self._last_progress[operation] = time.monotonic()
                 finally:
                     file.fd.close(get_attributes=True)
         except (exceptions.SMBOSError, exceptions.SMBResponseException) as error:
-            if _status(error) in (*_BUSY, NtStatus.STATUS_END_OF_FILE):
+            if _status(error) in (*_LOCKED, NtStatus.STATUS_END_OF_FILE):
                 return None
             raise
-        return (
-            _version(copy.tell(), file.fd.last_write_time, file.fd.change_time)
-            if copy.tell() == file.fd.end_of_file
-            else None
-        )
+        version = _version(copy.tell(), file.fd.last_write_time, file.fd.change_time)
+        return version if copy.tell() == file.fd.end_of_file else None
 
     @contextmanager
     def _deadline(self) -> Iterator[object]:
-        self._waiting[ticket := object()] = time.monotonic()
+        """Registers an operation with `_enforce_timeout`. Progress is recorded in `_last_progress[operation]`."""
+        self._last_progress[operation := object()] = time.monotonic()
         try:
-            yield ticket
+            yield operation
         finally:
-            del self._waiting[ticket]
+            del self._last_progress[operation]
 
-    def _cut_off_silence(self) -> None:
-        """The library waits for an answer without a timeout, but gives up when its socket closes."""
+    def _enforce_timeout(self) -> None:
+        """Disconnects if an operation stalls. smbprotocol has no read timeout, but raises when its socket closes."""
         while not self._closed.wait(min(self._spec.timeout / 4, 1)):
-            if any(time.monotonic() - since > self._spec.timeout for since in list(self._waiting.values())):
+            if any(time.monotonic() - since > self._spec.timeout for since in list(self._last_progress.values())):
                 self._timed_out = True
                 self._disconnect()
 
@@ -194,15 +192,15 @@ class Share(Source, Tree):
                 connection.disconnect(close=False)
 
     @contextmanager
-    def _explained(self, path: str) -> Iterator[None]:
+    def _translate_errors(self, path: str) -> Iterator[None]:
         try:
             yield
         except exceptions.SMBAuthenticationError as error:
             raise TerminalError(f"smb:{path}: cannot log in: {error}") from None
         except (exceptions.SMBException, OSError, ValueError) as error:  # A failed connection is a ValueError.
-            if reason := _REFUSED.get(_status(error)):
+            if reason := _NON_RETRYABLE.get(_status(error)):
                 raise TerminalError(f"smb:{path}: {reason}") from None
-            reason = f"no answer in {self._spec.timeout:g} s" if self._timed_out else str(error)
+            reason = f"timed out after {self._spec.timeout:g} s" if self._timed_out else str(error)
             raise TransientError(f"smb:{path}: {reason}") from None
 
 

@@ -1,37 +1,33 @@
-"""What to read, as data: one model for each source. Nothing heavy is imported, because DAG files build these."""
+"""The options of each source. DAG files import this module, so it imports no client library."""
 
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue, SecretStr, model_validator
+from pydantic import AfterValidator, Field, JsonValue, SecretStr, model_validator
 
 from podyard.loaders.model import SpecModel
 
 
-class _Options(SpecModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-
-def _web_address(url: str) -> str:
+def _http_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must be an http:// or https:// address")
+        raise ValueError("must be an http:// or https:// URL")
     if "@" in parts.netloc:
-        raise ValueError("must not hold a login: put it in `auth`")
+        raise ValueError("must not contain a login: put it in `auth`")
     return url
 
 
-WebAddress = Annotated[str, AfterValidator(_web_address)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Seconds = Annotated[float, Field(gt=0)]
-Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]
+Timestamp = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
 
-class Storage(_Options):
+class Storage(SpecModel):
     """How to reach S3 or GCS. With no credentials, the client uses the machine's or the pod's own identity."""
 
-    endpoint: WebAddress | None = None
+    endpoint: HttpUrl | None = None
     region: str | None = None
     access_key: str | None = None
     secret_key: SecretStr | None = None
@@ -41,23 +37,22 @@ class Storage(_Options):
     anonymous: bool = False
 
     @model_validator(mode="after")
-    def _keys_come_in_pairs(self) -> Self:
+    def _check_key_pair(self) -> Self:
         if (self.access_key is None) != (self.secret_key is None):
             raise ValueError("give both access_key and secret_key, or neither")
         return self
 
 
-class Settling(_Options):
-    """When a file counts as finished."""
-
+class WriteWaitOptions(SpecModel):
     settle_seconds: float = Field(default=0, ge=0)
-    """How long a freshly written file must stay unchanged."""
+    """Seconds for which a recently written file must stay unchanged before it is loaded."""
     open_seconds: float = Field(default=30, ge=0)
-    """The same for a file that another program has open for writing."""
+    """Seconds for which a file must stay unchanged if another program has it open for writing."""
     timeout: Seconds = 60
+    """Seconds to wait for a server, or for a file that is locked or still growing."""
 
 
-class FileSource(Settling):
+class FileSource(WriteWaitOptions):
     """Files by path or glob: on disk, or under `s3://` or `gs://`."""
 
     kind: Literal["file"] = "file"
@@ -65,7 +60,7 @@ class FileSource(Settling):
     storage: Storage = Field(default_factory=Storage)
 
 
-class SmbSource(Settling):
+class SmbSource(WriteWaitOptions):
     """Files by path or glob in a Windows or Samba share."""
 
     kind: Literal["smb"] = "smb"
@@ -77,10 +72,11 @@ class SmbSource(Settling):
     password: SecretStr | None = None
     domain: str | None = None
     encrypt: bool = False
+    """Whether the connection must be encrypted."""
     settle_seconds: float = Field(default=3, ge=0)
 
 
-class ImapSource(_Options):
+class ImapSource(SpecModel):
     """The attachments of the mails that pass every filter."""
 
     kind: Literal["imap"] = "imap"
@@ -94,45 +90,50 @@ class ImapSource(_Options):
     oauth2: "OAuth2 | None" = None
     folder: str = "INBOX"
     sender: str | None = None
+    """An address, `@domain` or a glob of addresses. Without an `@`, any part of the From header."""
     subject: str | None = None
-    since: Moment | None = None
-    before: Moment | None = None
+    """Any part of the subject, in any case."""
+    since: Timestamp | None = None
+    """Only mail that arrived at or after this time, which is in UTC unless it has a zone."""
+    before: Timestamp | None = None
     unseen: bool = False
     attachment: str | None = None
+    """A glob for the attachment's name. By default all but images, signatures, contact cards and invitations."""
     mark_seen: bool = False
     move_to: str | None = None
+    """The folder to move each mail to after the commit."""
     timeout: Seconds = 60
 
     @model_validator(mode="after")
-    def _one_way_to_log_in(self) -> Self:
+    def _check_one_login(self) -> Self:
         if sum(way is not None for way in (self.password, self.access_token, self.oauth2)) != 1:
             raise ValueError("give exactly one of password, access_token and oauth2")
         return self
 
 
-class Bearer(_Options):
+class Bearer(SpecModel):
     kind: Literal["bearer"] = "bearer"
     token: SecretStr
 
 
-class Basic(_Options):
+class Basic(SpecModel):
     kind: Literal["basic"] = "basic"
     username: str
     password: SecretStr
 
 
-class ApiKey(_Options):
+class ApiKey(SpecModel):
     kind: Literal["api_key"] = "api_key"
     key: SecretStr
     name: str = "X-API-Key"
     location: Literal["header", "query"] = "header"
 
 
-class OAuth2(_Options):
+class OAuth2(SpecModel):
     """The client credentials grant, or the refresh token grant where a `refresh_token` is given."""
 
     kind: Literal["oauth2"] = "oauth2"
-    token_url: WebAddress
+    token_url: HttpUrl
     client_id: str
     client_secret: SecretStr
     scope: str | None = None
@@ -144,55 +145,56 @@ class OAuth2(_Options):
 Auth = Annotated[Bearer | Basic | ApiKey | OAuth2, Field(discriminator="kind")]
 
 
-class Web(_Options):
-    """What a download and an API call share."""
-
-    url: WebAddress
+class HttpOptions(SpecModel):
+    url: HttpUrl
     params: dict[str, str | list[str]] = Field(default_factory=dict)
+    """Parameters to add to the URL's query."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     auth: Auth | None = None
     ca: str | None = None
+    """A private CA to trust, as PEM text or a path."""
     retries: int = Field(default=5, ge=0)
+    """How often one request is retried."""
     timeout: Seconds = 60
 
 
-class HttpSource(Web):
-    """One file at a web address."""
+class HttpSource(HttpOptions):
+    """One file at an HTTP URL."""
 
     kind: Literal["http"] = "http"
 
 
-class SinglePage(_Options):
-    """Load the first reply alone, even if it points to more."""
+class SinglePage(SpecModel):
+    """Loads only the first response, even if it names a next page."""
 
     kind: Literal["single"] = "single"
 
 
-class _Paged(_Options):
+class _PagingOptions(SpecModel):
     total_path: str | None = None
-    """Where a reply states how many rows there are in all. By default the usual places; empty for nowhere."""
+    """The field that holds the total number of rows. By default the usual names are tried; empty turns that off."""
 
 
-class Positioned(_Paged):
+class ParameterPaging(_PagingOptions):
     location: Literal["query", "body"] | None = None
     """Where the paging parameters go. By default in the JSON body if there is one."""
 
 
-class Linked(_Paged):
+class ChainedPaging(_PagingOptions):
     stop_on_empty: bool = False
-    """For an API that names a next page even after the last row."""
+    """Whether an empty page is the end, for an API that names a next page even after the last row."""
 
 
-class PageNumber(Positioned):
+class PageNumber(ParameterPaging):
     kind: Literal["page"] = "page"
     param: str = "page"
     start: int | None = None
-    """By default 1, with a check that page 0 holds no other rows."""
+    """The first page's number. By default 1, with a check that page 0 holds no other rows."""
     size_param: str = "per_page"
     size: int | None = Field(default=None, gt=0)
 
 
-class Offset(Positioned):
+class Offset(ParameterPaging):
     kind: Literal["offset"] = "offset"
     param: str = "offset"
     start: int = 0
@@ -200,40 +202,46 @@ class Offset(Positioned):
     size: int | None = Field(default=None, gt=0)
 
 
-class Cursor(Positioned, Linked):
+class Cursor(ParameterPaging, ChainedPaging):
     kind: Literal["cursor"] = "cursor"
     path: str
     param: str = "cursor"
 
 
-class NextUrl(Linked):
+class NextUrl(ChainedPaging):
     kind: Literal["next_url"] = "next_url"
     path: str = "next"
 
 
-class LinkHeader(Linked):
+class LinkHeader(ChainedPaging):
     kind: Literal["link"] = "link"
 
 
 Paging = Annotated[SinglePage | PageNumber | Offset | Cursor | NextUrl | LinkHeader, Field(discriminator="kind")]
 
 
-class RestSource(Web):
-    """The pages of an API's answer."""
+class RestSource(HttpOptions):
+    """All pages of an API's response."""
 
     kind: Literal["rest"] = "rest"
     method: Literal["GET", "POST"] = "GET"
     body: dict[str, JsonValue] | str | None = None
+    """The body of a POST. A mapping is sent as JSON, and text as it is."""
     paging: Paging | None = None
     concurrency: int = Field(default=8, ge=1, le=64)
+    """How many numbered pages or offsets are fetched at once."""
     requests_per_second: float | None = Field(default=None, gt=0)
     max_pages: int = Field(default=100_000, gt=0)
 
     @model_validator(mode="after")
-    def _a_body_is_posted(self) -> Self:
+    def _check_body(self) -> Self:
         if self.body is not None and self.method != "POST":
             raise ValueError("a body needs method POST")
-        if isinstance(self.paging, Positioned) and self.paging.location == "body" and not isinstance(self.body, dict):
+        if (
+            isinstance(self.paging, ParameterPaging)
+            and self.paging.location == "body"
+            and not isinstance(self.body, dict)
+        ):
             raise ValueError("paging.location=body needs a JSON object as the body")
         return self
 
@@ -242,19 +250,19 @@ SourceSpec = Annotated[FileSource | HttpSource | SmbSource | ImapSource | RestSo
 
 
 def source_from_url(argument: str, kind: str | None = None) -> dict[str, Any]:
-    """Turn a SOURCE argument into a source's fields, unvalidated, so that further options can be laid over them."""
+    """Converts a SOURCE argument to a source's fields. They are not validated, because options may override them."""
     scheme = match[1].lower() if (match := re.match(r"([A-Za-z][A-Za-z0-9+]+)://", argument)) else None
     if scheme in (None, "file", "s3", "gs"):
         return {"kind": "file", "path": argument}
     if scheme not in ("http", "https", "rest+http", "rest+https", "smb", "imap", "imaps"):
         raise ValueError(f"unknown source {scheme}://: use a path, s3, gs, http(s), rest+http(s), smb or imap(s)")
     if scheme == "smb":
-        argument = re.sub(r"\\(?!.*@)", "/", argument)  # But for the one in `DOMAIN\user@`.
+        argument = re.sub(r"\\(?!.*@)", "/", argument)  # The backslash in `DOMAIN\user@` stays.
     try:
         parts = urlsplit(argument)
         port = {"port": parts.port} if parts.port else {}
-    except ValueError:  # Its message would quote what may be half of a password.
-        raise ValueError("the source's address is not valid: percent-encode any / ? # [ ] in a password") from None
+    except ValueError:  # urllib's message may quote a part of the password.
+        raise ValueError("the source's URL is not valid: percent-encode any / ? # [ ] in a password") from None
     login = {"username": parts.username, "password": parts.password}
     login = {name: unquote(value) for name, value in login.items() if value is not None}
     if "http" in scheme:
@@ -263,7 +271,7 @@ def source_from_url(argument: str, kind: str | None = None) -> dict[str, Any]:
         return {"kind": kind or ("rest" if scheme.startswith("rest+") else "http"), "url": url, **auth}
     server = {"host": parts.hostname, **port, **login}
     if scheme == "smb":
-        # Taken as typed: `?`, `#` and `%` are part of a glob or a file's name.
+        # The path is not URL-decoded: `?`, `#` and `%` are part of a glob or a file's name.
         share, _, path = argument.partition(parts.netloc)[2].replace("\\", "/").lstrip("/").partition("/")
         return {"kind": "smb", **server, "share": share, "path": path}
     folder = unquote(parts.path).strip("/") or "INBOX"

@@ -1,4 +1,4 @@
-"""The one way from a location and credentials to a pyarrow file system, for sources and destinations alike."""
+"""Creates the pyarrow file system for a location and its credentials. Sources and destinations both use it."""
 
 import os
 import re
@@ -6,25 +6,26 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from tempfile import NamedTemporaryFile
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pyarrow import fs
 from pydantic import SecretStr
 
 from podyard.loaders.errors import TerminalError, TransientError
+from podyard.loaders.sources.local import local_path
 from podyard.loaders.sources.spec import Storage
 
 _KEY_VARIABLE = "GOOGLE_APPLICATION_CREDENTIALS"
-_REFUSED = re.compile(
+_NON_RETRYABLE = re.compile(
     r"ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|NO_SUCH_BUCKET|HTTP status 40[013]"
     r"|UNAUTHENTICATED|PERMISSION_DENIED|INVALID_ARGUMENT"
 )
 
 
 def filesystem(location: str, storage: Storage) -> tuple[fs.FileSystem, str]:
-    """The file system that holds a path, `file://`, `s3://` or `gs://` location, and the path within it.
+    """Returns the file system that holds a path, `file://`, `s3://` or `gs://` location, and the path within it.
 
-    A bucket's path is taken as typed, as the vendors' own tools take it: `?`, `#` and `%` are part of the name.
+    A bucket's path is not URL-decoded, as in the vendors' own tools: `?`, `#` and `%` are part of the name.
     """
     scheme, separator, path = location.partition("://")
     match scheme.lower() if separator else None:
@@ -35,19 +36,15 @@ def filesystem(location: str, storage: Storage) -> tuple[fs.FileSystem, str]:
     return fs.LocalFileSystem(), local_path(location)
 
 
-def local_path(location: str) -> str:
-    if location.lower().startswith("file://"):
-        location = unquote(location.partition("://")[2].removeprefix("localhost"))
-    return os.path.abspath(os.path.expanduser(location))  # noqa: PTH100, PTH111 (links stay as typed)
-
-
 @contextmanager
-def explained(location: str) -> Iterator[None]:
-    """Sort a bucket's errors into terminal and transient. pyarrow gives their cause only as text."""
+def translate_errors(location: str) -> Iterator[None]:
+    """Raises a file system's error as a terminal or a transient one. pyarrow gives its cause only as text."""
     try:
         yield
     except OSError as error:
-        kind = TerminalError if isinstance(error, PermissionError) or _REFUSED.search(str(error)) else TransientError
+        kind = (
+            TerminalError if isinstance(error, PermissionError) or _NON_RETRYABLE.search(str(error)) else TransientError
+        )
         raise kind(f"{location}: {error}") from None
 
 
@@ -62,8 +59,8 @@ def _s3(bucket: str, storage: Storage) -> fs.FileSystem:
         region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
         connect_timeout=10,
         request_timeout=60,
-        background_writes=False,  # They would queue up in memory behind a slow link.
-        allow_delayed_open=True,  # One request for a small file.
+        background_writes=False,  # On a slow network they would queue up in memory.
+        allow_delayed_open=True,  # A small file then takes one request.
         **_endpoint(endpoint),
     )
 
@@ -71,7 +68,7 @@ def _s3(bucket: str, storage: Storage) -> fs.FileSystem:
 def _gcs(storage: Storage) -> fs.FileSystem:
     options = {"retry_time_limit": timedelta(seconds=30), **_endpoint(storage.endpoint)}
     if storage.access_token:
-        # The client insists on an expiry; the server knows the true one.
+        # The client requires an expiry. The server enforces the real one.
         expiry = datetime.now(UTC) + timedelta(days=1)
         return fs.GcsFileSystem(
             access_token=_reveal(storage.access_token), credential_token_expiration=expiry, **options

@@ -1,4 +1,4 @@
-"""TLS is always verified. A private CA is trusted beside the system's."""
+"""TLS for the sources. Certificates are always verified, against the system's CAs and an optional private one."""
 
 import ssl
 
@@ -17,12 +17,11 @@ def tls_context(ca: str | None) -> ssl.SSLContext:
     return context
 
 
-def untrusted(host: str, error: BaseException | None) -> TerminalError | None:
-    """The error to raise, if a certificate is what caused this one."""
+def certificate_error(host: str, error: BaseException | None) -> TerminalError | None:
+    """Returns the error to raise if an untrusted certificate caused `error`, and None otherwise."""
     while error and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     if not isinstance(error, ssl.SSLCertVerificationError):
         return None
-    return TerminalError(
-        f"the certificate of {host} is not trusted ({error.verify_message}): give a private CA as `ca`"
-    )
+    reason = error.verify_message
+    return TerminalError(f"the certificate of {host} is not trusted ({reason}): give a private CA as `ca`")

@@ -1,4 +1,4 @@
-"""What a `Content-Type` header tells the reader."""
+"""Derives a file's format, encoding and suffix from a `Content-Type` header."""
 
 import codecs
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from podyard.loaders.items import File
 
-# Senders label a CSV as Excel, and anything at all as text, so only these are believed.
+# Senders label a CSV as Excel, and anything at all as text, so only these types decide the format.
 _FORMATS = {
     r"[^;]*(ndjson|jsonl|json-?lines)": "jsonl",
     r"[^;]*[/+]json\b": "json",
@@ -32,16 +32,16 @@ _SUFFIXES = {
 
 
 def data_suffix(media_type: str) -> str | None:
-    """The usual suffix of a file of this type, if it is a type that may hold rows."""
+    """Returns the usual suffix of a file of this type, if it is a type that may hold rows."""
     return next((suffix for pattern, suffix in _SUFFIXES.items() if re.fullmatch(pattern, media_type)), None)
 
 
-def described(name: str, path: Path, content_type: str | None) -> File:
+def typed_file(name: str, path: Path, content_type: str | None) -> File:
     content_type = (content_type or "").strip().lower()
     kind = next((kind for pattern, kind in _FORMATS.items() if re.match(pattern, content_type)), None)
     encoding = None
     if charset := re.search(r'charset="?([\w.:-]+)', content_type):
         with suppress(LookupError):
             encoding = codecs.lookup(charset[1]).name
-    # Both are the reader's default, which also allows for a BOM.
+    # ASCII and UTF-8 are left to the reader's default, which also handles a byte order mark.
     return File(name, path, kind, None if encoding in ("ascii", "utf-8") else encoding)

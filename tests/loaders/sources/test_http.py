@@ -1,4 +1,4 @@
-"""Downloads, and what they share with API calls: credentials, redirects, retries and limits."""
+"""Downloads, and what they share with REST loads: credentials, redirects, retries and limits."""
 
 import base64
 import gzip
@@ -14,7 +14,7 @@ from urllib.parse import unquote_plus
 import pytest
 
 from podyard.loaders.errors import LoadError, NoInputError, TerminalError, TransientError
-from podyard.loaders.sources.pace import retry_after
+from podyard.loaders.sources.rate_limiter import retry_after
 from tests.loaders.sources.fetching import contents, fetched, opened
 from tools.servers.rest import Reply, answering
 from tools.servers.running import certificate, free_port
@@ -31,7 +31,7 @@ LOGINS = [
 ]
 
 
-def in_turn(*replies):
+def answering_in_order(*replies):
     replies = iter(replies)
     return answering(lambda _: next(replies))
 
@@ -62,7 +62,7 @@ def test_https_is_verified_and_a_private_ca_may_be_given(pem):
     ],
 )
 def test_a_body_that_is_cut_short_is_fetched_again_and_never_loaded(cut):
-    with in_turn(cut, cut, Reply(gzip.compress(CSV), headers={"Content-Encoding": "gzip"})) as server:
+    with answering_in_order(cut, cut, Reply(gzip.compress(CSV), headers={"Content-Encoding": "gzip"})) as server:
         with pytest.raises(TransientError):
             fetched(kind="http", url=server.url, retries=0)
         assert contents(kind="http", url=server.url) == [CSV]
@@ -82,14 +82,14 @@ def test_a_status_decides_whether_to_try_again(status, error, requests):
     assert len(server.requests) == requests
 
 
-def test_a_server_that_is_down_or_silent_is_transient():
+def test_a_server_that_is_down_or_never_answers_is_transient():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         for port in (free_port(), silent.getsockname()[1]):
             with pytest.raises(TransientError):
                 fetched(kind="http", url=f"http://127.0.0.1:{port}/", retries=0, timeout=0.2)
 
 
-def test_retry_after_is_waited_out():
+def test_a_retry_waits_for_retry_after():
     times, replies = [], iter([Reply(status=429, headers={"Retry-After": "1"}), CSV])
     with answering(lambda _: (times.append(time.monotonic()), next(replies))[1]) as server:
         assert contents(kind="http", url=server.url) == [CSV]
@@ -102,19 +102,22 @@ def test_retry_after_may_be_a_date():
 
 
 def test_a_very_long_retry_after_is_left_to_the_scheduler():
-    with in_turn(Reply(status=503, headers={"Retry-After": "86400"})) as server, pytest.raises(TransientError):
+    with (
+        answering_in_order(Reply(status=503, headers={"Retry-After": "86400"})) as server,
+        pytest.raises(TransientError),
+    ):
         fetched(kind="http", url=server.url)
 
 
-def test_a_reply_past_the_size_limit_is_refused():
+def test_a_response_over_the_size_limit_is_refused():
     reply = Reply(gzip.compress(bytes(10**7)), headers={"Content-Encoding": "gzip"})
-    with in_turn(reply) as server, pytest.raises(TerminalError, match=r"limits\.unpacked_bytes"):
+    with answering_in_order(reply) as server, pytest.raises(TerminalError, match=r"limits\.unpacked_bytes"):
         fetched(kind="http", url=server.url, read={"limits": {"unpacked_bytes": 10**6}})
 
 
 def test_a_login_form_is_not_data():
     reply = Reply("\n<!DOCTYPE html><html>Sign in</html>", headers={"Content-Type": "text/html"})
-    with in_turn(reply) as server, pytest.raises(TerminalError, match="web page"):
+    with answering_in_order(reply) as server, pytest.raises(TerminalError, match="web page"):
         fetched(kind="http", url=server.url)
 
 
@@ -130,7 +133,7 @@ def test_a_login_form_is_not_data():
 )
 def test_the_content_type_is_passed_on(tmp_path, content_type, expected):
     with (
-        in_turn(Reply(CSV, headers={"Content-Type": content_type})) as server,
+        answering_in_order(Reply(CSV, headers={"Content-Type": content_type})) as server,
         opened(kind="http", url=server.url) as s,
     ):
         [file] = s.items()[0].fetch(tmp_path / "a")
@@ -169,15 +172,18 @@ def test_credentials_do_not_go_to_another_origin(login, way):
 
 @pytest.mark.parametrize("login", LOGINS[:5])
 def test_credentials_follow_a_redirect_within_the_origin(login):
-    with in_turn(Reply(status=302, headers={"Location": "/moved"}), CSV) as server:
+    with answering_in_order(Reply(status=302, headers={"Location": "/moved"}), CSV) as server:
         fetched(kind="http", url=server.url, **login)
     assert [carries_secret(request) for request in server.requests] == [True, True]
 
 
 def test_a_body_does_not_go_to_another_origin():
-    with answering(lambda _: CSV) as other, in_turn(Reply(status=307, headers={"Location": other.url})) as server:  # noqa: SIM117
-        with pytest.raises(TerminalError, match="not sent elsewhere"):
-            fetched(kind="rest", url=server.url, method="POST", body={"key": SECRET})
+    with (
+        answering(lambda _: CSV) as other,
+        answering_in_order(Reply(status=307, headers={"Location": other.url})) as server,
+        pytest.raises(TerminalError, match="not sent to another origin"),
+    ):
+        fetched(kind="rest", url=server.url, method="POST", body={"key": SECRET})
     assert not other.requests
 
 
@@ -203,7 +209,7 @@ def test_a_link_to_the_same_server_without_tls_is_followed_with_it(pem):
         assert len(contents(kind="rest", url=server.url, ca=str(pem[0]), paging={"kind": "next_url"})) == 2
 
 
-def test_a_circle_of_redirects_ends():
+def test_a_redirect_loop_is_refused():
     with answering(lambda _: Reply(status=302, headers={"Location": "/"})) as server:  # noqa: SIM117
         with pytest.raises(TerminalError, match="redirects more than"):
             fetched(kind="http", url=server.url)
@@ -220,9 +226,9 @@ def test_secrets_stay_out_of_errors_logs_and_keys(login, caplog):
         keys = [item.key for item in source.items()]
         with pytest.raises(LoadError) as error:
             fetched(kind="rest", url=server.url, **login)
-    told = f"{keys}{caplog.text}{traceback.format_exception(error.value)}"
-    assert "s3cr3t" not in told
-    assert base64.b64encode(b"ann:s3cr3").decode() not in told
+    output = f"{keys}{caplog.text}{traceback.format_exception(error.value)}"
+    assert "s3cr3t" not in output
+    assert base64.b64encode(b"ann:s3cr3").decode() not in output
 
 
 @pytest.mark.parametrize("location", ["body", "header"])
@@ -262,9 +268,9 @@ def test_a_secret_in_the_body_stays_out_of_errors(body):
 
 
 @pytest.mark.parametrize("layout", ['{"next": "a", "tags": []}\n', '{"data": [{"next": "a", "tags": []}]}'])
-def test_a_large_reply_is_checked_for_paging_without_being_held_in_memory(tmp_path, layout):
+def test_a_large_response_is_checked_for_paging_without_being_held_in_memory(tmp_path, layout):
     body = (layout * 400_000).replace(']}{"data": [', ",").encode()
-    with in_turn(body) as server, opened(kind="rest", url=server.url) as source:
+    with answering_in_order(body) as server, opened(kind="rest", url=server.url) as source:
         tracemalloc.start()
         [file] = source.items()[0].fetch(tmp_path / "pages")
         _, peak = tracemalloc.get_traced_memory()

@@ -1,4 +1,4 @@
-"""When the next request may go: one schedule for all of a load's threads."""
+"""Limits the rate of a load's HTTP requests over all its threads, and pauses them when the server asks for that."""
 
 import time
 from contextlib import suppress
@@ -9,29 +9,31 @@ from threading import Event, Lock
 from podyard.loaders.errors import TransientError
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, per_second: float | None) -> None:
-        self._gap = 1 / per_second if per_second else 0
+        self._interval = 1 / per_second if per_second else 0
         self._next = 0.0
-        self._turn = Lock()
+        self._lock = Lock()
         self._paused_until = 0.0
         self._stopped = Event()
         self.pauses = 0
-        """How often the server has asked for one."""
+        """The number of pauses that the server has asked for. Overlapping pauses count as one."""
 
     def wait(self) -> None:
-        with self._turn:
+        """Blocks until the next request may be sent."""
+        with self._lock:
             while (delay := max(self._next, self._paused_until) - time.monotonic()) > 0:
                 self.sleep(delay)
             self.sleep(0)
-            self._next = time.monotonic() + self._gap
+            self._next = time.monotonic() + self._interval
 
     def pause(self, seconds: float) -> None:
-        """Hold back every request, not just the one that was refused."""
+        """Delays every request, and not only the one that the server refused."""
         self.pauses += time.monotonic() >= self._paused_until
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def sleep(self, seconds: float) -> None:
+        """Raises as soon as `stop` is called, so `sleep(0)` checks whether the load has ended."""
         if self._stopped.wait(seconds):
             raise TransientError("the load has ended")
 
@@ -40,10 +42,10 @@ class Pace:
 
 
 def retry_after(header: str | None) -> float | None:
-    """The header gives either seconds or a date."""
+    """Returns the seconds to wait for a Retry-After header, which holds either seconds or a date."""
     if header and header.replace(".", "", 1).isdecimal():
         return float(header)
     with suppress(ValueError, TypeError):
-        moment = parsedate_to_datetime(header or "")
-        return max((moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
+        date = parsedate_to_datetime(header or "")
+        return max((date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
     return None

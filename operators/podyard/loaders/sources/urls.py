@@ -1,4 +1,4 @@
-"""Web addresses. A query may hold a secret, so it is never shown; it may be signed, so it is never re-encoded."""
+"""Helpers for URLs. A query is never shown, as it may hold a secret, and never re-encoded, as it may be signed."""
 
 import hashlib
 import re
@@ -7,7 +7,7 @@ from urllib.parse import unquote_plus, urlencode, urlsplit
 
 _CREDENTIAL = re.compile(r"(access_?|auth_?|private_)?token|api[_-]?key|password|(client_)?secret|sig(nature)?", re.I)
 _SIGNATURE = re.compile(r"(x-amz-|x-goog-)?sig(nature)?", re.I)
-_SIGNED = re.compile(
+_SIGNING = re.compile(
     r"x-(amz|goog)-.*|expires|awsaccesskeyid|googleaccessid|key-pair-id|policy|s[eiprstv]|sip|spr|srt|sk([eostv]|[ot]id)",
     re.I,
 )
@@ -18,24 +18,26 @@ def origin(url: str) -> tuple[str, str, int]:
     return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
 
 
-def shown(url: str) -> str:
+def without_query(url: str) -> str:
+    """Returns the URL without its login and query, which is safe to log and store."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path}"
 
 
-def identity(url: str, body: str = "") -> str:
-    """Tells requests apart without showing their query. A new token or signature does not make another request."""
-    signed = any(_SIGNATURE.fullmatch(name) for name, _ in query(url))
-    rest = [pair for pair in query(url) if not (is_credential(pair[0]) or (signed and _SIGNED.fullmatch(pair[0])))]
+def request_key(url: str, body: str = "") -> str:
+    """Identifies a request by its URL and a hash of its query and body. Tokens and signatures are not hashed."""
+    pairs = query_pairs(url)
+    signed = any(_SIGNATURE.fullmatch(name) for name, _ in pairs)
+    rest = [pair for pair in pairs if not (is_credential(pair[0]) or (signed and _SIGNING.fullmatch(pair[0])))]
     digest = hashlib.sha256(repr((sorted(rest), body)).encode()).hexdigest()[:16]
-    return f"{shown(url)}#{digest}" if rest or body else shown(url)
+    return f"{without_query(url)}#{digest}" if rest or body else without_query(url)
 
 
 def is_credential(name: str) -> bool:
     return _CREDENTIAL.fullmatch(name) is not None
 
 
-def query(url: str) -> list[tuple[str, str]]:
+def query_pairs(url: str) -> list[tuple[str, str]]:
     return [_decoded(pair) for pair in urlsplit(url).query.split("&") if pair]
 
 
