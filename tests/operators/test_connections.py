@@ -23,7 +23,7 @@ def connection(extra=None, conn_type="generic", **fields):
         ({"host": "https://api.example"}, "//evil.example/x", "https://api.example/evil.example/x"),
     ],
 )
-def test_an_endpoint_lies_under_its_connections_address(fields, endpoint, address):
+def test_an_endpoint_is_joined_to_its_connections_url(fields, endpoint, address):
     assert connections.http(connection(**fields), endpoint)["url"] == address
 
 

@@ -42,7 +42,7 @@ INTO = {"task_id": "load", "table": "sales", "destination_conn_id": "warehouse"}
         (RestLoader, {"conn_id": "api", "paging": {"kind": "pages"}}, "paging: "),
         (RestLoader, {"conn_id": "api", "paging": {"kind": "page", "size": Var("n"), "parm": "p"}}, "no such option"),
         (RestLoader, {"conn_id": "api", "body": {"a": 1}}, "a body needs method POST"),
-        (RestLoader, {"conn_id": "api", "params": {"from": "today"}}, "A request's go in `query`"),
+        (RestLoader, {"conn_id": "api", "params": {"from": "today"}}, "Put URL parameters in `query`"),
         (RestLoader, {"endpoint": "rates"}, "must be an http"),
     ],
 )
@@ -128,7 +128,7 @@ def test_a_loader_in_a_dag_file_imports_none_of_the_libraries_that_load():
 import sys
 from podyard.operators import CsvLoader
 CsvLoader(task_id="load", path="a.csv", table="t", destination_conn_id="db")
-sys.exit(" ".join({"pyarrow", "lxml", "smbclient", "imap_tools", "hvac"} & sys.modules.keys()) or None)
+sys.exit(" ".join({"pyarrow", "lxml", "smbclient", "imapclient", "hvac"} & sys.modules.keys()) or None)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr

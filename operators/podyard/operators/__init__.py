@@ -1,42 +1,23 @@
-"""Tasks that run in a pod of their own: any image, or a load.
+"""The operators that run a pod: `PodOperator` for any image, and the loaders.
 
-Names load on first use, so that `diagnosis` and `orphans` can be imported without Airflow.
+A name is imported on first use, so that a DAG pays only for the operators that it uses. Editors and type checkers read
+`__init__.pyi` instead of this file.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from podyard.operators.loaders import CsvLoader, EmailLoader, RestLoader, SmbLoader
-    from podyard.operators.options import LookBack, Var
-    from podyard.operators.pod import PodOperator
-    from podyard.operators.secret_injection import FromConnection, FromSecret
-    from podyard.operators.table_check import TableCheck
-
-__all__ = [
-    "CsvLoader",
-    "EmailLoader",
-    "FromConnection",
-    "FromSecret",
-    "LookBack",
-    "PodOperator",
-    "RestLoader",
-    "SmbLoader",
-    "TableCheck",
-    "Var",
-]
-
-_HOMES = {
-    "FromConnection": "secret_injection",
-    "FromSecret": "secret_injection",
-    "LookBack": "options",
+_MODULES = {
+    **dict.fromkeys(("CsvLoader", "EmailLoader", "RestLoader", "SmbLoader"), "loaders"),
+    **dict.fromkeys(("FromConnection", "FromSecret"), "secret_injection"),
+    **dict.fromkeys(("LookBack", "Var"), "options"),
     "PodOperator": "pod",
     "TableCheck": "table_check",
-    "Var": "options",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'loaders')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,4 +1,4 @@
-"""Airflow's connections, as fields of a load's spec. Each is read as its own provider's hook would read it."""
+"""Converts Airflow connections to fields of a load's spec. Each is read as its provider's own hook would read it."""
 
 import json
 from typing import Any
@@ -6,40 +6,45 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from airflow.sdk import Connection
 
-Fields = dict[str, Any]
+from podyard.loaders.sources.urls import origin
+from podyard.operators.options import Fields
 
 _NOT_FOR_LIBPQ = {"ca", "client_encoding", "cursor", "sqlalchemy_query", "sqlalchemy_scheme"}
-# What HttpHook reads as settings. It sends every other extra as a header.
+# HttpHook reads these extras as settings, and sends every other extra as a header.
 _NOT_HEADERS = {"allow_redirects", "cert", "check_response", "max_redirects", "proxies", "proxy", "stream", "timeout"}
 _NOT_HEADERS |= {"trust_env", "verify", "verify_ssl", "auth", "ca", "headers"}
 _SECRET_OF_AUTH = {"bearer": "token", "basic": "password", "api_key": "key", "oauth2": "client_secret"}
+
+
+def destination(connection: Connection, data_set: str | None) -> Fields:
+    return postgres(connection) if data_set is None else {"storage": bucket(connection, data_set)}
 
 
 def postgres(connection: Connection) -> Fields:
     if connection.conn_type not in (None, "", "postgres", "postgresql", "generic"):
         raise ValueError(f"the connection {connection.conn_id!r} is for {connection.conn_type}, not PostgreSQL")
     extra = connection.extra_dejson
-    _refuse(connection, "iam", "redshift")
+    _reject_extras(connection, "iam", "redshift")
     host = _host(connection)
     host = f"[{host}]" if ":" in host and not host.startswith("[") else quote(host, safe="[]:")
     login = f"{quote(connection.login, safe='')}@" if connection.login else ""
     query = urlencode({name: extra[name] for name in extra if name not in _NOT_FOR_LIBPQ}, quote_via=quote)
     url = f"postgresql://{login}{host}:{connection.port or 5432}/{quote(connection.schema or '', safe='')}"
-    return _given(url=f"{url}?{query}" if query else url, password=connection.password)
+    return _non_empty(url=f"{url}?{query}" if query else url, password=connection.password)
 
 
 def bucket(connection: Connection, location: str) -> Fields:
     extra = connection.extra_dejson
     if location.lower().startswith("gs://"):
-        _refuse(connection, "key_path", "key_secret_name", "credential_config_file", "impersonation_chain")
-        return _given(
+        _reject_extras(connection, "key_path", "key_secret_name", "credential_config_file", "impersonation_chain")
+        return _non_empty(
             service_account_key=_as_text(extra.get("keyfile_dict")),
             access_token=extra.get("access_token"),
             endpoint=extra.get("endpoint_url"),
             anonymous=extra.get("is_anonymous"),
         )
-    _refuse(connection, "role_arn", "profile_name")
-    return _given(
+    _reject_extras(connection, "role_arn", "profile_name")
+    return _non_empty(
         access_key=connection.login or extra.get("aws_access_key_id"),
         secret_key=connection.password or extra.get("aws_secret_access_key"),
         session_token=extra.get("aws_session_token"),
@@ -50,25 +55,25 @@ def bucket(connection: Connection, location: str) -> Fields:
 
 
 def smb(connection: Connection) -> Fields:
-    return _given(**_server(connection), share=connection.schema, **_extras(connection, "domain", "encrypt"))
+    return _non_empty(**_server(connection), share=connection.schema, **_extras(connection, "domain", "encrypt"))
 
 
 def imap(connection: Connection) -> Fields:
-    # There is no plain text: what Airflow calls "no SSL" starts in the clear and must upgrade.
-    starts_plain = str(connection.extra_dejson.get("use_ssl")).lower() == "false"
-    fields = _given(**_server(connection), tls="starttls" if starts_plain else None)
+    # A loader never logs in without TLS, so `use_ssl: false` means STARTTLS.
+    uses_starttls = str(connection.extra_dejson.get("use_ssl")).lower() == "false"
+    fields = _non_empty(**_server(connection), tls="starttls" if uses_starttls else None)
     return fields | _extras(connection, "ca", "tls", "access_token", "oauth2")
 
 
 def http(connection: Connection, endpoint: str) -> Fields:
     extra = connection.extra_dejson
-    _refuse(connection, "cert", "proxy", "proxies")
+    _reject_extras(connection, "cert", "proxy", "proxies")
     headers = {name: _as_text(extra[name]) for name in extra if name not in _NOT_HEADERS} | extra.get("headers", {})
-    fields = _given(url=_address(connection, endpoint), auth=_auth(connection), headers=headers)
+    fields = _non_empty(url=_url(connection, endpoint), auth=_auth(connection), headers=headers)
     return fields | _extras(connection, "ca", "timeout")
 
 
-def _address(connection: Connection, endpoint: str) -> str:
+def _url(connection: Connection, endpoint: str) -> str:
     host = _host(connection)
     # In a URI such as https://host/v1, Airflow takes the scheme for the type and the path for the schema.
     if "://" not in host:
@@ -82,14 +87,9 @@ def _address(connection: Connection, endpoint: str) -> str:
         base = base._replace(path=f"{base.path.rstrip('/')}/{connection.schema}")
     if not endpoint.lower().startswith(("http://", "https://")):
         return f"{base.geturl().rstrip('/')}/{endpoint.lstrip('/')}" if endpoint else base.geturl()
-    if _origin(endpoint) != _origin(base.geturl()):
+    if origin(endpoint) != origin(base.geturl()):
         raise ValueError(f"the connection {connection.conn_id!r} is for {base.scheme}://{base.netloc}, not {endpoint}")
     return endpoint
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
 def _auth(connection: Connection) -> Fields | None:
@@ -120,8 +120,8 @@ def _extras(connection: Connection, *names: str) -> Fields:
     return {name: extra[name] for name in names if extra.get(name) is not None}
 
 
-def _refuse(connection: Connection, *names: str) -> None:
-    """To ignore one of these would be to connect in another way, or as someone else, than the connection says."""
+def _reject_extras(connection: Connection, *names: str) -> None:
+    """Raises if one of these extras is set. Ignoring it would connect by another route, or as another identity."""
     for name in names:
         if connection.extra_dejson.get(name):
             raise ValueError(f"the connection {connection.conn_id!r} sets `{name}`, which loaders do not support")
@@ -131,5 +131,5 @@ def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
-def _given(**fields: Any) -> Fields:
+def _non_empty(**fields: Any) -> Fields:
     return {name: value for name, value in fields.items() if value}

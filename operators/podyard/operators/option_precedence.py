@@ -1,21 +1,13 @@
 """Merges a loader's options from `default_args`, the `options` dict and flat arguments, by one order of precedence."""
 
 from collections.abc import Collection, Mapping
-from enum import Enum
 from typing import Any
 
 from podyard.compat.operator_arguments import enclosing_default_args
+from podyard.operators.options import Fields
 
-Fields = dict[str, Any]
-
-
-class Unset(Enum):
-    """The default of an option that `__init__` names. It differs from None, which cancels an inherited value."""
-
-    UNSET = "unset"
-
-
-UNSET = Unset.UNSET
+UNSET = ...
+"""The default of an option that `__init__` names. It differs from None, which cancels an inherited value."""
 
 
 def default_arguments(arguments: Mapping[str, Any]) -> Fields:
@@ -49,6 +41,7 @@ def take_own_options(arguments: Fields, names: Collection[str], injected: Collec
 
 
 def _levels(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Returns the `default_args` of the DAG, of each task group and of the task, outermost first."""
     enclosing = enclosing_default_args(arguments.get("dag"), arguments.get("task_group"))
     return [*enclosing, arguments.get("default_args") or {}]
 

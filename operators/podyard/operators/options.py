@@ -1,9 +1,9 @@
-"""Loader options whose value is known only when the task runs."""
+"""`Var` and `LookBack`, which stand for an option's value until the task runs, and the code that resolves them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from podyard.operators.secret_injection import Reference
@@ -11,12 +11,12 @@ from podyard.operators.secret_injection import Reference
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from podyard.authoring.variables import RunValues
+Fields = dict[str, Any]
 
 
 @dataclass
 class Var:
-    """What `vars_from` would find for `key`: in the run's conf, else the DAG's Variable, else `default`."""
+    """The value of `key` in the run's conf, else in the DAG's Variable, else `default`, as for `vars_from`."""
 
     key: str
     default: Any = None
@@ -26,9 +26,9 @@ class Var:
 
 @dataclass
 class LookBack:
-    """The moment that a span such as `7d` lies before the end of the run's interval, as ISO 8601 or in `format`.
+    """The end of the run's data interval minus a span such as `7d`, as ISO 8601 or in the strftime `format`.
 
-    A `Var` may give the span. A value that is no span, such as a date from the run's conf, is left as it is.
+    A `Var` may give the span. A value that is not a span, such as a date from the run's conf, is left as it is.
     """
 
     span: Any
@@ -37,56 +37,43 @@ class LookBack:
     template_fields: ClassVar = ("span",)
 
 
-class Filler:
-    """Puts values in place of the markers within an option."""
+def resolve(options: Fields, context: "Context") -> Fields:
+    """Replaces each `Var`, `LookBack`, `FromSecret` and `FromConnection`, at any depth, with its value."""
+    from podyard.authoring.variables import RunValues, look_back
 
-    def __init__(self, context: "Context") -> None:
-        self._context = context
+    run_values = cache(lambda: RunValues.of(context))
 
-    def fill(self, value: Any) -> Any:
+    def value_of(value: Any) -> Any:
         if isinstance(value, Var):
-            return self.fill(self._run.get(value.key, value.default))
+            return value_of(run_values().get(value.key, value.default))
         if isinstance(value, LookBack):
-            return self._look_back(value)
+            span = value_of(value.span)
+            if not isinstance(start := look_back(span, context) or span, datetime):
+                return start
+            return start.strftime(value.format) if value.format else start.isoformat()
         if isinstance(value, Reference):
             return value.fetch()
         if isinstance(value, Mapping):
-            filled = {name: self.fill(each) for name, each in value.items()}
+            resolved = {name: value_of(each) for name, each in value.items()}
             # A Var with no value leaves its option out. A None that the author wrote stays: it may be JSON's null.
-            return {name: each for name, each in filled.items() if each is not None or value[name] is None}
-        if isinstance(value, list | tuple):
-            return [self.fill(each) for each in value]
-        return value
+            return {name: each for name, each in resolved.items() if each is not None or value[name] is None}
+        return [value_of(each) for each in value] if isinstance(value, list | tuple) else value
 
-    @cached_property
-    def _run(self) -> "RunValues":
-        from podyard.authoring.variables import RunValues
-
-        return RunValues.of(self._context)
-
-    def _look_back(self, marker: LookBack) -> Any:
-        from podyard.authoring.variables import look_back
-
-        span = self.fill(marker.span)
-        moment = look_back(span, self._context) or span
-        if not isinstance(moment, datetime):
-            return moment
-        return moment.strftime(marker.format) if marker.format else moment.isoformat()
+    return dict(value_of(with_look_backs(options)))
 
 
-def with_look_backs(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that are moments also take a span."""
-    moments = [name for name in ("since", "before") if name in options]
-    if not moments:
-        return dict(options)
+def with_look_backs(options: Fields) -> Fields:
+    """Wraps `since` and `before` in a `LookBack` if they may be a span."""
+    if not (names := options.keys() & {"since", "before"}):
+        return options
     from podyard.authoring.variables import is_span
 
-    spans = [name for name in moments if is_deferred(options[name]) or is_span(options[name])]
-    return {**options, **{name: LookBack(options[name]) for name in spans}}
+    spans = [name for name in names if is_deferred(options[name]) or is_span(options[name])]
+    return options | {name: LookBack(options[name]) for name in spans}
 
 
 def is_deferred(value: Any) -> bool:
-    """A marker, a template or another task's result."""
+    """Whether the value is known only at run time: a template, an XComArg, or an object that `resolve` replaces."""
     if isinstance(value, str):
         return "{{" in value or "{%" in value
     return isinstance(value, Var | LookBack | Reference) or hasattr(value, "iter_references")

@@ -1,4 +1,4 @@
-"""A load's destination as an Asset: `<connection>/<table>`, or a data set's URL."""
+"""Publishes a load's destination as an Asset, whose name is `<connection>/<table>` or the data set's URL."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,37 +11,39 @@ from podyard.operators.options import is_deferred
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-# Stands for the destinations that are known only at run time. Airflow tells each one's own consumers.
-_TEMPLATED = "podyard-loads"
+# The outlet for a destination that is known only at run time. Airflow resolves the alias to the rendered Asset.
+_ALIAS = "podyard-loads"
 _COUNTS = ("rows", "bytes", "files", "skipped_files", "replaced_files", "rejected_rows")
 
 
 def asset_name(options: Mapping[str, Any], conn_id: str | None) -> str | None:
-    """None while a part of it is unknown."""
+    """Returns None if a part of the name is not known until the task runs."""
     parts = [options["destination"]] if "destination" in options else [conn_id, options.get("table")]
-    return (
-        "/".join(map(str, parts)).rstrip("/") if all(isinstance(p, str) and not is_deferred(p) for p in parts) else None
-    )
+    is_known = all(isinstance(part, str) and not is_deferred(part) for part in parts)
+    return "/".join(map(str, parts)).rstrip("/") if is_known else None
 
 
-def with_destination(outlets: Any, name: str | None) -> list[Any]:
+def with_destination(outlets: Any, options: Mapping[str, Any], conn_id: str | None) -> list[Any]:
+    name = asset_name(options, conn_id)
     given = list(outlets) if isinstance(outlets, Iterable) else [outlets] if outlets else []
-    if any(getattr(outlet, "name", None) in (name, _TEMPLATED) for outlet in given):
+    if any(getattr(outlet, "name", None) in (name, _ALIAS) for outlet in given):
         return given
-    return [*given, _asset(name) if name else AssetAlias(_TEMPLATED)]
+    return [*given, _asset(name) if name else AssetAlias(_ALIAS)]
 
 
-def announce(outlets: list[Any], name: str, result: Mapping[str, Any], context: "Context") -> None:
+def publish_result(task: BaseOperator, result: Mapping[str, Any], context: "Context") -> None:
+    """Logs a summary of the load, and adds its status and counts to the event of the task's outlet."""
+    task.log.info("%s", _summary(result))
     extra = {key: result[key] for key in ("status", "rows", "files") if key in result}
-    for outlet in outlets:
-        if isinstance(outlet, Asset) and outlet.name == name:
+    for outlet in task.outlets:
+        if isinstance(outlet, Asset) and outlet.name == result["asset"]:
             context["outlet_events"][outlet].extra.update(extra)
-        elif isinstance(outlet, AssetAlias) and outlet.name == _TEMPLATED:
-            context["outlet_events"][outlet].add(_asset(name), extra)
+        elif isinstance(outlet, AssetAlias) and outlet.name == _ALIAS:
+            context["outlet_events"][outlet].add(_asset(result["asset"]), extra)
 
 
 class LoadTotal(BaseOperator):
-    """Adds up the shares of a split load. It alone has the Asset, so that consumers start once, when all is there."""
+    """Adds up the results of a split load. Only this task has the outlet, so consumers start once, after all pods."""
 
     template_fields = ("results",)
 
@@ -53,12 +55,11 @@ class LoadTotal(BaseOperator):
         results = list(self.results)
         total: dict[str, Any] = {key: sum(result[key] for result in results) for key in _COUNTS}
         total |= {"status": "loaded" if total["files"] else "already_loaded", "asset": results[0]["asset"]}
-        self.log.info("%s", summary(total))
-        announce(self.outlets, total["asset"], total, context)
+        publish_result(self, total, context)
         return total
 
 
-def summary(result: Mapping[str, Any]) -> str:
+def _summary(result: Mapping[str, Any]) -> str:
     if result["status"] == "checked":
         return f"Checked {result['rows']:,} row(s) of {result['asset']}."
     earlier = f"{result['skipped_files']:,} file(s) had been loaded before"
@@ -69,5 +70,5 @@ def summary(result: Mapping[str, Any]) -> str:
 
 
 def _asset(name: str) -> Asset:
-    # A table's name is no URI: `?` and `#` would end it.
+    # A table's name is quoted, because `?` and `#` would end the URI's path.
     return Asset(name=name, uri=name if "://" in name else quote(name))

@@ -1,46 +1,40 @@
-"""Small files from a DAG's own folder. The loader's image has no DAGs, so they travel in the pod's Secret."""
+"""Finds the files in a DAG's folder that a load reads. The loader's image has no DAGs, so they go in a Secret."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
-from podyard.loaders.sources.globbing import Entry, FileTree, split_pattern
+from airflow.sdk.exceptions import AirflowFailException
 
-MOST_FILES = 50
-MOST_BYTES = 900_000
+from podyard.loaders.sources.globbing import split_pattern
+from podyard.loaders.sources.local import LocalTree
+from podyard.operators.pod import runs_locally
 
-
-class _Folder(FileTree):
-    """The loader's own reading of a glob, without the cost of importing its file systems."""
-
-    def children(self, folder: str) -> Sequence[Entry]:
-        paths = Path(folder).iterdir() if Path(folder).is_dir() else ()
-        return [entry for path in paths if (entry := self.child(folder, path.name))]
-
-    def child(self, folder: str, name: str) -> Entry | None:
-        path = Path(folder, name)
-        if not path.exists():
-            return None
-        return Entry(str(path), path.is_dir(), size=path.stat().st_size, is_link=path.is_symlink())
+MAX_FILES = 50
+MAX_BYTES = 900_000
 
 
-def gather(pattern: str, dag_file: str, dag_file_in_bundle: str) -> tuple[str, dict[str, bytes]]:
-    """The pattern as the pod is to see it, and the files that match by their paths there.
+def locate(pattern: str, dag_file: str, dag_file_in_bundle: str) -> tuple[str, dict[str, bytes]]:
+    """Returns the `path` option as the load must see it, and the files to copy into the pod, by their paths there.
 
-    A load knows a file by its path, so that path must not name the bundle's version.
+    A load identifies a file by its path, so the path in the pod does not contain the bundle's version. `..` is
+    restricted because the pattern may come from a run's conf, and both the task's pod and the loader's hold secrets.
     """
-    here = Path(dag_file).parent
-    there = Path("/dags", dag_file_in_bundle).parent
-    in_pod = os.path.normpath(there / pattern)
+    if pattern.lower().startswith(("/", "file://")) and ".." in unquote(pattern).split("/"):
+        raise AirflowFailException(f"{pattern}: an absolute path may not contain `..`")
+    if pattern.lower().startswith(("/", "file://", "s3://", "gs://")):
+        return pattern, {}
+    here, in_pod = Path(dag_file).parent, Path("/dags", dag_file_in_bundle).parent
+    if runs_locally():
+        return str(here / pattern), {}
     root, segments = split_pattern(pattern)
-    # A part of the path may come from a run's conf, and the task's own pod holds tokens.
     if os.path.normpath(Path(dag_file_in_bundle).parent / root).split("/")[0] == ".." or ".." in segments:
-        raise ValueError(f"{pattern} leads out of the folder of DAGs")
-    found = _Folder().find(os.path.normpath(here / root), segments)
-    if len(found) > MOST_FILES or sum(entry.size for entry in found) > MOST_BYTES:
-        raise ValueError(
-            f"{pattern} is too much for a DAG's folder, which can give a load {MOST_FILES} files and "
-            f"{MOST_BYTES:,} bytes: put the data in a bucket, a share or a volume"
+        raise AirflowFailException(f"{pattern} leads out of the folder of DAGs")
+    found = LocalTree().find(os.path.normpath(here / root), segments)
+    if len(found) > MAX_FILES or sum(entry.size for entry in found) > MAX_BYTES:
+        raise AirflowFailException(
+            f"{pattern} matches too much. A load can take from a DAG's folder at most {MAX_FILES} files and "
+            f"{MAX_BYTES:,} bytes: put the data in a bucket, a share or a volume"
         )
-    files = {os.path.normpath(there / os.path.relpath(e.path, here)): Path(e.path).read_bytes() for e in found}
-    return in_pod, files
+    files = {os.path.normpath(in_pod / os.path.relpath(e.path, here)): Path(e.path).read_bytes() for e in found}
+    return os.path.normpath(in_pod / pattern), files

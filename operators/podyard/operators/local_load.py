@@ -1,4 +1,4 @@
-"""Runs a load as a process of this machine, for `podyard run`."""
+"""Runs a load in a subprocess instead of a pod, for `podyard run`."""
 
 import subprocess
 import sys
@@ -7,17 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-def load_command(name: str, spec: str | Path, result: str | Path) -> list[str]:
-    return [name, "--spec", str(spec), "--result-file", str(result), "--report"]
+def load_arguments(subcommand: str, spec: str | Path, result: str | Path) -> list[str]:
+    return [subcommand, "--spec", str(spec), "--result-file", str(result), "--report"]
 
 
-def load_locally(name: str, spec: bytes, log: Callable[[str], None]) -> tuple[int, str]:
-    """The exit code, and what would have been the termination message."""
-    with TemporaryDirectory() as private:
-        spec_file, result_file = Path(private, "spec.json"), Path(private, "result.json")
+def load_locally(subcommand: str, spec: bytes, log: Callable[[str], None]) -> tuple[int, str]:
+    """Returns the exit code, and the result that a pod would leave as its termination message."""
+    with TemporaryDirectory() as folder:
+        spec_file, result_file = Path(folder, "spec.json"), Path(folder, "result.json")
         spec_file.write_bytes(spec)
         result_file.touch()
-        arguments = load_command(name, spec_file, result_file)
+        arguments = load_arguments(subcommand, spec_file, result_file)
         command = [sys.executable, "-c", "from podyard.cli import main; main()", *arguments]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             try:
