@@ -1,15 +1,18 @@
 import imaplib
 import os
+import tracemalloc
 import uuid
 from datetime import UTC, datetime
 from email.policy import SMTP
 
 import pytest
+from imapclient import IMAPClient
 
 from podyard.loaders.engine import run_load
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.overrides import build_spec
 from podyard.loaders.preview import Preview
+from podyard.loaders.sources import imap
 from tests.loaders.sources.fetching import contents, fetched, opened
 from tools.servers import dovecot
 from tools.servers.dovecot import mail
@@ -141,6 +144,17 @@ def test_a_large_mail_arrives_whole_and_in_order(box):
     assert contents(**box.fields) == expected
 
 
+def test_a_large_mail_is_not_held_in_memory(box, monkeypatch):
+    monkeypatch.setattr(imap, "_FETCH_BYTES", 2**18)
+    box.add(mail([("a.csv", bytes(6 * 2**20))]))
+    with opened(**box.fields) as source:
+        tracemalloc.start()
+        source.items()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert peak < 3 * 2**20
+
+
 def test_a_broken_text_body_does_not_affect_the_attachments(box):
     raw = mail([("a.csv", b"1")]).as_bytes().replace(b'"utf-8"', b"nonsense").replace(b"See the", b"\xff\xfe")
     box.add(raw.replace(b"7bit", b"base64"))
@@ -184,7 +198,7 @@ def test_only_mails_whose_parts_are_all_committed_change_and_only_then(box):
 def test_an_older_server_gets_login_and_copy_and_keeps_what_others_deleted(box, monkeypatch):
     box.add(mail([("a.csv", b"1")]))
     box.add(mail([]), flags=r"(\Deleted)")
-    monkeypatch.setattr(imaplib.IMAP4, "capability", lambda _: ("OK", [b"IMAP4rev1 UIDPLUS"]))
+    monkeypatch.setattr(IMAPClient, "capabilities", lambda _: (b"IMAP4REV1", b"UIDPLUS"))
     with opened(**box.fields, move_to="Done") as source:
         source.committed(source.items())
     assert (len(box.flags()), len(box.flags("Done"))) == (1, 1)
@@ -242,19 +256,29 @@ def test_a_server_that_is_down_is_transient(three_mails):
         fetched(**three_mails | {"port": free_port()})
 
 
+def test_a_connection_that_drops_during_the_login_is_transient(three_mails, monkeypatch):
+    def drop(*_):
+        raise imaplib.IMAP4.abort("socket error: EOF")
+
+    monkeypatch.setattr(imaplib.IMAP4, "authenticate", drop)
+    with pytest.raises(TransientError, match="EOF"):
+        fetched(**three_mails)
+
+
+def test_no_login_is_sent_to_a_server_without_starttls(server, three_mails, monkeypatch):
+    monkeypatch.setattr(IMAPClient, "capabilities", lambda _: (b"IMAP4REV1", b"AUTH=PLAIN"))
+    with pytest.raises(TerminalError, match="does not offer STARTTLS"):
+        fetched(**three_mails | {"tls": "starttls", "port": server.starttls_port})
+
+
 def test_no_mail_is_missed_on_a_server_that_limits_each_command(box, monkeypatch):
-    """Dovecot has no such limit, so it is put between it and the client."""
+    """Dovecot has no such limit, so the client's methods are patched to impose one."""
     for number in range(5):
         box.add(mail([("rows.csv", f"id\n{number}\n".encode())]))
-    unlimited = imaplib.IMAP4.uid
-
-    def limited(client, command, mails, *rest):
-        first, _, last = mails.partition(":")
-        numbers = list(map(str, range(int(first), int(last) + 1))) if last else mails.split(",")
-        return unlimited(client, command, ",".join(numbers[-2:]), *rest)
-
-    monkeypatch.setattr(imaplib.IMAP4, "uid", limited)
-    monkeypatch.setattr(imaplib.IMAP4, "capability", lambda _: ("OK", [b"IMAP4rev1 MESSAGELIMIT=2"]))
+    search, fetch = IMAPClient.search, IMAPClient.fetch
+    monkeypatch.setattr(IMAPClient, "search", lambda client, criteria: search(client, criteria)[-2:])
+    monkeypatch.setattr(IMAPClient, "fetch", lambda client, uids, wanted: fetch(client, uids[-2:], wanted))
+    monkeypatch.setattr(IMAPClient, "capabilities", lambda _: (b"IMAP4REV1", b"MESSAGELIMIT=2"))
     with opened(**box.fields) as source:
         assert len(source.items()) == 5
 
