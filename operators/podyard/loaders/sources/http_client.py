@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 import httpx
+import tenacity
 from pydantic import JsonValue
 
 from podyard.loaders.errors import TerminalError, TransientError
@@ -55,9 +56,9 @@ class HttpStatusError(TerminalError):
 
 
 class _RateLimitError(TransientError):
-    def __init__(self, message: str, pause: float | None) -> None:
+    def __init__(self, message: str, retry_after: float | None) -> None:
         super().__init__(message)
-        self.pause = pause
+        self.retry_after = retry_after
 
 
 class HttpClient:
@@ -76,34 +77,40 @@ class HttpClient:
         self._client.close()
 
     def fetch(self, request: Request, name: str, target: Path, *, retry: bool = True) -> SavedResponse:
-        """`name` stands for the request in messages. Without `retry`, only a rate limit is waited out."""
-        failures, renewed = 0, False
-        while True:
-            successes, headers = self._successes, {}
-            try:
-                self.limiter.wait()
-                headers = self.credentials.headers()
-                response = self._follow_redirects(request, headers, name, target)
-            except HttpStatusError as error:
-                if error.status != 401 or renewed or not self.credentials.expire_token(headers.get("Authorization")):
-                    raise
-                renewed = True
-            except TransientError as error:
-                busy = isinstance(error, _RateLimitError)
-                asked = error.pause if isinstance(error, _RateLimitError) else None
-                if failures >= self._spec.retries or (asked or 0) > _MAX_RETRY_AFTER or not (retry or busy):
-                    raise TransientError(str(error)) from None
-                delay = min(2**failures / 4, 30) * random.uniform(1, 1.5) if asked is None else asked
-                self.limiter.sleep(0)
-                log.info("%s; trying again in %.1f s", error, delay)
-                if busy:
-                    self.limiter.pause(delay)
-                self.limiter.sleep(delay)
-                # Losing a rate limit's one place to another of our own pages is not this page's failure.
-                failures += not busy or self._successes == successes
-            else:
-                self._successes += 1
-                return response
+        """Saves the response at `target`. Messages call it `name`. Without `retry`, only a rate limit is retried."""
+        successes = self._successes
+
+        def back_off(state: tenacity.RetryCallState) -> None:
+            nonlocal successes
+            error = state.outcome and state.outcome.exception()
+            self.limiter.sleep(0)
+            log.info("%s; trying again in %.1f s", error, state.upcoming_sleep)
+            self.limiter.sleep(state.upcoming_sleep, pause_all=isinstance(error, _RateLimitError))
+            # An attempt does not count if this load's other requests used up the server's rate limit.
+            state.attempt_number -= isinstance(error, _RateLimitError) and self._successes != successes
+            successes = self._successes
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientError if retry else _RateLimitError),
+            stop=lambda state: state.attempt_number > self._spec.retries or state.upcoming_sleep > _MAX_RETRY_AFTER,
+            wait=_retry_delay,
+            before_sleep=back_off,
+            sleep=lambda _: None,
+            reraise=True,
+        )
+        response = retrying(self._send, request, name, target)
+        self._successes += 1
+        return response
+
+    def _send(self, request: Request, name: str, target: Path, *, renewed: bool = False) -> SavedResponse:
+        self.limiter.wait()
+        headers = self.credentials.headers()
+        try:
+            return self._follow_redirects(request, headers, name, target)
+        except HttpStatusError as error:
+            if error.status != 401 or renewed or not self.credentials.expire_token(headers.get("Authorization")):
+                raise
+        return self._send(request, name, target, renewed=True)
 
     def _follow_redirects(self, request: Request, headers: dict[str, str], name: str, target: Path) -> SavedResponse:
         try:
@@ -189,6 +196,13 @@ class HttpClient:
                 raise TransientError(f"{name} arrives too slowly")
             self.limiter.sleep(0)
             yield chunk
+
+
+def _retry_delay(state: tenacity.RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    if isinstance(error, _RateLimitError) and error.retry_after is not None:
+        return error.retry_after
+    return tenacity.wait_exponential(multiplier=0.25, max=30)(state) * random.uniform(1, 1.5)
 
 
 def _next_link(headers: httpx.Headers) -> str | None:

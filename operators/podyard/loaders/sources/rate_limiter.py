@@ -27,13 +27,11 @@ class RateLimiter:
             self.sleep(0)
             self._next = time.monotonic() + self._interval
 
-    def pause(self, seconds: float) -> None:
-        """Delays every request, and not only the one that the server refused."""
-        self.pauses += time.monotonic() >= self._paused_until
-        self._paused_until = max(self._paused_until, time.monotonic() + seconds)
-
-    def sleep(self, seconds: float) -> None:
-        """Raises as soon as `stop` is called, so `sleep(0)` checks whether the load has ended."""
+    def sleep(self, seconds: float, *, pause_all: bool = False) -> None:
+        """Raises as soon as `stop` is called. With `pause_all`, no other thread sends a request meanwhile either."""
+        if pause_all:
+            self.pauses += time.monotonic() >= self._paused_until
+            self._paused_until = max(self._paused_until, time.monotonic() + seconds)
         if self._stopped.wait(seconds):
             raise TransientError("the load has ended")
 
