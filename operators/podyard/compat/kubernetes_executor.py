@@ -43,7 +43,7 @@ _WORKLOAD: TypeAdapter[Any] = TypeAdapter(workloads.All)
 
 class HookedKubernetesExecutor(KubernetesExecutor):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
         self._ended_pods: LRUCache[str, bool] = LRUCache(10_000)
         self._results_to_retry: list[Any] = []
 
