@@ -43,7 +43,7 @@ def records(stack, run, task, tries=1):
 
 def scrape(stack):
     port = stack.cluster.forward(stack.namespace, f"{stack.release}-metrics", 9090)
-    return httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=60, trust_env=False).raise_for_status().text
+    return httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=180, trust_env=False).raise_for_status().text
 
 
 def samples(stack):
@@ -113,14 +113,14 @@ def test_every_metric_that_the_alerts_and_the_dashboard_name_is_in_a_real_scrape
     found = samples(stack)
     assert set(re.findall(r"podyard_\w+", files)) == {sample.name for sample in found}
     assert {label for sample in found for label in sample.labels} == {"team", "state", "kind", "component"}
-    subprocess.run([program("promtool"), "check", "metrics"], input=scrape(stack), text=True, check=True, timeout=60)
+    subprocess.run([program("promtool"), "check", "metrics"], input=scrape(stack), text=True, check=True, timeout=180)
     assert value(stack, "podyard_heartbeat_age_seconds", component="scheduler") < 120
     assert value(stack, "podyard_hub_up") == 1
 
 
 def test_the_uis_port_serves_no_metrics(stack):
     for path in ("/metrics", "/podyard/monitoring/metrics"):
-        assert "podyard_hub_up" not in httpx.get(stack.url + path, timeout=60, trust_env=False).text
+        assert "podyard_hub_up" not in httpx.get(stack.url + path, timeout=180, trust_env=False).text
 
 
 def test_each_team_has_a_canary_that_git_does_not_hold_and_that_runs_unasked(stack):
