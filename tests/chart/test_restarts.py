@@ -12,8 +12,8 @@ from podyard.settings.base import Section
 from podyard.settings.chart_values import Values
 from tests.chart.rendering import environment, render_together
 
-# One process renders all cases at once.
-pytestmark = [pytest.mark.xdist_group("restarts"), pytest.mark.timeout(1200)]
+# The first test renders every case.
+pytestmark = pytest.mark.timeout(1200)
 
 BASE = {
     "teams": [{"name": "sales", "triggerer": True}, {"name": "other", "triggerer": True}],

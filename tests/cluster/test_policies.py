@@ -6,6 +6,7 @@ from tools.stack.shell import wait_for
 
 SIZE = {"requests": {"cpu": "15m", "memory": "200Mi"}, "limits": {"memory": "900Mi"}}
 LABELS = {"podyard/team": "analytics", "podyard/project": "policies", "podyard/environment": "dev", "cost": "c-7"}
+TOLERATION_OF_PLACEMENT = "node.kubernetes.io/podyard-tests"
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,8 @@ def test_a_stock_operators_pod_is_moved_sized_and_hardened_with_its_xcom_sidecar
     pod = stack.core.delete_namespaced_pod(name, namespace)
     assert namespace == stack.team_namespace("analytics")
     assert pod.metadata.labels.items() >= LABELS.items()
+    for placed in (pod, *stack.pods("scheduler")):
+        assert TOLERATION_OF_PLACEMENT in [toleration.key for toleration in placed.spec.tolerations]
     assert (pod.spec.containers[0].resources.requests, pod.spec.containers[0].resources.limits) == tuple(SIZE.values())
 
 

@@ -70,6 +70,30 @@ def test_a_size_brings_its_resources_nodes_and_tolerations_once():
     assert pod.metadata.labels["cost"] == "7"
 
 
+def test_placement_reaches_a_launched_pod_and_yields_to_its_size_and_its_author():
+    def preferring(weight):
+        terms = [{"weight": weight, "preference": {"matchExpressions": [{"key": "fast", "operator": "Exists"}]}}]
+        return {"preferredDuringSchedulingIgnoredDuringExecution": terms}
+
+    apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "rack"}]}
+    values = {
+        "placement": {
+            "nodeSelector": {"os": "linux", "pool": "airflow", "zone": "a"},
+            "tolerations": [{"key": "airflow", "operator": "Exists"}],
+            "affinity": {"nodeAffinity": preferring(1), "podAntiAffinity": apart},
+        },
+        "tasks": {"sizes": {"small": {"nodeSelector": {"pool": "small", "zone": "b"}}}},
+    }
+    own = {"node_selector": {"zone": "c"}, "affinity": k8s.V1Affinity.from_dict({"nodeAffinity": preferring(2)})}
+    spec = shaped(shaped(pod_with(image="x", spec=own), **values), **values).spec
+    assert spec.node_selector == {"os": "linux", "pool": "small", "zone": "c"}
+    assert [toleration.key for toleration in spec.tolerations] == ["airflow"]
+    assert spec.affinity == k8s.V1Affinity.from_dict({"nodeAffinity": preferring(2), "podAntiAffinity": apart})
+    assert shaped(pod_with(image="x"), **values).spec.affinity == k8s.V1Affinity.from_dict(
+        values["placement"]["affinity"]
+    )
+
+
 @pytest.mark.parametrize(
     ("asked", "given"),
     [

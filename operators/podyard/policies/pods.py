@@ -13,7 +13,7 @@ from podyard import settings
 from podyard.compat.pod_labels import label_value
 from podyard.compat.task_supervisor import STOCK_PROGRAM
 from podyard.k8s.eviction import DO_NOT_EVICT
-from podyard.policies import labels, sizing
+from podyard.policies import labels, scheduling, sizing
 from podyard.policies.hardening import containers_of, fill, harden, make_root_read_only
 from podyard.secrets.guards import refuse_secret_in_pod
 from podyard.settings import Settings
@@ -38,8 +38,10 @@ def pod_mutation_hook(pod: k8s.V1Pod) -> None:
 
 def shape(pod: k8s.V1Pod, team: str, install: Settings) -> None:
     _place(pod, team, install)
-    _add_companions(pod.spec, install)
-    sizing.apply(pod, install.tasks.sizes)
+    _inject_containers(pod.spec, install)
+    size = sizing.size_of(pod, install.tasks.sizes)
+    sizing.apply(pod.spec, size, install.tasks.sizes["small"])
+    scheduling.apply(pod.spec, size, install.placement)
     harden(pod.spec)
     for container in containers_of(pod.spec):
         # The stock XCom sidecar needs only a shell, and its own image comes from a public registry.
@@ -95,11 +97,8 @@ def _place(pod: k8s.V1Pod, team: str, install: Settings) -> None:
     pod.spec.image_pull_secrets = _with_named(pod.spec.image_pull_secrets, pull_secrets, k8s.V1LocalObjectReference)
 
 
-def _add_companions(spec: k8s.V1PodSpec, install: Settings) -> None:
-    # An init container that always restarts is Kubernetes' own sidecar: it never keeps a finished pod alive.
-    sidecars = [sidecar | {"restartPolicy": "Always"} for sidecar in install.tasks.sidecars]
-    companions = [*install.tasks.init_containers, *sidecars]
-    spec.init_containers = _with_named(spec.init_containers, companions, k8s.V1Container)
+def _inject_containers(spec: k8s.V1PodSpec, install: Settings) -> None:
+    spec.init_containers = _with_named(spec.init_containers, install.injected_containers(), k8s.V1Container)
     spec.volumes = _with_named(spec.volumes, install.tasks.volumes, k8s.V1Volume)
 
 

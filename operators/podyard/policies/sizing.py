@@ -6,24 +6,22 @@ from podyard.policies.hardening import containers_of, fill
 from podyard.settings.tasks import Size
 
 
-def apply(pod: k8s.V1Pod, sizes: dict[str, Size]) -> None:
-    """Give the main container its size, but for each resource that the author has named."""
+def size_of(pod: k8s.V1Pod, sizes: dict[str, Size]) -> Size:
     name = pod.metadata.labels.get(labels.SIZE, "small")
     if name not in sizes:
         raise ValueError(f"There is no size {name!r} in tasks.sizes. Pick one of {', '.join(sizes)}.")
-    size, spec = sizes[name], pod.spec
+    return sizes[name]
+
+
+def apply(spec: k8s.V1PodSpec, size: Size, default_size: Size) -> None:
+    """Gives the main container the size's resources, except those that the author has set."""
     fill(spec.containers[0], resources=k8s.V1ResourceRequirements())
     own = spec.containers[0].resources
     named = {*(own.requests or ()), *(own.limits or ())}
     own.requests = {key: str(value) for key, value in size.requests.items() if key not in named} | (own.requests or {})
     own.limits = {key: str(value) for key, value in size.limits.items() if key not in named} | (own.limits or {})
     for container in containers_of(spec):
-        _cover_memory_request(container, str(sizes["small"].limits.get("memory", 0)))
-
-    spec.node_selector = size.node_selector | (spec.node_selector or {})
-    tolerations = spec.tolerations or []
-    wanted = [k8s.V1Toleration.from_dict(toleration) for toleration in size.tolerations]
-    spec.tolerations = [*tolerations, *(toleration for toleration in wanted if toleration not in tolerations)]
+        _cover_memory_request(container, str(default_size.limits.get("memory", 0)))
 
 
 def _cover_memory_request(container: k8s.V1Container, default_limit: str) -> None:
