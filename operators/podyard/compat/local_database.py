@@ -1,19 +1,23 @@
 """The temporary SQLite database of `podyard run`.
 
-Relies on `initdb`, `DagBundlesManager` and `sync_bag_to_db`, and on XComs being stored for each try in `XComModelV2`.
+Relies on the steps of `initdb`, on `DagBundlesManager` and `sync_bag_to_db`, and on XComs being in `XComModelV2`.
 `DAG.test()` is public, but it needs the DAG in the database and would otherwise parse every file of every bundle.
-`airflow db migrate` would cost a second import of Airflow.
+`airflow db migrate` would cost a second import of Airflow, and `initdb` would import FAB for tables that are not used.
 """
 
+import atexit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from airflow import settings
 from airflow.dag_processing.bundles.manager import DagBundlesManager
 from airflow.dag_processing.dagbag import BundleDagBag, sync_bag_to_db
+from airflow.models import import_all_models
+from airflow.models.base import Base
 from airflow.models.xcom import XComModelV2
 from airflow.sdk import DAG
-from airflow.utils.db import initdb
+from airflow.utils.db import add_default_pool_if_not_exists, synchronize_log_template
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
@@ -26,7 +30,12 @@ def create_with_dag(root: Path, file: Path, dag_id: str, adjust: Callable[[DAG],
     dag = bag.dags[dag_id]
     assert isinstance(dag, DAG)
     adjust(dag)
-    initdb()
+    import_all_models()
+    Base.metadata.create_all(settings.get_engine())
+    add_default_pool_if_not_exists()
+    synchronize_log_template()
+    # At exit, Airflow would close the asynchronous connections outside their event loop, and log a traceback.
+    atexit.unregister(settings.dispose_orm)
     DagBundlesManager().sync_bundles_to_db()
     sync_bag_to_db(bag, "dags-folder", None)
     return dag

@@ -13,7 +13,7 @@ import pendulum
 from airflow.sdk import DAG, BaseSensorOperator
 from airflow.sdk.log import configure_logging
 
-from podyard.compat import local_database
+from podyard.compat import in_process_api, local_database
 from podyard.compat.try_history import Try
 from podyard.secrets.masking import redact
 
@@ -73,5 +73,7 @@ def main() -> None:
     gc.enable()
     sys.stdout, sys.stderr = _Masked(sys.stdout), _Masked(sys.stderr)
     configure_logging(output=sys.stdout, colored_console_log=sys.stdout.isatty())
+    in_process_api.install()
     exchange = Path(sys.argv[2])
     exchange.write_text(json.dumps(run_dag(Path(sys.argv[1]), json.loads(exchange.read_text()))))
+    gc.freeze()  # Otherwise the interpreter scans all of Airflow's objects as it exits.
