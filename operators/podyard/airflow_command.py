@@ -4,13 +4,14 @@ import gc
 import runpy
 import sys
 
-from podyard.execution import preload
-
 if __name__ == "__main__":
     # Airflow's imports create many objects, which the default threshold would have scanned again and again.
     gc.set_threshold(50_000)
     if sys.argv[1] == "dag-processor":
-        preload.for_parsing()
+        from podyard.api_server.teams import execution_api
+        from podyard.execution import dag_processor
+
+        dag_processor.prepare(gate=lambda app: execution_api.gate(app, prefix=""))
     elif sys.argv[1] == "scheduler":
         from podyard.compat import scheduler_wakeup
 

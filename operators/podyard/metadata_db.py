@@ -13,13 +13,13 @@ UNPREPARED: dict[str, Any] = {"prepare_threshold": None}
 """Turns off prepared statements, because a pooler may run the next statement on another connection."""
 
 
-def url(variable: str = URL_VARIABLE) -> str:
+def url() -> str:
     """Returns the database's URL for libpq, without the name of SQLAlchemy's driver."""
-    return re.sub(r"^postgres[\w+]*:", "postgresql:", os.environ[variable])
+    return re.sub(r"^postgres[\w+]*:", "postgresql:", os.environ[URL_VARIABLE])
 
 
-def connect(variable: str = URL_VARIABLE) -> Connection:
-    return psycopg.connect(url(variable), autocommit=True, connect_timeout=10, **UNPREPARED)
+def connect() -> Connection:
+    return psycopg.connect(url(), autocommit=True, connect_timeout=10, **UNPREPARED)
 
 
 def has_table(database: Connection, name: str) -> bool:

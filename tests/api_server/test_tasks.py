@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.api_server.server import DAGS, RUN
+from tests.api_server.server import RUN
 
 LATER = "2026-06-01T00:00:00Z"
 FOLLOWING = [
@@ -233,10 +233,3 @@ def test_an_assets_events_are_for_its_consumer_teams(sales, risk, path):
     assert risk.get(path.format("limits")).status_code == 200
     assert sales.get(path.format("scores")).status_code == 200
     assert sales.get("/asset-events/by-asset-alias?name=nothing").json() == {"asset_events": []}
-
-
-def test_a_dag_cannot_take_the_id_of_another_teams(server):
-    server.parse({"sales/main/copied.py": DAGS + "dag('risk_closed')"})
-    assert server.sql("SELECT bundle_name FROM dag WHERE dag_id = 'risk_closed'") == [("risk",)]
-    [(error,)] = server.sql("DELETE FROM import_error WHERE filename = 'sales/main/copied.py' RETURNING stacktrace")
-    assert "the id risk_closed belongs to a DAG of risk. Rename it" in error

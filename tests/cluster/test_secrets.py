@@ -142,14 +142,16 @@ def test_logins_leave_no_token_in_vault(stack, canary):
 
 
 @pytest.mark.parametrize("component", ["api", "scheduler", "dag-processor"])
-def test_the_control_plane_has_no_back_end_and_no_token_for_vault(stack, component):
+def test_the_control_plane_has_no_store_and_no_token_for_vault(stack, component):
     script = """
 from airflow.configuration import conf
 from pathlib import Path
 print([conf.get("secrets", "backend"), conf.get("workers", "secrets_backend")])
 print(Path("/var/run/secrets/podyard/vault").exists())
 """
-    assert stack.execute(component, "python", "-c", script).splitlines()[-2:] == ["['', '']", "False"]
+    # In the dag-processor, Podyard's back end asks no store and only explains that.
+    back_ends = ["", "podyard.secrets.backend.PodyardBackend" if component == "dag-processor" else ""]
+    assert stack.execute(component, "python", "-c", script).splitlines()[-2:] == [str(back_ends), "False"]
 
 
 def test_a_teams_triggerer_logs_in_with_its_own_role(stack):

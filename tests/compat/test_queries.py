@@ -57,11 +57,6 @@ def test_encrypted_fields_are_found_and_counted(connection):
     assert queries.count_user_data(connection, "ping") == (1, 3)
 
 
-def test_the_dags_of_other_bundles_are_listed(connection):
-    assert queries.dags_outside_bundle(connection, "risk") == {"plain": "sales", "looping": "sales"}
-    assert queries.dags_outside_bundle(connection, "sales") == {}
-
-
 @pytest.mark.parametrize("change", ["UPDATE dag SET is_draining = true", "ALTER TABLE dag DROP is_draining"])
 def test_all_dags_are_paused_when_they_drain_and_when_the_schema_has_no_draining(connection, change):
     connection.execute("UPDATE dag SET is_paused = false")

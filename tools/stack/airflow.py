@@ -62,7 +62,7 @@ class Airflow:
         try:
             return wait_for(f"the DAG {dag_id}", parsed, timeout, interval=1)
         except StackError as error:
-            errors = (f"{file}:\n{tail(trace, 8)}" for file, trace in self.import_errors().items())
+            errors = (f"{file}:\n{trace[:1000]}" for file, trace in self.import_errors().items())
             raise StackError("\n".join([str(error), *errors])) from None
 
     def unpause(self, dag_id: str) -> None:

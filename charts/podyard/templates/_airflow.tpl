@@ -73,20 +73,20 @@ spec:
         {{- include "podyard.keyEnv" (dict "root" .root "variable" "AIRFLOW__CORE__FERNET_KEY" "key" "fernet-key") | nindent 8 }}
 {{- end }}
 
-{{/* A variable with the database's URL. Arguments: root. Optional: variable, which defaults to Airflow's. */}}
+{{/* A variable with the database's URL. */}}
 {{- define "podyard.databaseUrlEnv" -}}
-{{- $database := .root.Values.database -}}
-- name: {{ .variable | default "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN" }}
+{{- $database := .Values.database -}}
+- name: AIRFLOW__DATABASE__SQL_ALCHEMY_CONN
 {{- if $database.existingSecret }}
   valueFrom: {secretKeyRef: {name: {{ quote $database.existingSecret }}, key: {{ quote $database.existingSecretKey }}}}
 {{- else }}
-  value: postgresql://airflow@{{ .root.Release.Name }}-postgres.{{ .root.Release.Namespace }}.svc/airflow
+  value: postgresql://airflow@{{ .Release.Name }}-postgres.{{ .Release.Namespace }}.svc/airflow
 {{- end }}
 {{- end }}
 
 {{/* The database's URL, and the bundled database's password. */}}
 {{- define "podyard.databaseLoginEnv" -}}
-{{ include "podyard.databaseUrlEnv" (dict "root" .) }}
+{{ include "podyard.databaseUrlEnv" . }}
 {{- if not .Values.database.existingSecret }}
 {{ include "podyard.keyEnv" (dict "root" . "variable" "PGPASSWORD" "key" "postgres-password") }}
 {{- end }}

@@ -1,12 +1,7 @@
-{{/* Gives the dag-processor the database in which DAG ids are checked, and the API server the OIDC client's secret. Arguments: root, component. */}}
+{{/* Gives the API server the OIDC client's secret. Arguments: root, component. */}}
 {{- define "podyard.loginPart" -}}
 {{- $oidc := .root.Values.login.oidc }}
-{{- if eq .component "dag-processor" -}}
-spec:
-  containers:
-    - name: base
-      env: {{- include "podyard.databaseUrlEnv" (dict "root" .root "variable" "PODYARD_DAG_IDS_DATABASE") | nindent 8 }}
-{{- else if and (eq .component "api") $oidc.issuer }}
+{{- if and (eq .component "api") $oidc.issuer }}
 {{- include "podyard.validateLogin" .root -}}
 spec:
   containers:

@@ -3,6 +3,8 @@ spec:
   containers:
     - name: base
       args: [python, -m, podyard.airflow_command, dag-processor]
+      env:
+        - {name: PODYARD_MEMORY_LIMIT_MI, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
       {{- include "podyard.heartbeatProbes" . | nindent 6 }}
 {{- end -}}
 apiVersion: apps/v1

@@ -36,7 +36,7 @@ spec:
         {{- else }}
         - {name: PODYARD_BUNDLED_DATABASE, value: "1"}
         {{- end }}
-        {{- include "podyard.databaseUrlEnv" (dict "root" .) | nindent 8 }}
+        {{- include "podyard.databaseUrlEnv" . | nindent 8 }}
 {{- end }}
 
 {{- $pod := include "podyard.setupPod" (dict "root" . "component" "setup" "parts" list) }}

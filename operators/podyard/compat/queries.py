@@ -84,11 +84,6 @@ def count_user_data(database: Connection, ignored_dag_suffix: str) -> tuple[int,
     return runs, entries
 
 
-def dags_outside_bundle(database: Connection, bundle: str) -> dict[str, str]:
-    """Returns the bundle of each DAG that belongs to another bundle than this one."""
-    return dict(database.execute("SELECT dag_id, bundle_name FROM dag WHERE bundle_name <> %s", [bundle]).fetchall())
-
-
 def is_dag_paused(database: Connection, dag_id: str) -> bool | None:
     """Returns None if no parsed file defines the DAG. A draining DAG counts as paused, because it takes no new run."""
     statement = "SELECT is_paused OR is_draining FROM dag WHERE dag_id = %s AND NOT is_stale"

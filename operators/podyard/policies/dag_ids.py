@@ -1,32 +1,23 @@
-"""The part of `dag_policy` that keeps a DAG's id with its team.
+"""Keeps a DAG id, and so the DAG's runs, logs and XComs, with the file that had it first."""
 
-Airflow gives an id to whichever file it parsed last, and with it the DAG's runs, logs and XComs.
-"""
-
-import os
-from functools import cache
-from typing import Any
-
-from podyard.policies.violation import violation
-from podyard.projects.placement import team_of
-
-# Set in the dag-processor alone. Airflow blanks its own variable for the database in the process that parses.
-DATABASE_VARIABLE = "PODYARD_DAG_IDS_DATABASE"
+from podyard.compat.dag_processor import DagIdClaim
 
 
-@cache  # Each file is parsed in a process of its own.
-def _taken_by_others(team: str) -> dict[str, str]:
-    from podyard import metadata_db
-    from podyard.compat import queries
-
-    with metadata_db.connect(DATABASE_VARIABLE) as database:
-        return queries.dags_outside_bundle(database, team)
-
-
-def refuse_taken_id(dag: Any) -> None:
-    team = team_of(dag)
-    if DATABASE_VARIABLE not in os.environ or team is None or dag.dag_id.startswith(f"{team}__"):
-        return
-    if owner := _taken_by_others(team).get(dag.dag_id):
-        remedy = f"Rename it, such as to {team}__{dag.dag_id}, or have {owner} delete theirs in Airflow"
-        raise violation(dag, "the isolation of teams", f"the id {dag.dag_id} belongs to a DAG of {owner}", remedy)
+def refusal(claim: DagIdClaim) -> str | None:
+    """Returns why the claiming file cannot have the id, or None if the id moves to it. A bundle has its team's name."""
+    dag_id, holder = claim.dag_id, claim.holder_file
+    if claim.holder_bundle != claim.bundle:
+        if dag_id.startswith(f"{claim.bundle}__"):
+            return None
+        return (
+            f"The DAG id {dag_id} belongs to the team {claim.holder_bundle}, which defined it in {holder}. Rename this "
+            f"DAG, such as to {claim.bundle}__{dag_id}, or have {claim.holder_bundle} delete theirs in Airflow."
+        )
+    if claim.holder_defines_it:
+        return f"The DAG id {dag_id} is also defined in {holder}, which keeps it. Rename or remove one of the two DAGs."
+    if claim.holder_has_error:
+        return (
+            f"The DAG id {dag_id} belongs to {holder}, which has an import error and may still define it. "
+            "Rename this DAG. If you have moved it here, fix or remove that file."
+        )
+    return None

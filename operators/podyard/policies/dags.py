@@ -1,7 +1,6 @@
 from typing import Any
 
 from podyard import settings
-from podyard.policies.dag_ids import refuse_taken_id
 from podyard.policies.labels import project_of
 from podyard.policies.placement import refuse_misplaced
 from podyard.policies.violation import violation
@@ -11,7 +10,6 @@ from podyard.projects.placement import team_of
 def apply(dag: Any) -> None:
     rules = settings.current().policies
     refuse_misplaced(dag)
-    refuse_taken_id(dag)
     if team := team_of(dag):
         dag.tags = {*dag.tags, team}
     for prefix in rules.required_tags:

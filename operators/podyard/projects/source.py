@@ -49,7 +49,7 @@ class Source:
         path = zipfile.Path(root / f"{archive}.zip", member) if found else root / file
         self.tree = ast.Module([], [])
         self.entries: list[tuple[str, str, int]] = []
-        with suppress(SyntaxError, ValueError, OSError):
+        with suppress(SyntaxError, ValueError, OSError, RecursionError, MemoryError):
             if file.lower().endswith(YAML_SUFFIXES):
                 self.entries = list(_yaml_entries(path.read_bytes()))
             else:

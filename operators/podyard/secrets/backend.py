@@ -5,19 +5,21 @@ Podyard asks the last two itself, so that their secrets are masked alike and the
 
 import json
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 from airflow.sdk import Connection, get_current_context
 from airflow.sdk.bases.secrets_backend import BaseSecretsBackend
 from airflow.sdk.exceptions import AirflowSecretsBackendAccessDenied
 
+from podyard import settings
 from podyard.compat import secrets_search_path, supervisor_comms
 from podyard.secrets import database, origin
 from podyard.secrets.connections import parse_connection
-from podyard.secrets.errors import SecretAbsent, SecretError, SecretUnusable
-from podyard.secrets.layout import Kind
+from podyard.secrets.errors import SecretAbsent, SecretError, SecretUnusable, StoreNotAsked
+from podyard.secrets.layout import Kind, uses_google
 from podyard.secrets.lookup import Search, own_lookup
 from podyard.secrets.masking import mask
 
@@ -46,7 +48,7 @@ class PodyardBackend(BaseSecretsBackend):
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
         with _stopping_airflow():
-            search = own_lookup().find("variable", key)
+            search = _search_stores("variable", key)
             search.ask_environment()
             return _masked_variable(search)
 
@@ -100,12 +102,33 @@ def read_settings(name: str) -> dict[str, Any] | None:
     return fields
 
 
+def _is_dag_processor() -> bool:
+    return os.environ.get(settings.SCOPE_VARIABLE) == "dag-processor"
+
+
+def _search_stores(kind: Kind, name: str) -> Search:
+    return Search(kind, name) if _is_dag_processor() else own_lookup().find(kind, name)
+
+
 def _search(kind: Kind, name: str) -> Search:
-    search = own_lookup().find(kind, name)
+    search = _search_stores(kind, name)
     search.ask_environment()
     if supervisor_comms.has_supervisor():
         search.ask("Airflow's database", lambda: database.read(kind, name))
+    if _is_dag_processor():
+        # A store may have the secret, so neither "not found" nor a default would be true.
+        if settings.current().secrets.vault.url:
+            search.ask("Vault", _refuse_without_identity)
+        if uses_google(settings.current()):
+            search.ask("Google Secret Manager", _refuse_without_identity)
     return search
+
+
+def _refuse_without_identity() -> NoReturn:
+    raise StoreNotAsked(
+        "a DAG file's top-level code and a DAG's own callbacks run in the dag-processor, which has no team's identity "
+        "and cannot read this store. Move the look-up into a task or a template, or put the value in Airflow's database"
+    )
 
 
 @contextmanager

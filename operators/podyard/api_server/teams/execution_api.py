@@ -16,6 +16,8 @@ from podyard.projects.grants import Grant
 
 
 async def _calling_team(call: Call) -> str:
+    if "podyard.team" in call.scope:  # The dag-processor calls for a DAG file's code, and names the file's team.
+        return str(call.scope["podyard.team"])
     if not (workload_id := await api_auth.workload_id_of(call)):
         raise Refused("Invalid auth token")
     if not (team := await ownership.team_of_workload(workload_id)):
@@ -172,5 +174,5 @@ _RULES: dict[str, Rule | None] = {
 }
 
 
-def gate(app: ASGIApp) -> Gate:
-    return Gate(app, "/execution", _RULES, otherwise=unknown)
+def gate(app: ASGIApp, prefix: str = "/execution") -> Gate:
+    return Gate(app, prefix, _RULES, otherwise=unknown)

@@ -18,22 +18,23 @@ from airflow.sdk import DAG, task
 
 from podyard import settings
 from podyard.authoring.timetable import IntervalTimetable
-from podyard.compat import dag_loading
+from podyard.compat import dag_loading, parse_process
 from podyard.devtools.check import airflow2, offline
 from podyard.devtools.check.describe import describe
 from podyard.devtools.check.facts import Finding, OutsideImport, Parsed
 from podyard.devtools.check.templates import Renderer
+from podyard.projects import import_errors
 from podyard.projects.discovery import might_define_dag
 from podyard.projects.project import ProjectConfig
 from podyard.projects.source import Source
 
 SLOW_SECONDS = 2.0
-_FRAME = re.compile(r'^ *File "(.+)", line (\d+)', re.MULTILINE)
 _ALWAYS_THERE = re.compile(r"(podyard|airflow(?!\.providers\.(?!standard)))(\.|$)")
 
 
 def warm_up() -> None:
     """Do once, before the forks, what Airflow does on first use."""
+    parse_process.name_invalid_dags()
     with DAG("warm_up", schedule=IntervalTimetable("UTC", ["@daily"])) as dag:
         task(task_id="python")(lambda: None)() >> BashOperator(task_id="bash", bash_command="{{ ds }}")
     with suppress(Exception):
@@ -110,11 +111,8 @@ def _import_helper(root: Path, file: Path) -> list[Finding]:
 
 def _failure(text: str, root: Path, file: str) -> Finding:
     """A finding from the text that Airflow would show as the import error."""
-    frames = list(_FRAME.finditer(text))
-    place = _innermost([(frame[1], int(frame[2])) for frame in frames], root, file)
-    tail = text[frames[-1].end() :].splitlines()[1:] if frames else [text]
-    cause = "\n".join(tail[next((n for n, line in enumerate(tail) if not line.startswith(" ")), 0) :]).strip()
-    cause = re.sub(r"^[\w.]+\.(?=\w+: )", "", cause).replace(f"{root}/", "")
+    failure = import_errors.locate(text, root, file)
+    place, cause = failure[:2], failure.cause
     if match := re.match(r"ProjectError: (.+?):(\d+): (.*)", cause):
         misplaced = match[1].endswith(".py")
         return Finding(*(place if misplaced else (match[1], int(match[2]))), "project", match[3])
@@ -123,27 +121,14 @@ def _failure(text: str, root: Path, file: str) -> Finding:
     if cause.startswith("AirflowTaskTimeout"):
         return Finding(*place, "slow-parse", "parsing was still at this line when its time ran out")
     if cause.startswith("AirflowClusterPolicy"):
-        names = re.findall(r"(?:[Tt]ask|DAG) '?([\w.-]*\w)", cause)
-        line = Source(root, file).line_of(*names, *(name.rpartition(".")[2] for name in names))
-        return Finding(file, line, "policy", cause.partition(": ")[2])
+        return Finding(*place, "policy", cause.partition(": ")[2])
     if (match := re.search(r"No module named '(\w+)", cause)) and match[1] in _other_teams(root):
         cause += ". That is another team's folder: move the code to a folder of shared code"
     elif match and match[1] in sys.stdlib_module_names:
         cause += f". Python's own module {match[1]} hides any folder of that name"
     elif "relative import" in cause:
         cause += ". Import from the top of dags/, as team.project.module"
-    if not any(frame[1].startswith(f"{root}/") for frame in frames):
-        place = file, _line_in_message(cause, Source(root, file))
     return Finding(*place, "import", cause)
-
-
-def _line_in_message(message: str, source: Source) -> int:
-    """Finds the line for an error that has no frame in the team's code, such as every error in a YAML file."""
-    if positions := re.findall(r", line (\d+), column \d+", message):
-        return int(positions[-1])
-    missing = re.search(r"No module named '([\w.]+)'", message)
-    imports = (line for module, _, line in source.imports() if missing and module.startswith(missing[1]))
-    return next(imports, None) or source.line_of(*re.findall(r"(?:task |dag_id=)'([\w.-]+)'", message))
 
 
 def _other_teams(root: Path) -> set[str]:

@@ -1,0 +1,156 @@
+"""The dag-processor's manager, which checks each parse result before it is stored.
+
+Stock Airflow gives a DAG id to whichever file it parsed last. It shows no import error for a parse that dies or times
+out, or whose result the database refuses.
+
+Relies on the `dag-processor` command taking `DagFileProcessorManager` from its module, on that class's hooks for
+results and removed files, and on its private queue, processes and bundle versions. Airflow has no option for the class.
+"""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from airflow.dag_processing import collection, manager, processor
+from airflow.dag_processing.manager import DagFileInfo
+from airflow.dag_processing.processor import BaseDagFileProcessorProcess, DagFileParsingResult
+from airflow.models import DagModel
+from airflow.utils.session import create_session
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+
+MAX_PREIMPORTED_BYTES = 256 * 1024
+"""The manager builds a file's syntax tree to find its imports, which can take hundreds of times the file's size."""
+
+
+class DagIdClaim(NamedTuple):
+    """A file defines a DAG id that the database has under another file, which is called the holder."""
+
+    dag_id: str
+    bundle: str
+    file: str
+    holder_bundle: str
+    holder_file: str
+    holder_defines_it: bool = False
+    """This and the next field are only set for a holder in the same bundle."""
+    holder_has_error: bool = False
+
+
+class _Parse(NamedTuple):
+    bundle_version: str | None
+    dag_ids: Collection[str]
+    has_error: bool
+
+
+class Manager(manager.DagFileProcessorManager):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._known_files: dict[str, set[DagFileInfo]] = {}
+        self._version_at_start: dict[DagFileInfo, str | None] = {}
+        self._last_parse: dict[tuple[str, Path], _Parse] = {}
+
+    def refusal_of(self, claim: DagIdClaim, bundle_path: Path) -> str | None:
+        """Returns the import error of the claiming file, or None if the id moves to that file."""
+        raise NotImplementedError
+
+    def error_of_ended_parse(self, file: str, exit_code: int | None, timeout: float | None) -> str:
+        """Returns the import error of a parse that sent no result. `timeout` is given if the parse exceeded it."""
+        raise NotImplementedError
+
+    def handle_removed_files(self, known_files: dict[str, set[DagFileInfo]]) -> None:
+        self._known_files = known_files
+        super().handle_removed_files(known_files)
+
+    def _create_process(self, dag_file: DagFileInfo) -> BaseDagFileProcessorProcess:
+        self._version_at_start[dag_file] = self._bundle_versions.get(dag_file.bundle_name)
+        return super()._create_process(dag_file)
+
+    def _kill_timed_out_processors(self) -> None:
+        running = dict(self._processors)
+        super()._kill_timed_out_processors()
+        for file in running.keys() - self._processors.keys():
+            self.handle_parsing_result(file, running[file])
+
+    def handle_parsing_result(self, file: DagFileInfo, proc: BaseDagFileProcessorProcess, **options: Any) -> None:
+        version, path = self._version_at_start.pop(file), str(file.rel_path)
+        if proc.parsing_result is None and not proc.had_callbacks:
+            timeout = self.processor_timeout if time.monotonic() - proc.start_time > self.processor_timeout else None
+            proc.parsing_result = _only_error(path, self.error_of_ended_parse(path, proc._exit_code, timeout))
+        if result := proc.parsing_result:
+            dag_ids = {dag.dag_id for dag in result.serialized_dags}
+            self._last_parse[file.presence_key] = _Parse(version, dag_ids, bool(result.import_errors))
+            claims, unparsed_holders = self._claims(file, result)
+            if unparsed_holders:
+                # A push may have moved the DAG here. Only the holder's next parse tells, so nothing is stored yet.
+                self._add_files_to_queue([*unparsed_holders, file], mode="back")
+                return
+            for claim in claims:
+                if error := self.refusal_of(claim, file.bundle_path or Path()):
+                    _refuse(result, claim, error)
+        super().handle_parsing_result(file, proc, **options)
+
+    def _claims(self, file: DagFileInfo, result: DagFileParsingResult) -> tuple[list[DagIdClaim], list[DagFileInfo]]:
+        """Also returns the holders that have not been parsed in their bundle's current version."""
+        bundle, paths = file.bundle_name, {dag.dag_id: dag.relative_fileloc for dag in result.serialized_dags}
+        stored = select(DagModel.dag_id, DagModel.bundle_name, DagModel.relative_fileloc)
+        with create_session() as session:
+            rows = session.execute(stored.where(DagModel.dag_id.in_(paths), DagModel.bundle_name.is_not(None))).all()
+        claims, unparsed = [], []
+        for dag_id, holder_bundle, holder_file in rows:
+            claim = DagIdClaim(dag_id, bundle, paths[dag_id], holder_bundle, holder_file)
+            if holder_bundle != bundle:
+                claims.append(claim)
+            elif holder_file != claim.file and (holder := self._file_with(bundle, holder_file)) and holder != file:
+                parse = self._last_parse.get(holder.presence_key)
+                if parse and parse.bundle_version == self._bundle_versions.get(bundle):
+                    defines_it = dag_id in parse.dag_ids
+                    claims.append(claim._replace(holder_defines_it=defines_it, holder_has_error=parse.has_error))
+                else:
+                    unparsed.append(holder)
+        return claims, unparsed
+
+    def _file_with(self, bundle: str, path: str) -> DagFileInfo | None:
+        """Returns the file at this path or the zip archive around it, or None if the bundle no longer has it."""
+        files = self._known_files.get(bundle, ())
+        return next((file for file in files if path == str(file.rel_path) or path in file.definition_locs), None)
+
+    def persist_parsing_result(self, **stock: Any) -> None:
+        session, path = stock["session"], stock["relative_fileloc"]
+        try:
+            super().persist_parsing_result(**stock)
+        except OperationalError:
+            raise  # The database is unavailable, which is not the file's fault.
+        except Exception as error:
+            self.log.exception("The DAGs of %s could not be stored", path)
+            session.rollback()
+            # SQLAlchemy puts advice of its own before the database's message, and the whole statement after it.
+            cause = str(error).partition("\n[SQL:")[0].rpartition("Original exception was: ")[2]
+            message = f"{path}: Airflow cannot store this file's DAGs: {cause!r:.1000}"
+            super().persist_parsing_result(**stock | {"parsing_result": _only_error(path, message)})
+
+
+def _only_error(path: str, error: str) -> DagFileParsingResult:
+    return DagFileParsingResult(fileloc=path, serialized_dags=[], import_errors={path: error})
+
+
+def _refuse(result: DagFileParsingResult, claim: DagIdClaim, error: str) -> None:
+    result.serialized_dags = [dag for dag in result.serialized_dags if dag.dag_id != claim.dag_id]
+    result.warnings = [warning for warning in result.warnings or [] if warning["dag_id"] != claim.dag_id]
+    errors = result.import_errors = result.import_errors or {}
+    errors[claim.file] = f"{errors.get(claim.file, '')}\n\n{error}".strip()
+
+
+def install(manager_class: type[Manager]) -> None:
+    preimport = processor._pre_import_airflow_modules
+
+    def preimport_unless_large(file_path: str, log: Any) -> None:
+        with suppress(OSError):  # A push may have removed the file.
+            if Path(file_path).stat().st_size <= MAX_PREIMPORTED_BYTES:
+                preimport(file_path, log)
+
+    manager.DagFileProcessorManager = manager_class  # type: ignore[misc]
+    processor._pre_import_airflow_modules = preimport_unless_large
+    # An id now changes its file only when the DAG has moved, and Airflow would warn that this is a duplicate.
+    collection._build_duplicate_dag_id_warnings = lambda *_: set()  # type: ignore[assignment]

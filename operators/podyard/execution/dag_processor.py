@@ -1,0 +1,43 @@
+"""Sets up the dag-processor, and words the import errors that its manager makes."""
+
+import signal
+from collections.abc import Callable
+from pathlib import Path
+
+from starlette.types import ASGIApp
+
+from podyard.compat import dag_processor, in_process_api, parse_process, parse_requests
+from podyard.execution import parse_memory, preload
+from podyard.policies import dag_ids
+from podyard.projects.import_errors import with_location
+from podyard.secrets.masking import redact
+
+_MOVE_THE_WORK = "Move the work from the file's top level into a task"
+
+
+class Manager(dag_processor.Manager):
+    def refusal_of(self, claim: dag_processor.DagIdClaim, bundle_path: Path) -> str | None:
+        refusal = dag_ids.refusal(claim)
+        return refusal and with_location(refusal, bundle_path, claim.file)
+
+    def error_of_ended_parse(self, file: str, exit_code: int | None, timeout: float | None) -> str:
+        if timeout:
+            return f"{file}: Parsing was stopped because it took more than {timeout:g} s. {_MOVE_THE_WORK}."
+        if exit_code == -signal.SIGKILL:
+            return (
+                f"{file}: Parsing was killed by SIGKILL, most likely because it ran out of memory. {_MOVE_THE_WORK}, "
+                "or raise the memory limit in the chart's resources.dag-processor."
+            )
+        # psutil gives the exit code of a signal as an enum with the signal's name.
+        how = getattr(exit_code, "name", f"exit code {exit_code}")
+        return f"{file}: Parsing ended the process with {how}. The file, or a library it uses, exits or crashes."
+
+
+def prepare(gate: Callable[[ASGIApp], ASGIApp]) -> None:
+    """`gate` holds the requests of a file's code to the rules for its team's tasks."""
+    preload.for_parsing()
+    in_process_api.install()
+    parse_requests.install(gate)
+    parse_process.install(lambda text, root, file: redact(with_location(text, root, file)))
+    dag_processor.install(Manager)
+    parse_memory.start_watching()

@@ -1,0 +1,62 @@
+"""One push of faulty files shows that the running dag-processor has Podyard's patches. tests/compat has every case."""
+
+import pytest
+
+from tools.stack.shell import wait_for
+
+FOLDER = "analytics/faulty/"
+FILES = {
+    "shifts.py": """\
+from airflow.providers.standard.operators.empty import EmptyOperator
+EmptyOperator(task_id="a") >> "b"
+""",
+    "one.py": 'from airflow.sdk import DAG\ndag = DAG("analytics__faulty__twice")',
+    "two.py": 'from airflow.sdk import DAG\ndag = DAG("analytics__faulty__twice")',
+    "looks_up.py": 'from airflow.sdk import Variable\nVariable.get("faulty_in_vault")',
+    "foreign.py": 'from airflow.sdk import Variable\nVariable.set("machine_learning__faulty", "x")',
+    "fills_memory.py": "held = [b'x' * 2**20 for _ in range(2500)]",
+}
+
+
+def processor_containers(stack):
+    return [status.container_id for pod in stack.pods("dag-processor") for status in pod.status.container_statuses]
+
+
+@pytest.fixture(scope="module")
+def errors(stack):
+    """The files are removed again before any test runs."""
+
+    def shown():
+        errors = stack.airflow.import_errors()
+        return {file.removeprefix(FOLDER): errors[file] for file in errors if file.startswith(FOLDER)}
+
+    before = processor_containers(stack)
+    stack.push_dags({FOLDER + name: text for name, text in FILES.items()}, wait=False)
+    try:
+        found = wait_for("the import errors", lambda: len(now := shown()) >= len(FILES) - 1 and now, 400, interval=1)
+    finally:
+        stack.push_dags({FOLDER + name: None for name in FILES}, wait=False)
+        wait_for("the import errors to go", lambda: not shown(), 400, interval=1)
+    assert processor_containers(stack) == before
+    return found
+
+
+@pytest.mark.compat("parse_process")
+def test_an_import_error_leads_with_the_authors_line(errors):
+    assert errors["shifts.py"].startswith("analytics/faulty/shifts.py:2: AttributeError")
+
+
+@pytest.mark.compat("dag_processor")
+def test_one_of_two_files_with_a_dags_id_gets_an_error_that_names_both(errors):
+    [error] = [errors[file] for file in ("one.py", "two.py") if file in errors]
+    assert "analytics/faulty/one.py" in error and "analytics/faulty/two.py" in error
+
+
+def test_a_file_that_fills_the_memory_gets_an_error_and_restarts_nothing(errors):
+    assert "ran out of memory" in errors["fills_memory.py"]
+
+
+@pytest.mark.compat("parse_requests", "in_process_api")
+def test_top_level_code_has_its_teams_rights_and_no_secret_store(errors):
+    assert "machine_learning__ are that team's" in errors["foreign.py"]
+    assert "has no team's identity" in errors["looks_up.py"]
