@@ -43,10 +43,12 @@ class AssetTeams:
     """The DAGs that the asset starts, by their id."""
     watchers: set[str]
     inlets: set[str]
+    alias_senders: set[str]
+    """The teams whose tasks have sent an event on the asset through an alias, which declares no outlet."""
 
     @property
     def producers(self) -> set[str]:
-        return {outlet.team for outlet in self.outlets} | self.watchers
+        return {outlet.team for outlet in self.outlets} | self.watchers | self.alias_senders
 
     @property
     def writers(self) -> set[str]:
@@ -86,12 +88,16 @@ def look_up(asset_id: int, session: Session | None = None) -> AssetTeams | None:
         direct, direct.dag_id, direct.allow_producer_teams, direct.allow_global_producers
     ):
         schedules[dag_id] = Schedule(team, *accepted)
+    event = models.AssetEvent
+    through_alias = select(event.source_dag_id).where(event.asset_id == asset_id, event.source_aliases.any())
+    alias_senders = select(DAG_TEAMS.c.team).where(DAG_TEAMS.c.dag_id.in_(through_alias))
     return AssetTeams(
         name=asset.name,
         outlets=[Outlet(*row) for row in rows(outlet, outlet.dag_id, outlet.task_id, outlet.allow_consumer_teams)],
         schedules=schedules,
         watchers=watcher_teams(asset_id, session),
         inlets={team for (team,) in rows(models.TaskInletAssetReference)},
+        alias_senders=set(session.scalars(alias_senders)) if asset.aliases else set(),
     )
 
 
