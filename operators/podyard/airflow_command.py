@@ -13,7 +13,8 @@ if __name__ == "__main__":
 
         dag_processor.prepare(gate=lambda app: execution_api.gate(app, prefix=""))
     elif sys.argv[1] == "scheduler":
-        from podyard.compat import scheduler_wakeup
+        from podyard.compat import asset_events, scheduler_wakeup
 
+        asset_events.install_in_scheduler()
         scheduler_wakeup.install()
     runpy.run_module("airflow", run_name="__main__")

@@ -13,6 +13,7 @@ from airflow.models.base import Base
 from sqlalchemy import create_engine, func, insert
 from sqlalchemy.orm import sessionmaker
 
+from tests.compat.assets import assets  # noqa: F401
 from tests.compat.migrated import connection, migrated, session  # noqa: F401
 from tests.compat.parsing import dag_processor  # noqa: F401
 from tests.secrets.supervised import run_tasks, with_podyard

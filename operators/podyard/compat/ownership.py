@@ -1,4 +1,4 @@
-"""Looks up which team owns a workload, a DAG, a Connection, a Variable, a pool or an asset.
+"""Looks up which team owns a workload, a DAG, a Connection, a Variable or a pool.
 
 Relies on Airflow's models: a DAG or a callback belongs to the team of its bundle, and the other models have a
 `team_name`. The execution option `include_all_attempts` makes a query see a task's earlier tries. Airflow's own
@@ -10,12 +10,12 @@ from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from airflow.models import Connection, DagModel, DagRun, Pool, TaskInstance, Variable
-from airflow.models.asset import AssetAliasModel, AssetEvent, AssetModel, TaskOutletAssetReference
+from airflow.models.asset import AssetEvent
 from airflow.models.callback import Callback
 from airflow.models.dag import DagTag
 from airflow.models.team import dag_bundle_team_association_table
 from airflow.utils.session import create_session, create_session_async
-from sqlalchemy import Executable, Select, or_, select
+from sqlalchemy import Executable, Select, select
 from sqlalchemy.orm import Session
 
 Kind = Literal["dag", "connection", "variable", "pool"]
@@ -29,12 +29,6 @@ _NAMES_AND_TEAMS: dict[Kind, Select[Any, Any]] = {
     "variable": select(Variable.key, Variable.team_name),
     "pool": select(Pool.pool, Pool.team_name),
 }
-_PRODUCERS = (
-    select(AssetModel.name, _TEAM, TaskOutletAssetReference.allow_consumer_teams)
-    .join(AssetModel.producing_tasks)
-    .join(DagModel, DagModel.dag_id == TaskOutletAssetReference.dag_id)
-    .join(_BUNDLES, _IS_BUNDLE_OF_DAG)
-)
 
 
 class Owner(NamedTuple):
@@ -47,13 +41,6 @@ class Workload(NamedTuple):
     team: str
     dag_id: str | None = None
     """None for a callback."""
-
-
-class Producer(NamedTuple):
-    asset: str
-    team: str
-    consumer_teams: list[str] | None
-    """None if every team may consume the asset."""
 
 
 def _rows(statement: Executable, session: Session | None = None) -> Sequence[Any]:
@@ -75,11 +62,6 @@ def teams_by_name(kind: Kind, session: Session | None = None) -> dict[str, str |
 
 def team_of_dag(dag_id: str) -> str | None:
     return next((team for _, team in _rows(_NAMES_AND_TEAMS["dag"].where(DagModel.dag_id == dag_id))), None)
-
-
-async def team_of_workload(workload_id: UUID) -> str | None:
-    found = await workload(workload_id)
-    return found.team if found else None
 
 
 async def workload(workload_id: UUID) -> Workload | None:
@@ -106,16 +88,6 @@ async def variable_owner(key: str) -> Owner | None:
     """Returns None if there is no such Variable."""
     rows = await _async_rows(_NAMES_AND_TEAMS["variable"].where(Variable.key == key))
     return Owner(rows[0].team_name) if rows else None
-
-
-async def asset_producers(name: str | None, uri: str | None) -> list[Producer]:
-    rows = await _async_rows(_PRODUCERS.where(or_(AssetModel.name == name, AssetModel.uri == uri)))
-    return [Producer(*row) for row in rows]
-
-
-async def alias_producers(alias: str | None) -> list[Producer]:
-    rows = await _async_rows(_PRODUCERS.where(AssetModel.aliases.any(AssetAliasModel.name == alias)))
-    return [Producer(*row) for row in rows]
 
 
 async def has_started_run_of(team: str, dag_id: str, run_id: str) -> bool:

@@ -9,10 +9,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from podyard.api_server.teams.callers import calling_workload, teams_with_asset_right
+from podyard.api_server.teams.callers import calling_workload, is_admin, teams_with_asset_right
 from podyard.api_server.teams.gate import Call, Refused, Rule, content_of, with_content
 from podyard.api_server.teams.parameters import as_integer
-from podyard.api_server.teams.roles import is_admin
 from podyard.compat import asset_events, asset_teams, ownership
 from podyard.compat.api_auth import user_of
 

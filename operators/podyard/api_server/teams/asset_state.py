@@ -8,11 +8,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from podyard.api_server.teams.callers import calling_team, teams_with_asset_right
+from podyard.api_server.teams.callers import calling_team, is_admin, teams_with_asset_right
 from podyard.api_server.teams.gate import Call, Refused, Rule, content_of, with_content
 from podyard.api_server.teams.locks import lock
 from podyard.api_server.teams.parameters import as_integer
-from podyard.api_server.teams.roles import is_admin
 from podyard.compat import asset_state, asset_teams
 from podyard.compat.api_auth import user_of
 

@@ -1,12 +1,14 @@
-"""Finds the teams in whose name a task or a person makes a call."""
+"""Finds the teams in whose name a task or a person makes a call.
+
+The dag-processor imports this with the rules for tasks, so FAB is imported only when a person calls.
+"""
+
+from typing import Any
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.providers.fab.auth_manager.fab_auth_manager import FabAuthManager
-from airflow.providers.fab.auth_manager.models import User
 
 from podyard import settings
 from podyard.api_server.teams.gate import Call, Refused
-from podyard.api_server.teams.roles import within
 from podyard.compat import api_auth, ownership
 
 
@@ -24,8 +26,18 @@ async def calling_team(call: Call) -> str:
     return (await calling_workload(call)).team
 
 
-def teams_with_asset_right(user: User, method: str) -> set[str]:
+def is_admin(user: Any) -> bool:
+    from podyard.api_server.teams import roles
+
+    return roles.is_admin(user)
+
+
+def teams_with_asset_right(user: Any, method: str) -> set[str]:
     """Returns the teams in which the user's roles allow this method on assets. For an admin, those are all."""
+    from airflow.providers.fab.auth_manager.fab_auth_manager import FabAuthManager
+
+    from podyard.api_server.teams.roles import within
+
     check, manager = FabAuthManager.is_authorized_asset, get_auth_manager()
     teams = (team.name for team in settings.current().teams)
     return {team for team in teams if check(manager, method=method, user=within(user, team))}  # type: ignore[arg-type]

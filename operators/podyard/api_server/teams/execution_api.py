@@ -3,26 +3,16 @@
 The SDK writes a refusal's text to the task's log, so each one names the remedy.
 """
 
-from functools import partial
-
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from podyard import settings
+from podyard.api_server.teams import asset_events, asset_state
+from podyard.api_server.teams.callers import calling_team
 from podyard.api_server.teams.gate import Call, Gate, Refused, Rule, content_of, with_content
-from podyard.api_server.teams.variable_lock import variable_lock
-from podyard.compat import api_auth, ownership
+from podyard.api_server.teams.locks import lock
+from podyard.api_server.teams.reserved_names import refuse_reserved
+from podyard.compat import ownership
 from podyard.projects.grants import Grant
-
-
-async def _calling_team(call: Call) -> str:
-    if "podyard.team" in call.scope:  # The dag-processor calls for a DAG file's code, and names the file's team.
-        return str(call.scope["podyard.team"])
-    if not (workload_id := await api_auth.workload_id_of(call)):
-        raise Refused("Invalid auth token")
-    if not (team := await ownership.team_of_workload(workload_id)):
-        raise Refused("Only a team's task or callback may make this call, and this token belongs to none.")
-    return team
 
 
 def _dag_id(call: Call) -> str:
@@ -47,7 +37,7 @@ async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
 
 
 async def _use_dag(*grants: Grant, call: Call) -> Response:
-    await _require_grant(await _calling_team(call), _dag_id(call), *grants)
+    await _require_grant(await calling_team(call), _dag_id(call), *grants)
     return await call.forward()
 
 
@@ -65,7 +55,7 @@ async def _follow(call: Call) -> Response:
 
 
 async def _read_run(call: Call) -> Response:
-    team, dag_id, is_own = await _calling_team(call), _dag_id(call), False
+    team, dag_id, is_own = await calling_team(call), _dag_id(call), False
     try:
         is_own = await _require_grant(team, dag_id, Grant.TRIGGER, Grant.WATCH)
     except Refused:
@@ -80,7 +70,7 @@ async def _read_run(call: Call) -> Response:
 
 async def _list_variables(call: Call) -> Response:
     """Airflow lists the keys of all teams to a caller without a team."""
-    await _calling_team(call)
+    await calling_team(call)
     return await call.forward()
 
 
@@ -94,33 +84,18 @@ async def _require_own_variable(team: str, key: str) -> bool:
 
 
 async def _set_variable(call: Call) -> Response:
-    team, key = await _calling_team(call), call.path_params["key"]
+    team, key = await calling_team(call), call.path_params["key"]
     if await _require_own_variable(team, key):
         return await call.forward()
-    for other in settings.current().teams:
-        if other.name != team and key.startswith(f"{other.name}__"):
-            raise Refused(f"Variables that begin with {other.name}__ are that team's. Use another key.")
+    refuse_reserved("variable", key, team)
     await call.body()  # A slow sender must not hold the lock.
-    async with variable_lock(key):
+    async with lock("variable", key):
         await _require_own_variable(team, key)
         return await call.forward()
 
 
 async def _delete_variable(call: Call) -> Response:
-    await _require_own_variable(await _calling_team(call), call.path_params["key"])
-    return await call.forward()
-
-
-async def _use_asset(call: Call, *, by_alias: bool = False) -> Response:
-    """An asset belongs to the teams whose tasks have it as an outlet. They write, and their `consumer_teams` read."""
-    team, name, uri = await _calling_team(call), call.query_params.get("name"), call.query_params.get("uri")
-    producers = await (ownership.alias_producers(name) if by_alias else ownership.asset_producers(name, uri))
-    own = {each.asset for each in producers if each.team == team}
-    for asset, owner, consumers in (each for each in producers if each.asset not in own):
-        if call.method != "GET":
-            raise Refused(f"The asset {asset} belongs to {owner}, so {team} cannot change its state.")
-        if consumers is not None and team not in consumers:
-            raise Refused(f"The asset {asset} belongs to {owner}, who can add {team} to its consumer_teams.")
+    await _require_own_variable(await calling_team(call), call.path_params["key"])
     return await call.forward()
 
 
@@ -155,9 +130,9 @@ _RULES: dict[str, Rule | None] = {
     "GET /assets/by-name": None,
     "GET /assets/by-uri": None,
     "GET /assets/by-alias": None,
-    "GET /asset-events/by-asset": _use_asset,
-    "GET /asset-events/by-asset-alias": partial(_use_asset, by_alias=True),
-    "GET,PUT,DELETE /store/asset/{by}/{part}": _use_asset,
+    "GET /asset-events/by-asset": asset_events.list_of_asset_for_task,
+    "GET /asset-events/by-asset-alias": asset_events.list_for_task,
+    "GET,PUT,DELETE /store/asset/{by}/{part}": asset_state.use_as_task,
     "PUT /variables/{key:path}": _set_variable,
     "DELETE /variables/{key:path}": _delete_variable,
     "POST /dag-runs/{dag_id}/{run_id}": _trigger,

@@ -8,9 +8,9 @@ from starlette.responses import Response
 
 from podyard import settings
 from podyard.api_server.teams import entry_writes
+from podyard.api_server.teams.callers import is_admin
 from podyard.api_server.teams.gate import Call, Refused, Rule
 from podyard.api_server.teams.locks import lock
-from podyard.api_server.teams.roles import is_admin
 from podyard.compat import ownership
 from podyard.compat.api_auth import user_of
 from podyard.compat.default_pools import default_pool_of

@@ -1,0 +1,9 @@
+def test_the_references_that_the_dag_processor_stores_give_an_assets_teams(assets):
+    outlets, schedules, inlets, writers = assets["teams"]
+    assert outlets == [["sales", "producer", "work", ["risk"]]]
+    assert schedules == {
+        "closed": ["risk", [], True],
+        "open": ["risk", ["sales"], True],
+        "by_name": ["risk", None, True],
+    }
+    assert (inlets, writers) == (["risk"], ["sales"])
