@@ -155,7 +155,7 @@ def test_a_task_waits_for_a_hub_that_restarts(hub):
 
 
 def test_a_task_does_not_wait_for_ever(hub, monkeypatch):
-    monkeypatch.setattr(dag_bundle, "TASK_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(dag_bundle, "TASK_TIMEOUT_SECONDS", 0.5)
     with pytest.raises(DeliveryError, match="The hub does not answer"):
         opened(version="0" * 24)
 

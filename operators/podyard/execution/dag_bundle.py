@@ -30,7 +30,7 @@ from podyard.execution.dag_bundle import report
 
 report({notices!r})
 """
-TASK_PATIENCE_SECONDS = 180.0
+TASK_TIMEOUT_SECONDS = 180.0
 """How long a task waits for a hub that is restarting."""
 UNREPORTED_SECONDS = 30.0
 """A restart of the hub is nothing that authors need to see."""
@@ -67,12 +67,12 @@ class HubBundle(BaseDagBundle):
 
     def initialize(self) -> None:
         if self.version:
-            self._use(self.version, TASK_PATIENCE_SECONDS)
+            self._use(self.version, TASK_TIMEOUT_SECONDS)
         else:
             # The dag-processor comes back by itself, and has other teams to serve meanwhile. A task does not.
             from podyard.settings import own_team
 
-            self._follow(TASK_PATIENCE_SECONDS if own_team() else 0)
+            self._follow(TASK_TIMEOUT_SECONDS if own_team() else 0)
         super().initialize()
 
     def get_current_version(self) -> BundleVersion:
@@ -82,16 +82,16 @@ class HubBundle(BaseDagBundle):
         if self.version:
             return
         try:
-            self._follow(patience=0)
+            self._follow(timeout=0)
         except Exception as error:
             if time.monotonic() - self._followed_at >= UNREPORTED_SECONDS:
                 _show(self.path, [f"New pushes are not being delivered; the DAGs stay as they are. {error}"])
             raise
         self._followed_at = time.monotonic()
 
-    def _follow(self, patience: float) -> None:
-        latest = self._get("latest", patience).json()
-        folder = self._use(latest["version"], patience)
+    def _follow(self, timeout: float) -> None:
+        latest = self._get("latest", timeout).json()
+        folder = self._use(latest["version"], timeout)
         _show(folder, latest["notices"])
         if self.path.resolve() != folder.resolve():
             _mark_for_parsing(folder, previous=self.path)
@@ -99,14 +99,14 @@ class HubBundle(BaseDagBundle):
             link.symlink_to(folder.relative_to(self.base_dir))
             link.replace(self.path)
 
-    def _use(self, version: str, patience: float) -> Path:
+    def _use(self, version: str, timeout: float) -> Path:
         """Have the version on disk, and keep other processes from removing it while this object lives."""
         folder = self.versions_dir / version
         with self.lock():
             if self._hold(folder):
                 return folder
         # Without the lock, so that a wait for the hub holds up no task whose version is here.
-        archive = self._get(f"versions/{version}", patience).content
+        archive = self._get(f"versions/{version}", timeout).content
         with self.lock():
             if not self._hold(folder):
                 partial = self.base_dir / "partial"
@@ -138,8 +138,8 @@ class HubBundle(BaseDagBundle):
                     # Moved first: a folder that is half removed must never pass for a version.
                     shutil.rmtree(folder.rename(self.base_dir / "partial"))
 
-    def _get(self, resource: str, patience: float) -> "httpx.Response":
-        deadline, pause = time.monotonic() + patience, 0.2
+    def _get(self, resource: str, timeout: float) -> "httpx.Response":
+        deadline, pause = time.monotonic() + timeout, 0.2
         while True:
             try:
                 return _request(f"/dags/{self.name}/{resource}")

@@ -31,16 +31,16 @@ KEEP_ALIVE_SECONDS = 5
 class Slot:
     scheduler: socket.socket
     scratch: str
-    spoke_at: float = field(default_factory=time.monotonic)
+    sent_at: float = field(default_factory=time.monotonic)
 
-    def say(self, text: str) -> None:
-        self.spoke_at = time.monotonic()
+    def send(self, text: str) -> None:
+        self.sent_at = time.monotonic()
         # The scheduler may have gone. The task goes on without it.
         with suppress(OSError):
             self.scheduler.sendall(f"{text}\n".encode())
 
 
-class Request(BaseHTTPRequestHandler):
+class RequestHandler(BaseHTTPRequestHandler):
     server: "Runner"
     timeout = 5
 
@@ -81,7 +81,7 @@ class Runner(HTTPServer):
     timeout = 0.1
 
     def __init__(self, port: int) -> None:
-        super().__init__(("", port), Request)
+        super().__init__(("", port), RequestHandler)
         self.slots: dict[int, Slot] = {}
         self.draining = False
 
@@ -92,8 +92,8 @@ class Runner(HTTPServer):
             for pid, slot in list(self.slots.items()):
                 if ended := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                     self._release(pid, ended.si_status)
-                elif time.monotonic() > slot.spoke_at + KEEP_ALIVE_SECONDS:
-                    slot.say("")
+                elif time.monotonic() > slot.sent_at + KEEP_ALIVE_SECONDS:
+                    slot.send("")
 
     def start(self, workload: bytes, scheduler: socket.socket) -> None:
         scratch = tempfile.mkdtemp(prefix="task-")
@@ -121,7 +121,7 @@ class Runner(HTTPServer):
                     os.kill(process, signal.SIGKILL)
         os.waitpid(pid, 0)
         slot = self.slots.pop(pid)
-        slot.say(f"The task's supervisor on {socket.gethostname()} ended with status {status}." if status else "done")
+        slot.send(f"The task's supervisor on {socket.gethostname()} ended with status {status}." if status else "done")
         slot.scheduler.close()
         shutil.rmtree(slot.scratch, ignore_errors=True)
 

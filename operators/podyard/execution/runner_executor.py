@@ -23,9 +23,9 @@ from podyard.execution import memory
 from podyard.execution.log_messages import tell_author, tell_of_wait
 from podyard.k8s.in_cluster import TokenFile
 
-SILENCE_SECONDS = 60
+READ_TIMEOUT_SECONDS = 60
 """The runner writes a blank line every few seconds."""
-QUIET_WAIT_SECONDS = 30
+UNREPORTED_WAIT_SECONDS = 30
 TASKS_PATH = f"/tasks/{airflow.__version__}"
 """A runner takes tasks only from a scheduler of its own Airflow version."""
 
@@ -42,32 +42,32 @@ class RunnerExecutor(BaseExecutor):
             base_url=f"http://podyard-runner.{self._namespace}.svc:8080",
             auth=TokenFile(Path(f"/var/run/secrets/podyard/runner-{team_name}")),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-            timeout=httpx.Timeout(SILENCE_SECONDS, connect=2),
+            timeout=httpx.Timeout(READ_TIMEOUT_SECONDS, connect=2),
             trust_env=False,
         )
-        self._in_hand: dict[Any, Any] = {}
+        self._workloads: dict[Any, Any] = {}
         self._ended: SimpleQueue[tuple[Any, str | None]] = SimpleQueue()
 
     def _process_workloads(self, workload_items: Sequence[Any]) -> None:
         for workload in workload_items:
             key = self.get_workload_key(workload)
-            self._in_hand[key] = self.executor_queues[WorkloadType.EXECUTE_TASK].pop(key)
+            self._workloads[key] = self.executor_queues[WorkloadType.EXECUTE_TASK].pop(key)
             self.running.add(key)
-            Thread(target=self._attend, args=[workload], daemon=True).start()
+            Thread(target=self._run_and_report, args=[workload], daemon=True).start()
 
-    def _attend(self, workload: Any) -> None:
-        fault: str | None = "The scheduler failed while it handed this task to the runner."
+    def _run_and_report(self, workload: Any) -> None:
+        failure: str | None = "The scheduler failed while it handed this task to the runner."
         try:
-            fault = self._run(workload)
+            failure = self._run(workload)
         finally:
-            if fault:
-                tell_author(self.team_name, workload, fault)
-            self._ended.put((workload, fault))
+            if failure:
+                tell_author(self.team_name, workload, failure)
+            self._ended.put((workload, failure))
 
     def _run(self, workload: Any) -> str | None:
         """Offer the task until a replica takes it, or Airflow revokes it as stuck. Gives what went wrong, if any."""
-        tell_at: float | None = time.monotonic() + QUIET_WAIT_SECONDS
-        while self._holds(workload):
+        tell_at: float | None = time.monotonic() + UNREPORTED_WAIT_SECONDS
+        while self._is_current(workload):
             taken = False
             try:
                 with self._runner.stream("POST", TASKS_PATH, content=workload.model_dump_json()) as reply:
@@ -76,18 +76,18 @@ class RunnerExecutor(BaseExecutor):
             except httpx.TransportError as error:
                 answer = "" if taken else repr(error)
             if taken:
-                return None if answer == "done" else answer or self._lost()
+                return None if answer == "done" else answer or self._describe_lost_runner()
             if tell_at and time.monotonic() > tell_at:
                 tell_of_wait(self.team_name, workload, f"The team's runner does not take the task: {answer}")
                 tell_at = None
             time.sleep(0.5)
         return None
 
-    def _holds(self, workload: Any) -> bool:
-        """Not once it is revoked, or a rescheduled sensor has come back under the same key."""
-        return self._in_hand.get(self.get_workload_key(workload)) is workload
+    def _is_current(self, workload: Any) -> bool:
+        """A workload is outdated once it is revoked, or a rescheduled sensor has come back under the same key."""
+        return self._workloads.get(self.get_workload_key(workload)) is workload
 
-    def _lost(self) -> str:
+    def _describe_lost_runner(self) -> str:
         return (
             f"The team's runner (podyard-runner in {self._namespace}) died, or lost its network, during this task. "
             f"If it ran out of memory, raise its limit with {memory.SETTING_OF_THE_RUNNER}."
@@ -95,22 +95,22 @@ class RunnerExecutor(BaseExecutor):
 
     def sync(self) -> None:
         while not self._ended.empty():
-            workload, fault = self._ended.get()
-            if not self._holds(workload):
+            workload, failure = self._ended.get()
+            if not self._is_current(workload):
                 continue
             key = self.get_workload_key(workload)
-            del self._in_hand[key]
-            if fault:
-                self.fail(key, fault)
+            del self._workloads[key]
+            if failure:
+                self.fail(key, failure)
             # Airflow would fail a sensor that is already scheduled for its next poke if it heard that the last ended.
             elif find_try(workload.ti.id).state in (TaskInstanceState.RUNNING, TaskInstanceState.RESTARTING):
                 self.success(key)
         # This also drops adopted tasks. Their end is never reported here, so they would hold their slots for good.
-        self.running.intersection_update(self._in_hand)
+        self.running.intersection_update(self._workloads)
 
     def revoke_task(self, *, ti: Any) -> None:
         key = self.get_task_key(ti)
-        self._in_hand.pop(key, None)
+        self._workloads.pop(key, None)
         self.executor_queues[WorkloadType.EXECUTE_TASK].pop(key, None)
         self.running.discard(key)
 
