@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+import tenacity
 from airflow.dag_processing.bundles.base import BaseDagBundle, BundleVersion
 
 from podyard.projects import files
@@ -139,15 +140,13 @@ class HubBundle(BaseDagBundle):
                     shutil.rmtree(folder.rename(self.base_dir / "partial"))
 
     def _get(self, resource: str, timeout: float) -> "httpx.Response":
-        deadline, pause = time.monotonic() + timeout, 0.2
-        while True:
-            try:
-                return _request(f"/dags/{self.name}/{resource}")
-            except HubUnavailableError:
-                if time.monotonic() + pause > deadline:
-                    raise
-            time.sleep(pause)
-            pause = min(pause * 2, 3)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(HubUnavailableError),
+            wait=tenacity.wait_exponential(multiplier=0.2, max=3),
+            stop=tenacity.stop_before_delay(timeout),
+            reraise=True,
+        )
+        return retrying(_request, f"/dags/{self.name}/{resource}")
 
 
 def _request(url: str) -> "httpx.Response":

@@ -4,6 +4,7 @@ Each task is one HTTP request, which the runner answers when the task has ended.
 lost runner, and there is no queue to keep or to recover. The task reports its own state to the API server.
 """
 
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import airflow
 import httpx
+import tenacity
 from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.workloads import WorkloadType
 from airflow.utils.state import TaskInstanceState
@@ -28,6 +30,10 @@ READ_TIMEOUT_SECONDS = 60
 UNREPORTED_WAIT_SECONDS = 30
 TASKS_PATH = f"/tasks/{airflow.__version__}"
 """A runner takes tasks only from a scheduler of its own Airflow version."""
+
+
+class NotTakenError(Exception):
+    """The runner refused the task or was unavailable, so it is safe to offer the task again."""
 
 
 class RunnerExecutor(BaseExecutor):
@@ -66,22 +72,32 @@ class RunnerExecutor(BaseExecutor):
 
     def _run(self, workload: Any) -> str | None:
         """Offer the task until a replica takes it, or Airflow revokes it as stuck. Gives what went wrong, if any."""
-        tell_at: float | None = time.monotonic() + UNREPORTED_WAIT_SECONDS
-        while self._is_current(workload):
-            taken = False
-            try:
-                with self._runner.stream("POST", TASKS_PATH, content=workload.model_dump_json()) as reply:
-                    taken = reply.is_success
-                    answer = reply.read().decode().strip()
-            except httpx.TransportError as error:
-                answer = "" if taken else repr(error)
-            if taken:
-                return None if answer == "done" else answer or self._describe_lost_runner()
-            if tell_at and time.monotonic() > tell_at:
-                tell_of_wait(self.team_name, workload, f"The team's runner does not take the task: {answer}")
-                tell_at = None
-            time.sleep(0.5)
-        return None
+        report_at = time.monotonic() + UNREPORTED_WAIT_SECONDS
+
+        def report_wait_once(state: tenacity.RetryCallState) -> None:
+            nonlocal report_at
+            if state.outcome and time.monotonic() >= report_at:
+                report_at = math.inf
+                cause = f"The team's runner does not take the task: {state.outcome.exception()}"
+                tell_of_wait(self.team_name, workload, cause)
+
+        retry = tenacity.retry_if_exception_type(NotTakenError)
+        retrying = tenacity.Retrying(retry=retry, wait=tenacity.wait_fixed(0.5), before_sleep=report_wait_once)
+        return retrying(self._offer, workload)
+
+    def _offer(self, workload: Any) -> str | None:
+        if not self._is_current(workload):
+            return None
+        is_taken = False
+        try:
+            with self._runner.stream("POST", TASKS_PATH, content=workload.model_dump_json()) as reply:
+                is_taken = reply.is_success
+                answer = reply.read().decode().strip()
+        except httpx.TransportError as error:
+            answer = "" if is_taken else repr(error)
+        if not is_taken:
+            raise NotTakenError(answer)
+        return None if answer == "done" else answer or self._describe_lost_runner()
 
     def _is_current(self, workload: Any) -> bool:
         """A workload is outdated once it is revoked, or a rescheduled sensor has come back under the same key."""

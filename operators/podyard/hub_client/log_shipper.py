@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
+import tenacity
 
 from podyard.hub_client import client
 from podyard.hub_client.log_paths import MARKS_ITS_END
@@ -79,9 +80,12 @@ class LogShipper(threading.Thread):
                 # Whatever fails now is tried again, and reported if it still fails at the end.
                 failed = upload.send_new_lines(hub)
                 self._complete.wait(POLL_SECONDS * (5 if failed else 1))
-            deadline = time.monotonic() + LAST_TRY_SECONDS
-            while (failed := upload.send_new_lines(hub)) and _is_retryable(failed) and time.monotonic() < deadline:
-                time.sleep(1)
+            failed = tenacity.Retrying(
+                retry=tenacity.retry_if_result(_is_retryable),
+                wait=tenacity.wait_fixed(1),
+                stop=tenacity.stop_after_delay(LAST_TRY_SECONDS),
+                retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+            )(upload.send_new_lines, hub)
             if not failed:
                 self._send_kept_logs(hub)
         if failed:
@@ -116,11 +120,11 @@ class LogShipper(threading.Thread):
                 upload.file.unlink()
 
 
-def _status_of(error: httpx.HTTPError) -> int | None:
+def _status_of(error: httpx.HTTPError | None) -> int | None:
     return error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
 
 
-def _is_retryable(error: httpx.HTTPError) -> bool:
+def _is_retryable(error: httpx.HTTPError | None) -> bool:
     """A 401 is retryable because the kubelet may renew the token, which is read again for each request."""
     statuses = (httpx.codes.SERVICE_UNAVAILABLE, httpx.codes.UNAUTHORIZED)
     return isinstance(error, httpx.TransportError) or _status_of(error) in statuses
