@@ -207,3 +207,34 @@ def test_old_versions_leave_the_disk_unless_a_task_still_runs_on_them(hub, monke
             versions.append(publish(hub, b"%d" % number))
             processor.refresh()
     assert {folder.name for folder in processor.versions_dir.iterdir()} == {long_task.version, *versions[-3:]}
+
+
+CHANGES = {
+    "an edit": lambda folder: (folder / "a.py").write_text("edited"),
+    "a new file": lambda folder: (folder / "b.py").touch(),
+    "a new folder": lambda folder: (folder / "target").mkdir(),
+    "a link to a folder": lambda folder: (folder / "link").symlink_to(folder.parent),
+    "a removed file": lambda folder: (folder / "podyard-build.json").unlink(),
+    "a read-only folder": lambda folder: folder.chmod(0o500),
+    "a removed folder": shutil.rmtree,
+}
+
+
+def test_a_runners_slot_undoes_each_change_of_its_copy_and_keeps_one_version(hub, monkeypatch):
+    def listing(folder):
+        return {path: path.lstat().st_mode for path in (folder, *folder.iterdir())}, (folder / "a.py").read_text()
+
+    monkeypatch.setenv(dag_bundle.SLOT_VARIABLE, "0")
+    hub.dags.mkdir()
+    with hub.running():
+        opened(version=publish(hub, b"old"))
+        version = publish(hub, b"new")
+        folder = opened(version=version).path
+        assert list(folder.parent.iterdir()) == [folder]
+        unpacked = listing(folder)
+        for name, change in CHANGES.items():
+            change(folder)
+            assert listing(opened(version=version).path) == unpacked, name
+    # The hub has stopped, so this is the same copy.
+    plant(folder, {"__pycache__/a.pyc": ""})
+    assert opened(version=version).path == folder

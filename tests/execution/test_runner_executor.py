@@ -1,11 +1,13 @@
 import time
 import uuid
 
+import httpx
 import pytest
 from airflow.models import TaskInstance
 
 from podyard.execution import runner_executor
 from podyard.execution.runner_executor import RunnerExecutor
+from tools.stack.shell import wait_for
 
 
 @pytest.fixture
@@ -41,3 +43,26 @@ def test_an_adopted_task_holds_no_slot(executor, metadata):
         assert executor.try_adopt_task_instances([running, queued]) == [queued]
     executor.heartbeat()
     assert executor.slots_occupied == 0
+
+
+@pytest.mark.parametrize("last_bytes", [b"", b"\n\n"])
+def test_a_runner_that_dies_during_a_task_fails_it_and_is_not_offered_it_again(executor, make_workload, last_bytes):
+    offers = []
+
+    def broken_body():
+        yield last_bytes
+        if last_bytes:
+            raise httpx.ReadError("Connection reset by peer")
+
+    def answer(request):
+        offers.append(request)
+        if len(offers) == 1:
+            raise httpx.ConnectError("Connection refused")
+        return httpx.Response(200, content=broken_body())
+
+    executor._runner = httpx.Client(base_url="http://runner", transport=httpx.MockTransport(answer))
+    executor.queue_workload(make_workload(), session=None)
+    wait_for("the task to end", lambda: executor.heartbeat() or not executor.slots_occupied, interval=0.05)
+    [(state, cause)] = executor.get_event_buffer().values()
+    assert (state, len(offers)) == ("failed", 2)
+    assert "died, or lost its network" in cause

@@ -2,9 +2,13 @@
 
 A task asks for its run's version, and finds it in a folder that never changes. The dag-processor asks for the latest,
 and finds it behind a link at a fixed path: files already in its queue then read the new code, not the old.
+
+On the runner each slot has its own copy of one version. A task may write into it, as in a pod, and the slot's next task
+then fetches the version again.
 """
 
 import fcntl
+import hashlib
 import io
 import os
 import re
@@ -35,6 +39,7 @@ TASK_TIMEOUT_SECONDS = 180.0
 """How long a task waits for a hub that is restarting."""
 UNREPORTED_SECONDS = 30.0
 """A restart of the hub is nothing that authors need to see."""
+SLOT_VARIABLE = "PODYARD_RUNNER_SLOT"
 KEPT_VERSIONS = 3
 UNUSED_SECONDS = 3600.0
 
@@ -61,12 +66,19 @@ class HubBundle(BaseDagBundle):
             raise DeliveryError(f"{self.version!r} is not a DAG version of the hub: clear the run to use the latest")
         self._in_use: IO[bytes] | None = None
         self._followed_at = time.monotonic()
+        self._slot = os.environ.get(SLOT_VARIABLE)
+        if self._slot:
+            self.base_dir /= f"slot-{self._slot}"
+            self.versions_dir = self.base_dir / "versions"
+        self._fingerprint_file = self.base_dir / "fingerprint"
 
     @property
     def path(self) -> Path:
         return self.versions_dir / self.version if self.version else self.base_dir / "current"
 
     def initialize(self) -> None:
+        if self._slot and not self._is_as_unpacked():
+            files.remove(self.base_dir)
         if self.version:
             self._use(self.version, TASK_TIMEOUT_SECONDS)
         else:
@@ -75,6 +87,9 @@ class HubBundle(BaseDagBundle):
 
             self._follow(TASK_TIMEOUT_SECONDS if own_team() else 0)
         super().initialize()
+
+    def _is_as_unpacked(self) -> bool:
+        return self._fingerprint_file.exists() and self._fingerprint_file.read_text() == _fingerprint(self.path)
 
     def get_current_version(self) -> BundleVersion:
         return BundleVersion(self.version or self.path.readlink().name)
@@ -116,6 +131,8 @@ class HubBundle(BaseDagBundle):
                 (partial / NOTICE_FILE).write_text(_NOTICE.format(notices=[]))
                 self.versions_dir.mkdir(exist_ok=True)
                 partial.rename(folder)
+                if self._slot:
+                    self._fingerprint_file.write_text(_fingerprint(folder))
                 self._hold(folder)
                 self._remove_unused()
         return folder
@@ -163,6 +180,18 @@ def _request(url: str) -> "httpx.Response":
         kind = HubUnavailableError if response.is_server_error else DeliveryError
         raise kind(f"The hub answered {response.status_code}: {response.text[:500]}")
     return response
+
+
+def _fingerprint(folder: Path) -> str:
+    """Changes when anything in the folder is added, removed or changed, apart from Python's bytecode."""
+    entries = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = set(folders) - {"__pycache__"}
+        entries.append(f"{parent} {os.lstat(parent).st_mode} {sorted(folders)}")
+        for path in (f"{parent}/{name}" for name in names):
+            status = os.lstat(path)
+            entries.append(f"{path} {status.st_mode} {status.st_size} {status.st_ctime_ns}")
+    return hashlib.sha256(os.fsencode("\0".join(sorted(entries)))).hexdigest()
 
 
 def _show(folder: Path, notices: list[str]) -> None:

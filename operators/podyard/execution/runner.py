@@ -5,7 +5,6 @@ one task to the next. It has one thread, because only that is safe to fork.
 """
 
 import os
-import shutil
 import signal
 import socket
 import tempfile
@@ -14,14 +13,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import airflow
 import httpx
-import psutil
 
 from podyard import settings
-from podyard.execution import warm_start
+from podyard.execution import runner_slot, warm_start
+from podyard.execution.runner_eviction import EvictionGuard
 from podyard.k8s.token_review import account_of
 
 KEEP_ALIVE_SECONDS = 5
@@ -29,8 +30,9 @@ KEEP_ALIVE_SECONDS = 5
 
 @dataclass
 class Slot:
+    number: int
     scheduler: socket.socket
-    scratch: str
+    folder: Path
     sent_at: float = field(default_factory=time.monotonic)
 
     def send(self, text: str) -> None:
@@ -80,50 +82,47 @@ class Runner(HTTPServer):
     request_queue_size = 256
     timeout = 0.1
 
-    def __init__(self, port: int) -> None:
-        super().__init__(("", port), RequestHandler)
+    def __init__(self, address: tuple[str, int]) -> None:
+        super().__init__(address, RequestHandler)
         self.slots: dict[int, Slot] = {}
         self.draining = False
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "draining", True))
+        runner_slot.become_subreaper()
+        eviction_guard = EvictionGuard(settings.current().team_namespace(str(settings.own_team())))
         while self.slots or not self.draining:
             self.handle_request()
+            eviction_guard.update(is_busy=bool(self.slots))
             for pid, slot in list(self.slots.items()):
-                if ended := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended := os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG):
                     self._release(pid, ended.si_status)
                 elif time.monotonic() > slot.sent_at + KEEP_ALIVE_SECONDS:
                     slot.send("")
 
     def start(self, workload: bytes, scheduler: socket.socket) -> None:
-        scratch = tempfile.mkdtemp(prefix="task-")
+        # The lowest free slot is the most likely to have the task's DAG version already.
+        taken = {slot.number for slot in self.slots.values()}
+        number = next(number for number in count() if number not in taken)
+        folder = Path(tempfile.mkdtemp(prefix="task-"))
         if pid := os.fork():
-            self.slots[pid] = Slot(scheduler, scratch)
+            self.slots[pid] = Slot(number, scheduler, folder)
             return
         try:
-            os.setsid()
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             for inherited in (self.socket, scheduler, *(slot.scheduler for slot in self.slots.values())):
                 os.close(inherited.detach())
-            os.environ["TMPDIR"] = tempfile.tempdir = scratch
-            # A sensor's next poke has the same log path, and may start before this one has sent its last line.
-            os.environ["AIRFLOW__LOGGING__BASE_LOG_FOLDER"] = f"{scratch}/.logs"
-            os.chdir(scratch)
-            os._exit(warm_start.supervise(workload))
+            os._exit(runner_slot.run_task(workload, number, folder))
         finally:
             os._exit(1)
 
     def _release(self, pid: int, status: int) -> None:
-        # A pod would take the task's stray processes and files with it.
-        for process in psutil.pids():
-            with suppress(ProcessLookupError):
-                if os.getsid(process) == pid:
-                    os.kill(process, signal.SIGKILL)
-        os.waitpid(pid, 0)
         slot = self.slots.pop(pid)
+        if status:
+            # The slot's process may have been killed before it could do this.
+            runner_slot.clean_up(slot.folder, other_slots=self.slots)
         slot.send(f"The task's supervisor on {socket.gethostname()} ended with status {status}." if status else "done")
         slot.scheduler.close()
-        shutil.rmtree(slot.scratch, ignore_errors=True)
 
     def shutdown_request(self, request: Any) -> None:
         if all(slot.scheduler is not request for slot in self.slots.values()):
@@ -132,4 +131,4 @@ class Runner(HTTPServer):
 
 if __name__ == "__main__":
     warm_start.prepare()
-    Runner(8080).serve()
+    Runner(("", 8080)).serve()

@@ -1,7 +1,9 @@
 """A folder's content as a value, its version, and its form as an archive."""
 
 import hashlib
+import tempfile
 import zipfile
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NamedTuple
 
@@ -58,3 +60,12 @@ def write(files: Files, folder: Path) -> None:
         target.write_bytes(file.data)
         if file.executable:
             target.chmod(file.mode)
+
+
+def remove(folder: Path) -> None:
+    """Remove a folder if it exists. Unlike `shutil.rmtree`, a temporary directory also removes read-only folders."""
+    with (
+        suppress(FileNotFoundError),
+        tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as removed,
+    ):
+        folder.replace(removed)
