@@ -22,6 +22,23 @@ spec:
   {{- end }}
 {{- end }}
 
+{{/*
+Makes the tokens of the given pod template outlast its grace period, because the kubelet stops renewing them when the pod
+is deleted. Until then it renews a token at least every 24 hours. Each token is bound to the pod, so Kubernetes rejects it
+once the pod is gone. The API server itself extends the token that it mounts for the Kubernetes API.
+*/}}
+{{- define "podyard.withLongLivedTokens" -}}
+{{- $pod := fromYaml . }}
+{{- range $volume := $pod.spec.volumes }}
+  {{- range dig "projected" "sources" list $volume }}
+    {{- with .serviceAccountToken }}
+      {{- $_ := set . "expirationSeconds" (.expirationSeconds | default (add $pod.spec.terminationGracePeriodSeconds (mul 25 3600))) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toYaml $pod }}
+{{- end }}
+
 {{- $parts := list (include "podyard.runnerPart" .) }}
 {{- $selector := include "podyard.selectorLabels" (dict "root" . "component" "runner") }}
 {{- range $team := ternary .Values.teams list .Values.tasks.runner.enabled }}
@@ -34,7 +51,7 @@ metadata: {{- include "podyard.metadata" $runner | nindent 2 }}
 spec:
   replicas: {{ $.Values.tasks.runner.replicas }}
   selector: {matchLabels: {{ $selector }}}
-  template: {{- include "podyard.taskPod" (dict "root" $ "component" "runner" "team" $team "parts" $parts) | nindent 4 }}
+  template: {{- include "podyard.taskPod" (dict "root" $ "component" "runner" "team" $team "parts" $parts) | include "podyard.withLongLivedTokens" | nindent 4 }}
 ---
 {{ include "podyard.service" (set $runner "port" 8080) }}
 {{- end }}
