@@ -37,10 +37,11 @@ def test_two_loops_iterations_with_the_same_coordinates_fail_separately(executor
     assert events_after(executor, *workloads, fault="lost") == {each.ti.id: "failed" for each in workloads}
 
 
-def test_an_adopted_task_holds_no_slot(executor, metadata):
+def test_an_adopted_task_holds_no_slot_and_a_queued_one_keeps_its_try(executor, metadata):
     with metadata.sessions() as session:
         running, queued = (session.get(TaskInstance, metadata.add_task(state=s)["id"]) for s in ("running", "queued"))
-        assert executor.try_adopt_task_instances([running, queued]) == [queued]
+        assert executor.try_adopt_task_instances([running, queued]) == []
+        assert (running.state, queued.state) == ("running", "scheduled")
     executor.heartbeat()
     assert executor.slots_occupied == 0
 
@@ -66,3 +67,8 @@ def test_a_runner_that_dies_during_a_task_fails_it_and_is_not_offered_it_again(e
     [(state, cause)] = executor.get_event_buffer().values()
     assert (state, len(offers)) == ("failed", 2)
     assert "died, or lost its network" in cause
+
+
+def test_a_runners_answer_is_cut_and_made_fit_for_the_database():
+    reply = httpx.Response(200, content=iter([b"\n" * 5000, b"a\0\xff", b"b" * 5000]))
+    assert runner_executor._read_answer(reply) == "a\ufffd".ljust(runner_executor.MAX_ANSWER_BYTES - 1, "b")

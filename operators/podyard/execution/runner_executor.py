@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any
+from typing import Any, cast
 
 import airflow
 import httpx
@@ -21,13 +21,14 @@ from airflow.utils.state import TaskInstanceState
 
 from podyard import settings
 from podyard.compat.try_state import find_try
-from podyard.execution import memory
+from podyard.execution import memory, queue_wait
 from podyard.execution.log_messages import tell_author, tell_of_wait
 from podyard.k8s.in_cluster import TokenFile
 
 READ_TIMEOUT_SECONDS = 60
 """The runner writes a blank line every few seconds."""
 UNREPORTED_WAIT_SECONDS = 30
+MAX_ANSWER_BYTES = 2000
 TASKS_PATH = f"/tasks/{airflow.__version__}"
 """A runner takes tasks only from a scheduler of its own Airflow version."""
 
@@ -43,6 +44,7 @@ class RunnerExecutor(BaseExecutor):
     def __init__(self, team_name: str) -> None:
         install = settings.current()
         super().__init__(parallelism=install.tasks.runner.slots * install.tasks.runner.replicas, team_name=team_name)
+        self.jwt_generator = cast(Any, queue_wait.LongLivedTokens(self.jwt_generator))
         self._namespace = install.team_namespace(team_name)
         self._runner = httpx.Client(
             base_url=f"http://podyard-runner.{self._namespace}.svc:8080",
@@ -92,7 +94,7 @@ class RunnerExecutor(BaseExecutor):
         try:
             with self._runner.stream("POST", TASKS_PATH, content=workload.model_dump_json()) as reply:
                 is_taken = reply.is_success
-                answer = reply.read().decode().strip()
+                answer = _read_answer(reply)
         except httpx.TransportError as error:
             answer = "" if is_taken else repr(error)
         if not is_taken:
@@ -132,10 +134,18 @@ class RunnerExecutor(BaseExecutor):
 
     def try_adopt_task_instances(self, tis: Sequence[Any]) -> Sequence[Any]:
         """A running task needs no scheduler. Should it die, Airflow misses its heartbeat."""
-        return [ti for ti in tis if ti.state != TaskInstanceState.RUNNING]
+        return queue_wait.schedule_again([ti for ti in tis if ti.state != TaskInstanceState.RUNNING])
 
     def end(self) -> None:
         pass
 
     def terminate(self) -> None:
         pass
+
+
+def _read_answer(reply: httpx.Response) -> str:
+    """The answer comes from a team's namespace. The scheduler stores it, and PostgreSQL refuses a NUL."""
+    answer = b""
+    for chunk in reply.iter_raw():
+        answer = (answer + chunk).lstrip()[:MAX_ANSWER_BYTES]
+    return answer.decode(errors="replace").replace("\0", "").strip()
