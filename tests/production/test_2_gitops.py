@@ -1,6 +1,13 @@
+import jwt
+from kubernetes.client import AuthenticationV1Api
+
+from podyard.k8s.eviction import DO_NOT_EVICT
 from tests.production import argocd
 from tests.production.release import TEAM
 from tools.stack.shell import wait_for
+
+TOKEN_FILES = ("podyard/hub", "podyard/vault", "kubernetes.io/serviceaccount/token")
+KUBELET_RENEWAL_SECONDS = 24 * 3600
 
 
 def containers(prod):
@@ -8,6 +15,21 @@ def containers(prod):
     pods = [pod for name in namespaces for pod in prod.core.list_namespaced_pod(name, label_selector="!dag_id").items]
     lasting = [pod for pod in pods if not pod.metadata.deletion_timestamp]
     return {(pod.metadata.name, status.container_id) for pod in lasting for status in pod.status.container_statuses}
+
+
+def assert_the_draining_runner_is_protected_and_keeps_valid_tokens(prod):
+    namespace = prod.team_namespace(TEAM)
+    pods = prod.core.list_namespaced_pod(namespace, label_selector="!dag_id").items
+    [pod] = [pod for pod in pods if pod.metadata.deletion_timestamp]
+    assert pod.metadata.annotations.items() >= DO_NOT_EVICT.items()
+    for file in TOKEN_FILES:
+        token = prod.cluster.execute(namespace, pod.metadata.name, "cat", f"/var/run/secrets/{file}")
+        claims = jwt.decode(token, options={"verify_signature": False})
+        # The deletion timestamp is the end of the grace period. The kubelet could have left a token that is a day old.
+        assert claims["exp"] > pod.metadata.deletion_timestamp.timestamp(), file
+        assert claims["exp"] - claims["iat"] > pod.spec.termination_grace_period_seconds + KUBELET_RENEWAL_SECONDS, file
+        review = {"spec": {"token": token, "audiences": claims["aud"]}}
+        assert AuthenticationV1Api(prod.cluster.api).create_token_review(review).status.authenticated, file
 
 
 def test_three_syncs_restart_only_for_a_change_and_lose_no_key_task_or_data(prod):
@@ -23,6 +45,7 @@ def test_three_syncs_restart_only_for_a_change_and_lose_no_key_task_or_data(prod
     )
     tracked = argocd.sync(prod, tracked)
     assert prod.pods("api")[0].spec.containers[0].image.endswith(":2")
+    assert_the_draining_runner_is_protected_and_keeps_valid_tokens(prod)
 
     before = containers(prod)
     prod.change(resources=prod.values["resources"] | {"hub": {"limits": {"memory": "900Mi"}}})

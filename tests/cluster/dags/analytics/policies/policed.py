@@ -3,6 +3,7 @@
 import os
 import subprocess
 import tempfile
+import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from airflow.sdk import DAG, task
 
 from podyard import settings
 from podyard.k8s import in_cluster
+from podyard.k8s.eviction import DO_NOT_EVICT
 
 LOADER = settings.current().images.reference("loader")
 NAMESPACE = "/api/v1/namespaces/podyard-analytics"
@@ -84,7 +86,11 @@ with DAG("runner_forgets"):
     @task(queue="runner")
     def litter():
         os.environ["LEFT_BEHIND"] = settings.left_behind = "yes"
-        stray = subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        stray = subprocess.Popen(
+            ["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+        )
+        for folder in (Path.home(), Path(__file__).parent):
+            (folder / "left-behind").touch()
         print("a line from the runner")
         return {"file": tempfile.mkstemp()[1], "stray": stray.pid, "host": os.uname().nodename}
 
@@ -93,10 +99,18 @@ with DAG("runner_forgets"):
         print(f"poke {task_reschedule_count}")
         assert "LEFT_BEHIND" not in os.environ
         assert not hasattr(settings, "left_behind")
+        assert not [folder for folder in (Path.home(), Path(__file__).parent) if (folder / "left-behind").exists()]
         gone = not Path(left["file"]).exists() and not Path(f"/proc/{left['stray']}").exists()
         return gone and task_reschedule_count >= 2
 
-    until_it_is_gone(litter())
+    @task(queue="runner", execution_timeout=timedelta(minutes=4))
+    def until_the_pod_is_protected():
+        pod = f"/api/v1/namespaces/{settings.current().team_namespace('analytics')}/pods/{os.uname().nodename}"
+        with in_cluster.connect() as kubernetes:
+            while not kubernetes.get(pod).json()["metadata"]["annotations"].items() >= DO_NOT_EVICT.items():
+                time.sleep(0.5)
+
+    until_it_is_gone(litter()), until_the_pod_is_protected()
 
 with DAG("policed_backfill", schedule="@yearly", start_date=datetime(2020, 1, 1), end_date=datetime(2020, 6, 1)):
     task(task_id="nothing", queue="runner")(lambda: None)()
