@@ -15,6 +15,8 @@ from airflow.models.base import Base
 from sqlalchemy import ColumnElement, Select, event, func, or_, select, union_all
 from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 
+from podyard.compat.asset_events import SENDERS
+
 RowFilter = Callable[[Collection[str]], dict[Any, ColumnElement[bool]]]
 """Takes the caller's teams, and returns for each model the condition that its visible rows meet."""
 
@@ -61,7 +63,7 @@ def asset_references(teams: Collection[str]) -> dict[Any, ColumnElement[bool]]:
 
 
 def asset_events(teams: Collection[str]) -> dict[Any, ColumnElement[bool]]:
-    """Airflow itself filters the events of tasks. It does not store the team of an event from a person or a watcher."""
+    """Keeps the events that the teams sent or received. Airflow itself filters a task's events by their DAG's id."""
     own, events = _dag_ids(teams), asset.AssetEvent
     consumed, run = _columns("dagrun_asset_event"), _columns("dag_run")
     queued, partitioned = _columns("asset_dag_run_queue"), _columns("partitioned_asset_key_log")
@@ -70,19 +72,11 @@ def asset_events(teams: Collection[str]) -> dict[Any, ColumnElement[bool]]:
         select(queued.asset_event_id).where(queued.target_dag_id.in_(own)),
         select(partitioned.asset_event_id).where(partitioned.target_dag_id.in_(own)),
     )
-    outlets, *others = (_columns(model.__tablename__) for model in _REFERENCES)
-    assets = _columns("asset")
-    by_name, by_uri = _columns("dag_schedule_asset_name_reference"), _columns("dag_schedule_asset_uri_reference")
-    uses = union_all(
-        *(select(each.asset_id, each.dag_id) for each in (outlets, *others)),
-        select(assets.id, by_name.dag_id).where(assets.name == by_name.name),
-        select(assets.id, by_uri.dag_id).where(assets.uri == by_uri.uri),
-    ).subquery()
-    owned = union_all(
-        select(outlets.asset_id).where(outlets.dag_id.in_(own)),
-        select(uses.c.asset_id).group_by(uses.c.asset_id).having(func.bool_and(uses.c.dag_id.in_(own))),
-    )
-    return {events: or_(events.source_dag_id.is_not(None), events.asset_id.in_(owned), events.id.in_(delivered))}
+    watcher, trigger = _columns("asset_watcher"), _columns("trigger")
+    watched = select(watcher.asset_id).where(watcher.trigger_id == trigger.id, trigger.team_name.in_(teams))
+    senders = select(SENDERS.c.teams.overlap(sorted(teams))).where(SENDERS.c.event_id == events.id).scalar_subquery()
+    is_own = func.coalesce(senders, events.source_dag_id.is_not(None) | events.asset_id.in_(watched))
+    return {events: or_(is_own, events.id.in_(delivered))}
 
 
 def audit_log(teams: Collection[str]) -> dict[Any, ColumnElement[bool]]:
