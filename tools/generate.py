@@ -1,12 +1,9 @@
-"""`make generate`: writes the chart's generated files, and the references of the values and the commands."""
+"""`make generate`: writes the chart's generated files, the references of values and commands, and the loaders' stub."""
 
-import ast
 import inspect
 import json
 import re
-import textwrap
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -19,31 +16,25 @@ from podyard.cli import build_app
 from podyard.settings import scopes, shared_rules
 from podyard.settings.base import Section
 from podyard.settings.chart_values import Values
+from tools.docstrings import field_docstrings
 
 _HEADER = "Made by `make generate` from operators/podyard/settings/."
 
 
-def _docstrings(model: type[Section]) -> dict[str, str]:
-    """Read here, not by pydantic, which would parse the source in every task process."""
-    found = {}
-    for cls in (cls for cls in model.__mro__ if issubclass(cls, Section)):
-        definition = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
-        for pair in pairwise(getattr(definition, "body", [])):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                    found[name] = inspect.cleandoc(text)
-    return found
-
-
 def _fields(model: type[Section]) -> Iterator[tuple[str, str, Any, type[Section] | None]]:
     """Each field's key, comment and default, and the model of what it holds."""
-    docstrings = _docstrings(model)
+    docstrings = field_docstrings(model)
     for name, field in model.model_fields.items():
         kinds = (field.annotation, *get_args(field.annotation))
         inner = next((k for k in kinds if not get_origin(k) and isinstance(k, type) and issubclass(k, Section)), None)
         default = ... if field.is_required() else field.get_default(call_default_factory=True, validated_data={})
         # A model whose fields need no comment, such as Kubernetes' resources, is shown as a value.
-        yield field.alias or name, docstrings.get(name, ""), default, inner if inner and _docstrings(inner) else None
+        yield (
+            field.alias or name,
+            docstrings.get(name, ""),
+            default,
+            inner if inner and field_docstrings(inner) else None,
+        )
 
 
 def _plain(value: Any) -> Any:
@@ -149,5 +140,7 @@ def generated() -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    for path, text in generated().items():
+    from tools import operator_stub  # It imports Airflow, which the tests of the other files do not need.
+
+    for path, text in (generated() | {operator_stub.PATH: operator_stub.stub()}).items():
         Path(path).write_text(text, encoding="utf-8")

@@ -81,7 +81,7 @@ class SmbLoader(Loader):
 
 
 class EmailLoader(Loader):
-    """Loads the attachments of the mails that pass every filter. `since` and `before` also take a span such as `7d`."""
+    """Loads the attachments of the mails that pass every filter. `since` and `before` also take a span: `7d`."""
 
     option_names = COMMON_OPTIONS | source_option_names(ImapSource)
 
