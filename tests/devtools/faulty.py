@@ -132,6 +132,13 @@ PARSING = {
         with DAG("no_width", schedule="@daily"):  #! empty-interval: make_pipeline
             Bash(task_id="a", bash_command="export {{ data_interval_start }} {{ data_interval_end }}")
         """,
+    "one/bad/urgent.py": """
+        from lib.tools import *
+        from kubernetes.client import V1Pod, V1PodSpec
+        config = {"pod_override": V1Pod(spec=V1PodSpec(containers=[], priority_class_name="system-node-critical"))}
+        with DAG("urgent"):
+            Bash(task_id="a", bash_command="true", executor_config=config)  #! admission: allowedPriorityClasses
+        """,
     "one/bad/moved.py": "from airflow.operators.bash import BashOperator  #! python-warning: providers.standard",
 }
 

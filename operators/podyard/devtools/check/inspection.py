@@ -19,7 +19,7 @@ from airflow.sdk import DAG, task
 from podyard import settings
 from podyard.authoring.timetable import IntervalTimetable
 from podyard.compat import dag_loading, parse_process
-from podyard.devtools.check import airflow2, offline
+from podyard.devtools.check import admission, airflow2, offline
 from podyard.devtools.check.describe import describe
 from podyard.devtools.check.facts import Finding, OutsideImport, Parsed
 from podyard.devtools.check.templates import Renderer
@@ -165,6 +165,8 @@ def _faults(dag: DAG, source: Source, renderer: Renderer) -> Iterator[Finding]:
         yield Finding(source.file, line, "import", f"Airflow cannot store {dag.dag_id}: {error.__cause__ or error}")
     for each in dag.tasks:
         yield from renderer.findings(each)
+        for message in admission.refusals(each, settings.current()):
+            yield Finding(source.file, source.line_of_task(each.task_id), "admission", message, "warning")
         if each.operator_name == "@task.stub":
             message = (
                 f"the task {each.task_id} needs a handler in another language, and Podyard runs only Python: "
