@@ -1,14 +1,14 @@
-# Where Podyard departs from Airflow's defaults. `airflow.config` in the values wins over all of it.
+# The options in which Podyard differs from Airflow's defaults, by group of components. `airflow.config` overrides them.
 everywhere:
   core:
     multi_team: true
     load_examples: false
     # Otherwise a file without the words "airflow" and "dag" is skipped, with no error.
     might_contain_dag_callable: podyard.projects.discovery.might_define_dag
-    # A cleared run should use the mended code.
+    # A cleared run uses the latest DAG version, because that has the fix.
     rerun_with_latest_version: true
     hostname_callable: socket.gethostname
-    # For a site's own plugins and airflow_local_settings.py, in an image built on ours or from a mount.
+    # A site puts its own plugins and airflow_local_settings.py here, in a derived image or with a mount.
     plugins_folder: /opt/podyard/plugins
   dag_processor:
     # Airflow reads DAGs in YAML only if this importer is listed. A task parses its DAG too.
@@ -16,7 +16,7 @@ everywhere:
   logging:
     logging_config_class: podyard.execution.task_logs.LOGGING
     colored_console_log: false
-    # It lists the bundles several times in each task's log.
+    # At INFO, this logger lists the bundles several times in each task's log.
     namespace_levels: airflow.dag_processing.bundles.manager=WARNING
 
 controlPlane:
@@ -29,14 +29,14 @@ controlPlane:
     refresh_interval: 3
     bundle_refresh_check_interval: 3
     print_stats_interval: 0
-    # A push is parsed at once. This is only for DAGs that change by themselves, and Airflow's 30 s keeps a core busy.
+    # A push is parsed at once. This interval is for DAGs that read outside state. Airflow's 30 s keeps a core busy.
     min_file_process_interval: 300
     # The bundle removes its own old versions; Airflow's cleaner could take the current one.
     stale_bundle_cleanup_interval: 0
   scheduler:
-    # A queued run, or a task's end, cuts it short.
+    # The scheduler wakes earlier when a run is queued or a task ends.
     scheduler_idle_sleep_time: 0.5
-    # After an upgrade, the tasks of the old scheduler wait for this.
+    # After an upgrade, the new scheduler adopts the old one's tasks at this interval.
     orphaned_tasks_check_interval: 30
     # Rounds of ten minutes: a task waits an hour for a full quota or cluster.
     num_stuck_in_queued_retries: 5
@@ -44,7 +44,7 @@ controlPlane:
     # Airflow's own back end, which also records the team of a watcher that writes an asset's state.
     backend: podyard.compat.asset_state.TeamStateBackend
 
-# The control plane, with `database.existingSecret`.
+# The control plane gets these options if `database.existingSecret` is set.
 ownDatabase:
   database:
     # Airflow would give the same URL to asyncpg, which refuses libpq's options, such as `sslmode`.
@@ -53,16 +53,16 @@ ownDatabase:
     sql_alchemy_connect_args: podyard.metadata_db.UNPREPARED
     sql_alchemy_connect_args_async: podyard.metadata_db.UNPREPARED
 
-# Each team's executor, which inherits nothing from the global section.
+# Each team's executor gets these options. It inherits nothing from the global section.
 executor:
   kubernetes_executor:
     worker_pods_creation_batch_size: 16
-    # The log is in the hub, so a failed pod has nothing more to tell.
+    # The log is in the hub, so a failed pod need not be kept.
     delete_worker_pods_on_failure: true
-    # Podyard's executor judges a pod that does not start, and tells the author.
+    # Podyard's executor decides when a pod cannot start, and writes the cause to the task's log.
     worker_pod_pending_fatal_container_state_reasons: ""
 
-# Where a team's code meets its secrets: tasks and triggerers. The API server has no store to be asked for them.
+# Tasks and triggerers get these options, because they read a team's secrets. The API server has no secret store.
 team:
   core:
     xcom_backend: podyard.secrets.xcom.SecretFreeXCom
@@ -79,12 +79,12 @@ task:
     # Airflow kills a task's process 20 s after its end, but its alert may wait a minute for each secret.
     task_success_overtime: 180
   dag_processor:
-    # Not in a task's own temporary folder, so that the runner fetches each version once.
+    # This is outside a task's own temporary folder, so that the runner fetches each version once.
     dag_bundle_storage_path: /tmp/airflow/bundles
   workers:
     # A task learns at its next heartbeat that it was cleared or marked.
     min_heartbeat_interval: 2
-    # With these a task, and its final report, outlast some minutes without the API server.
+    # With these options, a task and its final report survive some minutes without the API server.
     max_failed_heartbeats: 90
     execution_api_retries: 30
     execution_api_retry_wait_max: 10
