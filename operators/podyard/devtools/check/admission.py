@@ -24,9 +24,8 @@ def refusals(task: Any, settings: Settings) -> Iterator[str]:
         ),
         "node_name": ([], "a pod may not name its node: use a node selector"),
     }
-    configured = [
-        each for source in (settings.placement, *settings.tasks.sizes.values()) for each in source.tolerations
-    ]
+    configured = [each for size in settings.tasks.sizes.values() for each in size.tolerations]
+    configured += settings.placement.tolerations
     allowed_tolerations = (*DEFAULT_TOLERATIONS, *map(_toleration_text, configured))
     for spec in _specs(task):
         for field, (allowed, reason) in names.items():
