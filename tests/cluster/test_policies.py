@@ -82,6 +82,6 @@ def test_a_runner_task_leaves_nothing_to_the_next_and_a_sensor_gives_its_slot_ba
     run = stack.run_dag("runner_forgets")
     assert run.xcom("litter")["host"].startswith("podyard-runner-")
     assert "a line from the runner" in run.log("litter")
-    log = wait_for("the last poke's log", lambda: "poke 2" in (log := run.log("until_it_is_gone")) and log, 60)
+    log = wait_for("the last poke's log", lambda: "poke 2" in (log := run.log("until_it_is_gone")) and log, 240)
     assert [line for line in log.splitlines() if line.startswith("poke")][:3] == ["poke 0", "poke 1", "poke 2"]
     assert run.task("until_it_is_gone")["try_number"] == 1

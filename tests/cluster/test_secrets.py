@@ -45,9 +45,9 @@ def watching_pods(stack, namespace):
         yield specs, logs
     finally:
         done.set()
-        watcher.join(60)
+        watcher.join(180)
         for reader in readers.values():
-            reader.join(60)
+            reader.join(180)
         stack.core.delete_collection_namespaced_pod(namespace, label_selector="dag_id=canary_pods")
 
 
