@@ -9,8 +9,9 @@ DAG = """
 """
 RUN = """
 import json, os, pathlib
-from podyard.compat import local_database
+from podyard.compat import in_process_api, local_database
 
+in_process_api.install()
 root = pathlib.Path(os.environ["ROOT"])
 adjust = lambda dag: setattr(dag.tasks[0], "retries", 42)
 local_database.create_with_dag(root, root / "local.py", "local", adjust).test()

@@ -110,10 +110,10 @@ def test_the_pytest_helper_fails_with_the_report(tmp_path):
         ([".", "--env", "A"], "envi"),
     ],
 )
-def test_bad_usage_is_explained(tmp_path, arguments, cause):
+def test_bad_usage_is_explained(in_process, tmp_path, arguments, cause):
     write(tmp_path, {"bad.yaml": "teams: [{name: X}]"})
-    done = podyard("check", *arguments, cwd=tmp_path)
-    assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+    done = in_process("check", *arguments)
+    assert (done.exit_code, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
 def test_the_chart_gives_airflow_the_importers_that_check_uses():

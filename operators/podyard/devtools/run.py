@@ -72,12 +72,9 @@ def _own_folder(dags: Path, dag_id: str) -> Iterator[Path]:
 
 
 def _find(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
-    # An id usually names its project, so the others need not be parsed.
-    for hint in (dag_id, ""):
-        parsed = parse(space, id_hint=hint)
-        if found := [dag for file in parsed for dag in file.dags if dag.dag_id == dag_id]:
-            break
-    else:
+    parsed = parse(space, wanted_id=dag_id)
+    found = [dag for file in parsed for dag in file.dags if dag.dag_id == dag_id]
+    if not found:
         known = sorted(dag.dag_id for file in parsed for dag in file.dags)
         errors = sorted({f for file in parsed for f in file.findings if f.severity == "error"})
         lines = [f"{dags / f.file}:{f.line}: {f.message}" for f in errors]

@@ -34,19 +34,24 @@ class _Child:
 
 
 def parse_all(
-    bundles: dict[str, Path], timeout: float, pod_of: tuple[str, str] | None = None, id_hint: str = ""
+    bundles: dict[str, Path], timeout: float, pod_of: tuple[str, str] | None = None, wanted_id: str = ""
 ) -> list[Parsed]:
-    """With `id_hint`, only the project that such a DAG id points to, if there is one."""
+    """With `wanted_id`, first parses the project that the id names, and stops if the DAG is there."""
     files = [
         (team, root, path.relative_to(root)) for team, root in bundles.items() for path in dag_loading.find_files(root)
     ]
-    files = [each for each in files if id_hint.startswith("__".join([*each[2].parts[:2], ""]))] or files
-    _import_once([Source(root, str(file)) for _, root, file in files])
+    likely = [each for each in files if wanted_id.startswith("__".join([*each[2].parts[:2], ""]))]
+    _import_once([Source(root, str(file)) for _, root, file in likely or files])
     inspection.warm_up()
     gc.freeze()
     gc.enable()
-    jobs = [(str(file), partial(inspection.inspect_file, team, root, file, pod_of)) for team, root, file in files]
-    return list(_in_forks(jobs, timeout))
+    parsed: list[Parsed] = []
+    for batch in (likely, [each for each in files if each not in likely]):
+        jobs = [(str(file), partial(inspection.inspect_file, team, root, file, pod_of)) for team, root, file in batch]
+        parsed += _in_forks(jobs, timeout)
+        if any(dag.dag_id == wanted_id for file in parsed for dag in file.dags):
+            break
+    return parsed
 
 
 def _import_once(sources: list[Source]) -> None:
