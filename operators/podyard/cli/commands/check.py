@@ -6,6 +6,10 @@ import typer
 app = typer.Typer()
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 @app.command()
 def check(
     dags: Annotated[Path, typer.Argument(help="The folder of all teams.")] = Path("dags"),
@@ -43,10 +47,9 @@ def check(
         whole = {"version": 1, "ok": not report.errors, "findings": findings, "dags": listed, **shown}
         typer.echo(json.dumps(whole | ({"pods": report.pods} if pod else {}), indent=2))
     else:
-        errors = len(report.errors)
-        counts = (
-            f"{report.files} files, {len(report.dags)} DAGs: {errors} errors, {len(report.findings) - errors} warnings"
-        )
+        errors, warnings = len(report.errors), len(report.findings) - len(report.errors)
+        found = f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
+        counts = f"{_count(report.files, 'file')}, {_count(len(report.dags), 'DAG')}: {found}"
         note = "" if values else ". With no --values, any folder of DAGs is a team, and the policies are the defaults"
         typer.echo("\n".join([*report.lines(), counts + note]), err=bool(graph or pod))
         for text in [*shown.values(), *(yaml.safe_dump(each, sort_keys=False) for each in report.pods)]:
