@@ -69,7 +69,7 @@ class Manager(manager.DagFileProcessorManager):
 
     def _kill_timed_out_processors(self) -> None:
         running = dict(self._processors)
-        super()._kill_timed_out_processors()
+        super()._kill_timed_out_processors()  # type: ignore[no-untyped-call]
         for file in running.keys() - self._processors.keys():
             self.handle_parsing_result(file, running[file])
 
@@ -99,10 +99,10 @@ class Manager(manager.DagFileProcessorManager):
             rows = session.execute(stored.where(DagModel.dag_id.in_(paths), DagModel.bundle_name.is_not(None))).all()
         claims, unparsed = [], []
         for dag_id, holder_bundle, holder_file in rows:
-            claim = DagIdClaim(dag_id, bundle, paths[dag_id], holder_bundle, holder_file)
+            claim = DagIdClaim(dag_id, bundle, paths[dag_id], holder_bundle, holder_file or "")
             if holder_bundle != bundle:
                 claims.append(claim)
-            elif holder_file != claim.file and (holder := self._file_with(bundle, holder_file)) and holder != file:
+            elif holder_file != claim.file and (holder := self._holder(claim)) and holder != file:
                 parse = self._last_parse.get(holder.presence_key)
                 if parse and parse.bundle_version == self._bundle_versions.get(bundle):
                     defines_it = dag_id in parse.dag_ids
@@ -111,9 +111,9 @@ class Manager(manager.DagFileProcessorManager):
                     unparsed.append(holder)
         return claims, unparsed
 
-    def _file_with(self, bundle: str, path: str) -> DagFileInfo | None:
-        """Returns the file at this path or the zip archive around it, or None if the bundle no longer has it."""
-        files = self._known_files.get(bundle, ())
+    def _holder(self, claim: DagIdClaim) -> DagFileInfo | None:
+        """Returns the holder or the zip archive around it, or None if the bundle no longer has it."""
+        path, files = claim.holder_file, self._known_files.get(claim.bundle, ())
         return next((file for file in files if path == str(file.rel_path) or path in file.definition_locs), None)
 
     def persist_parsing_result(self, **stock: Any) -> None:
@@ -128,7 +128,8 @@ class Manager(manager.DagFileProcessorManager):
             # SQLAlchemy puts advice of its own before the database's message, and the whole statement after it.
             cause = str(error).partition("\n[SQL:")[0].rpartition("Original exception was: ")[2]
             message = f"{path}: Airflow cannot store this file's DAGs: {cause!r:.1000}"
-            super().persist_parsing_result(**stock | {"parsing_result": _only_error(path, message)})
+            stock["parsing_result"] = _only_error(path, message)
+            super().persist_parsing_result(**stock)
 
 
 def _only_error(path: str, error: str) -> DagFileParsingResult:
@@ -153,4 +154,4 @@ def install(manager_class: type[Manager]) -> None:
     manager.DagFileProcessorManager = manager_class  # type: ignore[misc]
     processor._pre_import_airflow_modules = preimport_unless_large
     # An id now changes its file only when the DAG has moved, and Airflow would warn that this is a duplicate.
-    collection._build_duplicate_dag_id_warnings = lambda *_: set()  # type: ignore[assignment]
+    collection._build_duplicate_dag_id_warnings = lambda *_: set()

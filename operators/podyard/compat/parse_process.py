@@ -19,7 +19,7 @@ from airflow.sdk.importers import python_importer
 MAX_ERROR_LENGTH = 20_000
 
 _parse_stock_file = processor._parse_file
-_validate_stock_dag = DAG.validate
+_validate_stock_dag: Callable[[DAG], None] = DAG.validate
 
 
 class _Bag(BundleDagBag):
@@ -40,7 +40,7 @@ def _validate(dag: DAG) -> None:
 
 def name_invalid_dags() -> None:
     """Airflow validates a DAG after its file has run, and reports a bad cron with no traceback and no DAG id."""
-    DAG.validate = _validate  # type: ignore[method-assign, assignment]
+    DAG.validate = _validate  # type: ignore[method-assign]
 
 
 def _storable(text: str) -> str:
@@ -63,6 +63,6 @@ def install(rewrite_error: Callable[[str, Path, str], str]) -> None:
 
     name_invalid_dags()
     processor._parse_file = parse_file  # type: ignore[assignment]
-    processor.BundleDagBag = _Bag  # type: ignore[attr-defined, misc]
+    processor.BundleDagBag = _Bag  # type: ignore[attr-defined]
     # The handler returns to the faulting instruction, so a crashed parse would spin until it times out.
     python_importer.signal = SimpleNamespace(SIGSEGV=signal.SIGSEGV, signal=lambda *_: None)  # type: ignore[attr-defined, assignment]
