@@ -75,7 +75,7 @@ def create_table() -> None:
 class TeamStateBackend(MetastoreBackend):
     """Records the team of a watcher as it writes. Airflow forgets a watcher while its DAG is paused."""
 
-    def set_asset_state_store(self, scope: Any, key: str, value: str, **writer: Any) -> None:  # type: ignore[override]
+    def set_asset_state_store(self, scope: Any, key: str, value: str, **writer: Any) -> None:
         super().set_asset_state_store(scope, key, value, **writer)
         if writer["kind"].value == "watcher":
             session = writer["session"]

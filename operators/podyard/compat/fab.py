@@ -36,7 +36,8 @@ def end_logins_on_deactivation() -> None:
 
     @event.listens_for(User, "before_update")
     def start_new_generation(_mapper: Any, _connection: Any, user: User) -> None:
-        state, user_id = inspect(user), user.id
+        state: Any = inspect(user)
+        user_id = user.id
         if state.attrs.active.history.has_changes():
             user.token_generation = User.token_generation + 1
             event.listen(state.session, "after_commit", lambda _: FabAuthManager.evict_cached_user(user_id), once=True)
