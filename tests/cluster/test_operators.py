@@ -305,7 +305,7 @@ def test_a_full_quota_is_waited_out_visibly_and_for_a_bounded_time(yard, pool):
     try:
         yard.await_running(holder)
         waiting = [pool.submit(each.run) for each in (waiter, stock)]
-        with pytest.raises(AirflowException, match=r"quota is full.*after 2 s: `schedule_timeout_seconds`"):
+        with pytest.raises(AirflowException, match=r"quota is full.*after 2 s. `schedule_timeout_seconds`"):
             counted(schedule_timeout_seconds=2).run()
         wait_for("the notices", lambda: all("quota is full" in each.log.text for each in (waiter, stock)), 240)
     finally:
