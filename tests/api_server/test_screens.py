@@ -59,7 +59,6 @@ SCREENS = {
 """The screens that every member is offered, each with a text that it shows once it has loaded."""
 MENU_SCREENS = {
     "Audit Log": {"events?dag_id=own_dag": "trigger_dag_run"},
-    "Config": {"configs": ""},
     "Connections": {"connections": "own_connection"},
     "Dag Bundles": {"dag_bundles": "sales", "dag_bundles/sales": "own_file"},
     "Jobs": {"jobs": "own_job"},
@@ -69,10 +68,6 @@ MENU_SCREENS = {
     "XComs": {"xcoms": "own_key"},
     **{item: {} for item in ["Assets", "Dags", "Deadlines", "Docs", "Pools", "Required Actions"]},
 }
-FIT_VIEW_AND_FIND = """(text) => {
-    document.querySelector(".react-flow__controls-fitview")?.click();
-    return [...document.querySelectorAll(".react-flow__node")].some((node) => node.textContent.includes(text));
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -130,12 +125,13 @@ def test_no_screen_shows_an_error_or_another_teams_marks(server, marked, open_ui
 def test_the_graphs_show_the_own_dags_and_no_others(marked, open_ui):
     def nodes_after_click(control, expected):
         control.click()
-        # The graph is laid out in a worker, and only the nodes in view are rendered.
-        page.wait_for_function(FIT_VIEW_AND_FIND, arg=expected, polling=200)
+        page.locator(".react-flow__node", has_text=expected).first.wait_for(state="attached")
         screenshot(page, f"graph-{expected}")
         return " ".join(page.locator(".react-flow__node").all_inner_texts())
 
     with open_ui("sales:viewer", path=f"assets/{marked['risk']['asset_id']}") as page:
+        # Only the nodes in view are rendered, and each graph fits into this size.
+        page.set_viewport_size({"width": 2600, "height": 1600})
         nodes = nodes_after_click(page.get_by_role("button", name="Scheduling"), "own_consumer")
         nodes += nodes_after_click(page.get_by_role("button", name="Task Dependencies"), "own_consuming_task")
         page.evaluate("localStorage.default_dag_view = '\"graph\"'")

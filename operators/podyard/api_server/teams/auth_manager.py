@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow.api_fastapi.auth.managers.models.resource_details import AccessView, DagAccessEntity
+from airflow.configuration import conf
 from airflow.providers.fab.auth_manager.fab_auth_manager import FabAuthManager
 from airflow.providers.fab.auth_manager.models import User
 from flask import current_app
@@ -110,6 +111,12 @@ class TeamAuthManager(FabAuthManager):
             case _:
                 rights = user
         return super().is_authorized_view(access_view=access_view, user=rights)
+
+    def filter_authorized_menu_items(self, menu_items: list[Any], user: User) -> list[Any]:
+        """Airflow would offer the Config page also while it refuses to show the configuration."""
+        is_hidden = conf.get("api", "expose_config").lower() in ("false", "f", "0")
+        offered = [item for item in menu_items if not (is_hidden and item.value == "Config")]
+        return super().filter_authorized_menu_items(offered, user)
 
     def batch_is_authorized_connection(self, requests: Sequence[Any], *, user: User) -> bool:
         return super().batch_is_authorized_connection(_without_new(requests, "connection", "conn_id"), user=user)
