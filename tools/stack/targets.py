@@ -1,4 +1,4 @@
-"""The `make` targets. Each imports its own work, since `make tools` and `make down` should be quick."""
+"""The `make` targets. Each imports what it needs when it runs, so that `make tools` and `make down` are quick."""
 
 import compileall
 import os
@@ -75,31 +75,36 @@ def down() -> None:
 
 def test_fast() -> None:
     install_debian(*TEST_SERVERS)
+    _check_and_test_locally("not cluster and not slow")
+
+
+def _check_and_test_locally(markers: str) -> None:
     for command in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
         _show(*command.split())
-    _show("pytest", "-m", "not cluster", "--numprocesses=2", "--dist=loadgroup")
+    _show("pytest", "-m", markers, "--numprocesses=2", "--dist=loadgroup")
 
 
 def test() -> None:
+    """Runs two sequences of tests side by side, because the tests that install their own release mostly wait."""
     from tools.stack import deploy
 
-    def story() -> None:
+    def with_own_releases() -> None:
         deployed.result()
         _show_at_its_end("pytest", "tests/production")
+        _show_at_its_end("pytest", "tests/upgrade/test_restore.py", "tests/defaults")
 
-    def others() -> None:
-        # On Linux only this thread's programs then yield to the cluster, which else weighs as much as one of them.
+    def locally_and_on_the_shared_install() -> None:
+        # On Linux this lowers the priority of this thread's programs alone, so that they do not starve the cluster.
         os.nice(5)
-        test_fast()
+        _check_and_test_locally("not cluster")
         deployed.result()
-        _show("pytest", "tests/cluster", "tests/upgrade/test_restore.py")
+        _show("pytest", "tests/cluster")
 
     with _cluster_for_tests() as chosen:
         install_debian(*TEST_SERVERS, "chromium", "docker-registry")
-        # The story is the longest and waits the most, so it starts as soon as it can. It has a release of its own.
         with ThreadPoolExecutor() as pool:
             deployed = pool.submit(deploy.deploy, chosen, for_tests=True)
-            jobs = [pool.submit(others), pool.submit(story)]
+            jobs = [pool.submit(locally_and_on_the_shared_install), pool.submit(with_own_releases)]
         if failures := {str(job.exception()) or repr(job.exception()) for job in jobs if job.exception()}:
             raise StackError("\n".join(failures))
 
@@ -118,16 +123,16 @@ def _cluster_for_tests() -> Iterator["Cluster"]:
 
     chosen = cluster.chosen()
     chosen.check()
-    borrowed = isinstance(chosen, cluster.External) or lifecycle.is_up()
+    was_running = isinstance(chosen, cluster.External) or lifecycle.is_up()
     try:
         yield chosen
     finally:
-        if not borrowed:
+        if not was_running:
             lifecycle.stop()
 
 
 def bench() -> None:
-    """One at a time, each in a process of its own."""
+    """Runs the benchmarks one at a time, each in a process of its own."""
     known = sorted(file.stem for file in ROOT.glob("tools/bench/*.py") if "\ndef main(" in file.read_text())
     names = os.environ.get("BENCH", "").split() or known
     if unknown := set(names) - set(known):
@@ -148,9 +153,9 @@ def _show_at_its_end(name: str, *arguments: str) -> None:
 
 
 def _show(name: str, *arguments: str, seconds: float = 2 * 3600, stdout: IO[str] | None = None) -> None:
-    """Run one of the venv's programs on the terminal."""
+    """Runs a program of the virtual environment, and shows its output."""
     say(f"... {name} {' '.join(arguments)}")
     if status := subprocess.call(
         [Path(sys.executable).with_name(name), *arguments], cwd=ROOT, timeout=seconds, stdout=stdout
     ):
-        raise StackError(f"{name} ended with {status}")
+        raise StackError(f"{name} {' '.join(arguments)} exited with {status}")
