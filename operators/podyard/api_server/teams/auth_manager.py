@@ -51,6 +51,12 @@ class TeamAuthManager(FabAuthManager):
         user = self.security_manager.auth_user_db(body["username"], body["password"], rotate_session_id=False)
         return None if user is None or user.username.startswith(login.OIDC_PREFIX) else user
 
+    @staticmethod
+    def sync_dag_perms(dag: Any, *, session: Any) -> None:
+        """FAB names a permission after each DAG, and fails the DAG's whole file if that name is too long to store."""
+        if len(f"DAG Run:{dag.dag_id}") <= 250:
+            FabAuthManager.sync_dag_perms(dag, session=session)
+
     def _get_teams(self) -> set[str]:
         return {team.name for team in settings.current().teams}
 
