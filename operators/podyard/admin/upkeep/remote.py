@@ -114,4 +114,6 @@ class Workshop:
             self.run("sh", "-c", 'head -c "$0" >"$1"', str(file.stat().st_size), path, source=source)
 
     def upkeep(self, *words: str, stdout: IO[bytes] | None = None) -> bytes:
-        return self.run("with-ca", "python", "-m", "podyard.admin.upkeep", *words, stdout=stdout)
+        """Runs a command of the upkeep module. Its name differs between versions, so it is read from the CronJob."""
+        python_module = self.install.template["spec"]["containers"][0]["args"][:3]
+        return self.run("with-ca", *python_module, *words, stdout=stdout)
