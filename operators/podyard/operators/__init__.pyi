@@ -445,10 +445,11 @@ class CsvLoader(loaders.CsvLoader):
         :param allow_unrelated: True loads an input that shares no column with the destination, or with the other
             inputs.
         :param archive_password: The password of a zip or 7z archive.
-        :param backslash_escapes: A backslash in a CSV file escapes the next character, as in MySQL's exports.
+        :param backslash_escapes: Whether a backslash in a CSV file escapes the next character, as in MySQL's exports.
         :param ca: A private CA to trust, as PEM text or a path.
         :param checks: Conditions that the rows must meet, such as `{"not_null": ["id"], "min_rows": 1}`.
-        :param column_names: Names for a CSV or sheet that has no header, or in place of those on `header_line`.
+        :param column_names: The column names of a CSV file or sheet that has no header. With `header_line`, they
+            replace the header.
         :param columns: Declared types by column name, such as `{"amount": "decimal(18,2)"}`.
         :param date_format: A date format such as `%d/%m/%Y`, for all columns or by name.
         :param decimal_mark: The decimal mark, which decides whether `1,234` is a fraction, for all columns or by name.
@@ -458,17 +459,18 @@ class CsvLoader(loaders.CsvLoader):
             overrides it.
         :param file_order: Which file wins in a merge: the last by `name`, by a date such as `%d.%m.%Y` in its name, or
             by `load`.
-        :param footer_rows: Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a
-            total is an error.
+        :param footer_rows: How many rows to skip at the end of each CSV file or sheet. By default a total there is an
+            error.
         :param format: The file format. By default it is detected from the file's first bytes and its name.
-        :param header_line: The line, or the sheet's row, that holds the names. By default the first after any titles.
+        :param header_line: The line or row that holds the column names. By default it is the first one after any
+            titles.
         :param irregular_rows: Whether a row that looks like a total, a heading or another table's header is an error or
             data.
         :param key: The columns that identify a row, for `merge`.
         :param lists: XML elements of a record, such as `lines.line`, that are a list even when no record has more than
             one.
         :param lock_timeout: Seconds to wait for another load of the same table.
-        :param max_rejects: How many bad rows may be set aside before the load fails.
+        :param max_rejects: How many bad rows may go to the rejects file before the load fails.
         :param members: A pattern for the files to read from an archive, such as `*.csv`. By default all of them.
         :param mode: Whether the rows are added to the destination, replace it, or are merged into it by `key`.
         :param null_values: Texts, such as `NULL`, that count as an empty cell.
@@ -481,19 +483,19 @@ class CsvLoader(loaders.CsvLoader):
             file's `https://` URL.
         :param profile: Whether statistics of each column are collected for monitoring.
         :param query: Parameters to add to the URL's query.
-        :param quoting: Which quotes a CSV file has, or false if `"` is a character like any other.
+        :param quoting: The quotes that a CSV file uses, or false if `"` is an ordinary character.
         :param records: The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row.
         :param reread: False applies changed read options only to files that have not been loaded yet.
         :param settle_seconds: Seconds for which a recently written file must stay unchanged before it is loaded.
-        :param sheet: A sheet's name, or a pattern such as `*`. Needed when several sheets hold data.
-        :param short_rows: A CSV row may leave out the empty fields at its end.
+        :param sheet: A sheet's name, or a pattern such as `*`. It is required when several sheets hold data.
+        :param short_rows: Whether a CSV row may omit the empty fields at its end.
         :param skip_rows: Leaves out the rows of a CSV or sheet whose cell matches, by column name, such as `{"payee":
             "Subtotal*"}`.
-        :param subheader_rows: Rows to leave out under the header. By default a row of units or of column numbers there
+        :param subheader_rows: How many rows to skip under the header. By default a row of units or column numbers there
             is an error.
         :param table: The PostgreSQL table to load, as `name` or `schema.name`.
         :param timeout: Seconds to wait for a server, or for a file that is locked or still growing.
-        :param timezone: The zone of timestamps that state none.
+        :param timezone: The time zone of timestamps that have no offset.
         :param conn_id: The source's connection.
         :param destination_conn_id: The connection of the table's database, or of the data set's bucket.
         :param if_no_input: Whether the task fails or is skipped when nothing in the source matches.
@@ -583,9 +585,10 @@ class EmailLoader(loaders.EmailLoader):
         :param archive_password: The password of a zip or 7z archive.
         :param attachment: A glob for the attachment's name. By default all but images, signatures, contact cards and
             invitations.
-        :param backslash_escapes: A backslash in a CSV file escapes the next character, as in MySQL's exports.
+        :param backslash_escapes: Whether a backslash in a CSV file escapes the next character, as in MySQL's exports.
         :param checks: Conditions that the rows must meet, such as `{"not_null": ["id"], "min_rows": 1}`.
-        :param column_names: Names for a CSV or sheet that has no header, or in place of those on `header_line`.
+        :param column_names: The column names of a CSV file or sheet that has no header. With `header_line`, they
+            replace the header.
         :param columns: Declared types by column name, such as `{"amount": "decimal(18,2)"}`.
         :param date_format: A date format such as `%d/%m/%Y`, for all columns or by name.
         :param decimal_mark: The decimal mark, which decides whether `1,234` is a fraction, for all columns or by name.
@@ -595,17 +598,18 @@ class EmailLoader(loaders.EmailLoader):
             overrides it.
         :param file_order: Which file wins in a merge: the last by `name`, by a date such as `%d.%m.%Y` in its name, or
             by `load`.
-        :param footer_rows: Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a
-            total is an error.
+        :param footer_rows: How many rows to skip at the end of each CSV file or sheet. By default a total there is an
+            error.
         :param format: The file format. By default it is detected from the file's first bytes and its name.
-        :param header_line: The line, or the sheet's row, that holds the names. By default the first after any titles.
+        :param header_line: The line or row that holds the column names. By default it is the first one after any
+            titles.
         :param irregular_rows: Whether a row that looks like a total, a heading or another table's header is an error or
             data.
         :param key: The columns that identify a row, for `merge`.
         :param lists: XML elements of a record, such as `lines.line`, that are a list even when no record has more than
             one.
         :param lock_timeout: Seconds to wait for another load of the same table.
-        :param max_rejects: How many bad rows may be set aside before the load fails.
+        :param max_rejects: How many bad rows may go to the rejects file before the load fails.
         :param members: A pattern for the files to read from an archive, such as `*.csv`. By default all of them.
         :param mode: Whether the rows are added to the destination, replace it, or are merged into it by `key`.
         :param move_to: The folder to move each mail to after the commit.
@@ -615,20 +619,20 @@ class EmailLoader(loaders.EmailLoader):
         :param on_duplicate: What to do with a file that has the same content as another one.
         :param on_missing: What to do with a loaded file whose rows have been deleted from the destination.
         :param profile: Whether statistics of each column are collected for monitoring.
-        :param quoting: Which quotes a CSV file has, or false if `"` is a character like any other.
+        :param quoting: The quotes that a CSV file uses, or false if `"` is an ordinary character.
         :param records: The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row.
         :param reread: False applies changed read options only to files that have not been loaded yet.
         :param sender: An address, `@domain` or a glob of addresses. Without an `@`, any part of the From header.
-        :param sheet: A sheet's name, or a pattern such as `*`. Needed when several sheets hold data.
-        :param short_rows: A CSV row may leave out the empty fields at its end.
+        :param sheet: A sheet's name, or a pattern such as `*`. It is required when several sheets hold data.
+        :param short_rows: Whether a CSV row may omit the empty fields at its end.
         :param since: Only mail that arrived at or after this time, which is in UTC unless it has a zone.
         :param skip_rows: Leaves out the rows of a CSV or sheet whose cell matches, by column name, such as `{"payee":
             "Subtotal*"}`.
-        :param subheader_rows: Rows to leave out under the header. By default a row of units or of column numbers there
+        :param subheader_rows: How many rows to skip under the header. By default a row of units or column numbers there
             is an error.
         :param subject: Any part of the subject, in any case.
         :param table: The PostgreSQL table to load, as `name` or `schema.name`.
-        :param timezone: The zone of timestamps that state none.
+        :param timezone: The time zone of timestamps that have no offset.
         :param conn_id: The source's connection.
         :param destination_conn_id: The connection of the table's database, or of the data set's bucket.
         :param if_no_input: Whether the task fails or is skipped when nothing in the source matches.
@@ -715,11 +719,12 @@ class RestLoader(loaders.RestLoader):
         :param allow_unrelated: True loads an input that shares no column with the destination, or with the other
             inputs.
         :param archive_password: The password of a zip or 7z archive.
-        :param backslash_escapes: A backslash in a CSV file escapes the next character, as in MySQL's exports.
+        :param backslash_escapes: Whether a backslash in a CSV file escapes the next character, as in MySQL's exports.
         :param body: The body of a POST. A mapping is sent as JSON, and text as it is.
         :param ca: A private CA to trust, as PEM text or a path.
         :param checks: Conditions that the rows must meet, such as `{"not_null": ["id"], "min_rows": 1}`.
-        :param column_names: Names for a CSV or sheet that has no header, or in place of those on `header_line`.
+        :param column_names: The column names of a CSV file or sheet that has no header. With `header_line`, they
+            replace the header.
         :param columns: Declared types by column name, such as `{"amount": "decimal(18,2)"}`.
         :param concurrency: How many numbered pages or offsets are fetched at once.
         :param date_format: A date format such as `%d/%m/%Y`, for all columns or by name.
@@ -731,17 +736,18 @@ class RestLoader(loaders.RestLoader):
         :param endpoint: A path under the connection's URL. Without a connection, the whole URL.
         :param file_order: Which file wins in a merge: the last by `name`, by a date such as `%d.%m.%Y` in its name, or
             by `load`.
-        :param footer_rows: Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a
-            total is an error.
+        :param footer_rows: How many rows to skip at the end of each CSV file or sheet. By default a total there is an
+            error.
         :param format: The file format. By default it is detected from the file's first bytes and its name.
-        :param header_line: The line, or the sheet's row, that holds the names. By default the first after any titles.
+        :param header_line: The line or row that holds the column names. By default it is the first one after any
+            titles.
         :param irregular_rows: Whether a row that looks like a total, a heading or another table's header is an error or
             data.
         :param key: The columns that identify a row, for `merge`.
         :param lists: XML elements of a record, such as `lines.line`, that are a list even when no record has more than
             one.
         :param lock_timeout: Seconds to wait for another load of the same table.
-        :param max_rejects: How many bad rows may be set aside before the load fails.
+        :param max_rejects: How many bad rows may go to the rejects file before the load fails.
         :param members: A pattern for the files to read from an archive, such as `*.csv`. By default all of them.
         :param mode: Whether the rows are added to the destination, replace it, or are merged into it by `key`.
         :param null_values: Texts, such as `NULL`, that count as an empty cell.
@@ -751,17 +757,17 @@ class RestLoader(loaders.RestLoader):
         :param on_missing: What to do with a loaded file whose rows have been deleted from the destination.
         :param profile: Whether statistics of each column are collected for monitoring.
         :param query: Parameters to add to the URL's query.
-        :param quoting: Which quotes a CSV file has, or false if `"` is a character like any other.
+        :param quoting: The quotes that a CSV file uses, or false if `"` is an ordinary character.
         :param records: The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row.
         :param reread: False applies changed read options only to files that have not been loaded yet.
-        :param sheet: A sheet's name, or a pattern such as `*`. Needed when several sheets hold data.
-        :param short_rows: A CSV row may leave out the empty fields at its end.
+        :param sheet: A sheet's name, or a pattern such as `*`. It is required when several sheets hold data.
+        :param short_rows: Whether a CSV row may omit the empty fields at its end.
         :param skip_rows: Leaves out the rows of a CSV or sheet whose cell matches, by column name, such as `{"payee":
             "Subtotal*"}`.
-        :param subheader_rows: Rows to leave out under the header. By default a row of units or of column numbers there
+        :param subheader_rows: How many rows to skip under the header. By default a row of units or column numbers there
             is an error.
         :param table: The PostgreSQL table to load, as `name` or `schema.name`.
-        :param timezone: The zone of timestamps that state none.
+        :param timezone: The time zone of timestamps that have no offset.
         :param conn_id: The source's connection.
         :param destination_conn_id: The connection of the table's database, or of the data set's bucket.
         :param if_no_input: Whether the task fails or is skipped when nothing in the source matches.
@@ -847,9 +853,10 @@ class SmbLoader(loaders.SmbLoader):
         :param allow_unrelated: True loads an input that shares no column with the destination, or with the other
             inputs.
         :param archive_password: The password of a zip or 7z archive.
-        :param backslash_escapes: A backslash in a CSV file escapes the next character, as in MySQL's exports.
+        :param backslash_escapes: Whether a backslash in a CSV file escapes the next character, as in MySQL's exports.
         :param checks: Conditions that the rows must meet, such as `{"not_null": ["id"], "min_rows": 1}`.
-        :param column_names: Names for a CSV or sheet that has no header, or in place of those on `header_line`.
+        :param column_names: The column names of a CSV file or sheet that has no header. With `header_line`, they
+            replace the header.
         :param columns: Declared types by column name, such as `{"amount": "decimal(18,2)"}`.
         :param date_format: A date format such as `%d/%m/%Y`, for all columns or by name.
         :param decimal_mark: The decimal mark, which decides whether `1,234` is a fraction, for all columns or by name.
@@ -860,17 +867,18 @@ class SmbLoader(loaders.SmbLoader):
         :param encrypt: Whether the connection must be encrypted.
         :param file_order: Which file wins in a merge: the last by `name`, by a date such as `%d.%m.%Y` in its name, or
             by `load`.
-        :param footer_rows: Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a
-            total is an error.
+        :param footer_rows: How many rows to skip at the end of each CSV file or sheet. By default a total there is an
+            error.
         :param format: The file format. By default it is detected from the file's first bytes and its name.
-        :param header_line: The line, or the sheet's row, that holds the names. By default the first after any titles.
+        :param header_line: The line or row that holds the column names. By default it is the first one after any
+            titles.
         :param irregular_rows: Whether a row that looks like a total, a heading or another table's header is an error or
             data.
         :param key: The columns that identify a row, for `merge`.
         :param lists: XML elements of a record, such as `lines.line`, that are a list even when no record has more than
             one.
         :param lock_timeout: Seconds to wait for another load of the same table.
-        :param max_rejects: How many bad rows may be set aside before the load fails.
+        :param max_rejects: How many bad rows may go to the rejects file before the load fails.
         :param members: A pattern for the files to read from an archive, such as `*.csv`. By default all of them.
         :param mode: Whether the rows are added to the destination, replace it, or are merged into it by `key`.
         :param null_values: Texts, such as `NULL`, that count as an empty cell.
@@ -881,19 +889,19 @@ class SmbLoader(loaders.SmbLoader):
         :param open_seconds: Seconds for which a file must stay unchanged if another program has it open for writing.
         :param path: A file or glob within the share, which is the connection's schema unless `share` names it.
         :param profile: Whether statistics of each column are collected for monitoring.
-        :param quoting: Which quotes a CSV file has, or false if `"` is a character like any other.
+        :param quoting: The quotes that a CSV file uses, or false if `"` is an ordinary character.
         :param records: The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row.
         :param reread: False applies changed read options only to files that have not been loaded yet.
         :param settle_seconds: Seconds for which a recently written file must stay unchanged before it is loaded.
-        :param sheet: A sheet's name, or a pattern such as `*`. Needed when several sheets hold data.
-        :param short_rows: A CSV row may leave out the empty fields at its end.
+        :param sheet: A sheet's name, or a pattern such as `*`. It is required when several sheets hold data.
+        :param short_rows: Whether a CSV row may omit the empty fields at its end.
         :param skip_rows: Leaves out the rows of a CSV or sheet whose cell matches, by column name, such as `{"payee":
             "Subtotal*"}`.
-        :param subheader_rows: Rows to leave out under the header. By default a row of units or of column numbers there
+        :param subheader_rows: How many rows to skip under the header. By default a row of units or column numbers there
             is an error.
         :param table: The PostgreSQL table to load, as `name` or `schema.name`.
         :param timeout: Seconds to wait for a server, or for a file that is locked or still growing.
-        :param timezone: The zone of timestamps that state none.
+        :param timezone: The time zone of timestamps that have no offset.
         :param conn_id: The source's connection.
         :param destination_conn_id: The connection of the table's database, or of the data set's bucket.
         :param if_no_input: Whether the task fails or is skipped when nothing in the source matches.

@@ -182,7 +182,7 @@ def test_a_decimal_comma_elsewhere_does_not_turn_a_rate_into_thousands():
     assert "decimal_mark" in refusal("rate;amount\n1.234;12,50\n")
 
 
-def test_the_last_row_of_the_last_file_has_its_say():
+def test_the_last_row_of_the_last_file_affects_the_type():
     result = load({"a.csv": "n,d,c\n" + "1,03/04/2024,5\n" * 200_000, "b.csv": "C,N,D\n007,0.5,04/25/2024\n"})
     assert result.types == {"n": "decimal", "d": "date", "c": "text"}
     assert list(

@@ -37,15 +37,16 @@ def load(content, name="in.csv", existing=None, **options):
         for index, (each, data) in enumerate((content if isinstance(content, dict) else {name: content}).items()):
             files.append(File(each, Path(folder, str(index))))
             files[-1].path.write_bytes(data.encode() if isinstance(data, str) else data)
-        with read(files, ReadOptions(**options), existing and pa.schema(existing)) as reading:
-            pairs = list(reading.batches())
-            table = pa.Table.from_batches([batch for _, batch in pairs], reading.schema)
+        with read(files, ReadOptions(**options), existing and pa.schema(existing)) as reader:
+            pairs = list(reader.batches())
+            table = pa.Table.from_batches([batch for _, batch in pairs], reader.schema)
             table.validate(full=True)
             sources = [file.name for file, batch in pairs for _ in range(len(batch))]
-            return Result(table, reading.rejects, reading.notes, sources)
+            return Result(table, reader.rejects, reader.notes, sources)
 
 
 def refusal(content, name="in.csv", **options):
+    """Returns the message of the error that reading this content must raise."""
     with pytest.raises(TerminalError) as caught:
         load(content, name, **options)
     return str(caught.value)

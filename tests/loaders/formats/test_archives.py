@@ -50,7 +50,7 @@ def zip_crypto(files, password):
     return stream.getvalue()
 
 
-def seven(files, password=None, **settings):
+def seven_zipped(files, password=None, **settings):
     stream = io.BytesIO()
     with py7zr.SevenZipFile(stream, "w", password=password, **settings) as archive:
         for name, content in files.items():
@@ -72,12 +72,12 @@ def tarred(files):
     ("name", "pack"),
     [
         ("in.zip", zipped),
-        ("in.7z", seven),
+        ("in.7z", seven_zipped),
         ("in.tar", tarred),
         ("in.tgz", lambda files: gzip.compress(tarred(files))),
         ("in.tar.bz2", lambda files: bz2.compress(tarred(files))),
         ("in.tar.xz", lambda files: lzma.compress(tarred(files))),
-        ("download", lambda files: zipped({"inner.7z": seven(files), "Thumbs.db": b"\0", "~$a.xlsx": b"\0"})),
+        ("download", lambda files: zipped({"inner.7z": seven_zipped(files), "Thumbs.db": b"\0", "~$a.xlsx": b"\0"})),
         ("in.zip", lambda files: zipped({f"{name}.gz": gzip.compress(content) for name, content in files.items()})),
     ],
 )
@@ -88,7 +88,9 @@ def test_archives_are_read_and_their_damage_is_noticed(name, pack):
     assert "damaged" in refusal(content[: 1024 if name == "in.tar" else len(content) - 10], name)
 
 
-@pytest.mark.parametrize("pack", [zipped, zip_crypto, seven, lambda *given: seven(*given, header_encryption=True)])
+@pytest.mark.parametrize(
+    "pack", [zipped, zip_crypto, seven_zipped, lambda *given: seven_zipped(*given, header_encryption=True)]
+)
 def test_a_password_opens_an_archive_and_is_never_shown(pack):
     content = pack(FILES, "пароль")
     assert load(content, "in", archive_password="пароль").rows == ROWS
@@ -103,7 +105,7 @@ def test_a_name_from_russian_windows_is_matched_and_shown():
     assert "in.zip/Отчёт.csv, line 2" in refusal(content, "in.zip", members="отчёт*")
 
 
-@pytest.mark.parametrize("pack", [zipped, seven, tarred])
+@pytest.mark.parametrize("pack", [zipped, seven_zipped, tarred])
 @pytest.mark.parametrize(("name", "content"), [("a.pdf", b"%PDF-1.7"), ("a.sig", b"MIIG"), ("readme.txt", b"Hello\n")])
 def test_a_member_that_is_no_table_is_never_lost_silently(pack, name, content):
     archive = pack({"a.csv": b"id\n1\n", name: content})
@@ -118,7 +120,7 @@ def test_a_member_name_is_never_a_path(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("pack", [zipped, seven, lambda files: gzip.compress(tarred(files))])
+@pytest.mark.parametrize("pack", [zipped, seven_zipped, lambda files: gzip.compress(tarred(files))])
 def test_limits_refuse_an_archive(pack):
     assert "limits.unpacked_bytes" in refusal(pack({"a.csv": b"1\n" * 60_000}), "in", limits={"unpacked_bytes": 10**5})
     assert "limits.archive_members" in refusal(pack(FILES), "in", limits={"archive_members": 1})

@@ -92,7 +92,7 @@ def test_no_sheet_is_dropped_silently():
     assert "Май" in load(saved(book), "in.xlsx").notes[0]
 
 
-def test_a_total_needs_a_word():
+def test_a_total_row_stops_the_load_until_an_option_is_set():
     content = saved(workbook(["id", "n"], [1, 5], [2, 6], ["Total", 11]))
     assert "footer_rows=1" in refusal(content, "in.xlsx")
     assert load(content, "in.xlsx", footer_rows=1).rows == [["1", "5"], ["2", "6"]]

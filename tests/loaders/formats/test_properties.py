@@ -1,4 +1,4 @@
-"""Random tables, written in random dialects by other code than reads them, come back the same."""
+"""Writes random tables in random dialects with independent code, and checks that they read back unchanged."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ FIRST = {
     "date": date(2024, 4, 25),
     "timestamp": datetime(2024, 4, 25, 1, 2, 3),
 }
-"""A row of these leaves no spelling ambiguous."""
+"""A row of these values resolves every ambiguous number and date format."""
 MONEY_TABLE = ["integer", "date", "text", "decimal(20,2)", "decimal(20,2)"]
 
 
@@ -178,7 +178,7 @@ def test_arrow_and_the_exact_parser_agree_on_any_text(monkeypatch):
     ]
     texts = ["a,b\n" + "".join(each) for each in rows]
     with_arrow = list(map(outcome, texts))
-    monkeypatch.setattr(delimited._Table, "_with_arrow", lambda *_: None)
+    monkeypatch.setattr(delimited._CsvParser, "_parse_with_arrow", lambda *_: None)
     assert with_arrow == list(map(outcome, texts))
 
 

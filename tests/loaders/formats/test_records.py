@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from podyard.loaders.formats.files import count_records
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.formats.pages import count_records
 from podyard.loaders.items import File
 from tests.loaders.formats.reading import load, refusal
 

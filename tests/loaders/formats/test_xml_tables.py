@@ -35,7 +35,7 @@ def outcome(text):
 
 
 @pytest.mark.parametrize("odd", ["", *ODD_ROWS])
-def test_one_odd_row_anywhere_changes_nothing_between_the_two_ways(odd, monkeypatch):
+def test_reading_by_column_and_by_row_agree_on_an_irregular_row(odd, monkeypatch):
     chance = random.Random(odd)
     monkeypatch.setattr(xml, "BATCH_BYTES", 1024)
     for place in (0, 60, *chance.sample(range(60), 6)):

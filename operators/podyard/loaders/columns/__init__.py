@@ -1,1 +1,1 @@
-"""From cells to typed columns: the narrowest type that loses nothing, and exact conversion to it."""
+"""Infers the narrowest type for each column that loses nothing, and converts the cells to it exactly."""

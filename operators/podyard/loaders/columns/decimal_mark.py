@@ -10,36 +10,36 @@ from podyard.loaders.errors import TerminalError
 
 OTHER = {".": ",", ",": "."}
 MINUS = "-−–"
-EITHER_WAY = rf"^[{MINUS}+(]?[1-9]\d{{0,2}}[.,]\d{{3}}[-+)]?$"
+AMBIGUOUS = rf"^[{MINUS}+(]?[1-9]\d{{0,2}}[.,]\d{{3}}[-+)]?$"
 
 
 class DecimalMark:
-    """What one column's values in one dialect have shown of their decimal mark."""
+    """Collects the evidence for the decimal mark of one column, from files of one dialect."""
 
     def __init__(self, column: str, style: Style, chosen: str | None):
         self.column, self.style, self.chosen, self.mark = column, style, chosen, chosen
         self.fraction_marks: set[str] = set()
         self.group_marks: set[str] = set()
         self.ambiguous: dict[str, tuple[str, str]] = {}
-        """By mark: the place and the text of a value that reads both ways."""
+        """The location and the text of one ambiguous value for each mark."""
 
     def observe(self, text: pa.Array, fits: dict[str, pa.Array], place: Place) -> None:
-        """`fits` tells for each mark which values are numbers with it."""
+        """Records the marks that the values use. `fits` is a mask, for each mark, of the numbers valid with it."""
         if not any(fit.true_count for fit in fits.values()):
             return
-        either_way = matches(text, EITHER_WAY)
+        is_ambiguous = matches(text, AMBIGUOUS)
         for sign in ".,":
             has_sign = pc.match_substring(text, sign)
-            if sign not in self.ambiguous and (unclear := pc.and_(has_sign, either_way)).true_count:
+            if sign not in self.ambiguous and (unclear := pc.and_(has_sign, is_ambiguous)).true_count:
                 self.ambiguous[sign] = example(text, unclear, place)
-            clear = pc.and_not(has_sign, either_way)
+            clear = pc.and_not(has_sign, is_ambiguous)
             if sign in fits and pc.and_(clear, fits[sign]).true_count:
                 self.fraction_marks.add(sign)
             if OTHER[sign] in fits and pc.and_(clear, fits[OTHER[sign]]).true_count:
                 self.group_marks.add(sign)
 
-    def settle(self, others: Sequence["DecimalMark"]) -> bool:
-        """Choose the mark. `others` are given once the input has ended; until then False asks to wait."""
+    def resolve(self, others: Sequence["DecimalMark"]) -> bool:
+        """Chooses the mark. `others` is empty until the input ends, and False means that more input is needed."""
         marks = self.fraction_marks | {OTHER[mark] for mark in self.group_marks}
         if self.chosen or len(marks) == 1:
             self.mark = self.chosen or marks.pop()
@@ -56,7 +56,7 @@ class DecimalMark:
         return True
 
     def _mark_from(self, others: Sequence["DecimalMark"]) -> str | None:
-        """A mark is taken for grouping only on firm evidence, since a mistake is a thousandfold."""
+        """Infers the mark from other columns. Grouping needs firm evidence, because a mistake is thousandfold."""
         (mark,) = self.ambiguous
         fractions = {mark for other in others for mark in other.fraction_marks}
         groups = {mark for other in others for mark in other.group_marks}

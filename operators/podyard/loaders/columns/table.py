@@ -1,4 +1,4 @@
-"""The columns of a whole load, matched by name across its files and with the destination."""
+"""Matches the columns of a load by name, across its files and with the destination, and builds the schema."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from podyard.loaders.columns.column import Column
 from podyard.loaders.columns.values import Style, Values, trimmed
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context
-from podyard.loaders.formats.names import fold, tidy, unused
+from podyard.loaders.formats.names import clean_name, fold, unique_name
 
 
 class Table:
@@ -18,9 +18,9 @@ class Table:
         self.context, self.options = context, context.options
         self.existing = {fold(field.name): field for field in existing or ()}
         self.columns: dict[str, Column] = {}
-        """By folded name."""
+        """The columns by their folded names."""
         self.spellings: dict[str, Column] = {}
-        """By the name in the input."""
+        """The columns by their names as the input spells them."""
         self.schema = pa.schema([])
 
     def observe(self, cells: Cells) -> None:
@@ -34,10 +34,10 @@ class Table:
             column.nested |= cells.nested
             column.observe(values, cells.place)
 
-    def settle(self, *, ended: bool) -> bool:
-        """Make the schema. Before the input has `ended`, False means that something is still ambiguous."""
+    def resolve(self, *, ended: bool) -> bool:
+        """Builds the schema. Before the input has `ended`, False means that a column is still ambiguous."""
         columns = list(self.columns.values())
-        if not all(column.settle(columns if ended else []) for column in columns):
+        if not all(column.resolve(columns if ended else []) for column in columns):
             return False
         self.make_schema()
         return True
@@ -49,7 +49,7 @@ class Table:
         self.schema = pa.schema((column.name, column.type) for column in kept)
 
     def check_options(self) -> None:
-        """A misspelled name would leave the real column to a guess."""
+        """Notes each option that names an unknown column, because a typo leaves the real column to inference."""
         for option in ("columns", "date_format", "decimal_mark"):
             names = getattr(self.options, option)
             for name in names if isinstance(names, dict) and self.columns else ():
@@ -57,7 +57,7 @@ class Table:
                     self.context.note(f"`{option}` names {name!r}, which the input does not have")
 
     def convert(self, cells: Cells) -> Iterator[tuple[int, pa.RecordBatch]]:
-        """Typed rows, by the index of their file. Rows that do not fit are rejected."""
+        """Yields typed batches, each with the index of its file. Rows that do not fit are rejected."""
         count = len(cells.lines)
         arrays: dict[str, pa.Array] = {}
         faults: dict[int, tuple[Column, Values]] = {}
@@ -83,33 +83,30 @@ class Table:
             start += size
 
     def _reject(self, cells: Cells, row: int, column: Column, values: Values) -> None:
-        whole = {each.name: each.array[row].as_py() for each in cells.values if each.array[row].is_valid}
-        text = json.dumps(whole, ensure_ascii=False, default=str)
-        self.context.reject(
-            cells.origin(row), cells.lines[row], column.name, column.misfit(str(whole[values.name])), text
-        )
+        record = {each.name: each.array[row].as_py() for each in cells.values if each.array[row].is_valid}
+        text = json.dumps(record, ensure_ascii=False, default=str)
+        reason = column.reject_reason(str(record[values.name]))
+        self.context.reject(cells.origin(row), cells.lines[row], column.name, reason, text)
 
     def match(self, cells: Cells) -> None:
-        """Names match in any case, but two that stand side by side in a row stay apart."""
+        """Assigns each name to a column, ignoring case. Two spellings in the same row stay separate columns."""
         spelled = list(dict.fromkeys(values.name for values in cells.values))
         first = {fold(name): name for name in reversed(spelled) if fold(name) in cells.variants}
         names = [name for name in spelled if first.get(fold(name), name) == name]
         known = [fold(self.spellings[name].name) for name in names if name in self.spellings]
         taken = set(known)
         if len(taken) < len(known):
-            twins = [name for name in names if name in self.spellings and known.count(fold(name)) > 1]
-            raise TerminalError(f"{cells.origin(0).name}: {twins} stand side by side, but were one column until here")
+            clashes = [name for name in names if name in self.spellings and known.count(fold(name)) > 1]
+            raise TerminalError(f"{cells.origin(0).name}: {clashes} are in one row, but were one column until here")
         for name in names:
             if name not in self.spellings:
-                own = unused(tidy(name) or "column", taken)
-                if own != tidy(name):
-                    self.context.note(
-                        f"Column {name!r} has no name that tells it from the others, and is read as {own!r}"
-                    )
-                taken.add(key := fold(own))
+                unique = unique_name(clean_name(name) or "column", taken)
+                if unique != clean_name(name):
+                    self.context.note(f"Column {name!r} has an empty or duplicate name, and is read as {unique!r}")
+                taken.add(key := fold(unique))
                 if key not in self.columns:
                     field = self.existing.get(key)
-                    self.columns[key] = Column(field.name if field else own, self.options, field)
+                    self.columns[key] = Column(field.name if field else unique, self.options, field)
                     self.context.check_width(len(self.columns), cells.origin(0))
                 self.spellings[name] = self.columns[key]
         for name in spelled if first else ():
@@ -121,4 +118,4 @@ class Table:
             row = pc.index(pc.greater(pc.binary_length(values.array), limit), True).as_py()
             if row >= 0:
                 where = f"{cells.place(row)}, column {values.name!r}"
-                raise self.context.past_limit(where, "the value is too long", "field_bytes")
+                raise self.context.limit_error(where, "the value is too long", "field_bytes")

@@ -1,4 +1,4 @@
-"""Types by the names that users know them by."""
+"""Maps the type names of the `columns` option to Arrow types, and classifies Arrow types."""
 
 import pyarrow as pa
 
@@ -37,7 +37,7 @@ def is_moment(kind: pa.DataType) -> bool:
 
 
 def widest(kinds: set[pa.DataType]) -> pa.DataType:
-    """The narrowest type that holds the values of all these."""
+    """Returns the narrowest type that holds the values of all these types."""
     if len(kinds) == 1:
         return next(iter(kinds))
     if kinds and all(pa.types.is_integer(kind) or pa.types.is_decimal(kind) for kind in kinds):

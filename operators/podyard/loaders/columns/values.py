@@ -1,4 +1,4 @@
-"""A stretch of one column as a format found it, before it has a type."""
+"""Holds a chunk of one column before it has a type, and the Arrow helpers that work on such text."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 CURRENCY = r"[A-Z]{0,2}[$€£¥₽₹₩₪₺₴]|USD|EUR|GBP|CHF|NOK|SEK|DKK|RUB|kr\.?|руб\.?|zł|Kč"
 
 Place = Callable[[int], str]
-"""Names the file and line of a row, given its index."""
+"""Returns the file and the line of a row, given the row's index."""
 
 
 class Style(Enum):
-    """What the format itself says about the spelling of its values."""
+    """What the file format implies about how its values are written."""
 
-    REGIONAL = "in any country's spelling: a sheet's text cell, or a CSV that is not separated by commas"
-    POINT = "the same, but a decimal point is the rule: comma-separated CSV, and XML"
-    QUOTED = "the same, but the writer chose text over a number: a JSON string, or a CSV formula"
-    EXACT = "a number, date or boolean of the format's own, spelled as in JSON and ISO 8601"
+    REGIONAL = "text in any regional format: a sheet's text cell, or a CSV that is not separated by commas"
+    POINT = "text that usually has a decimal point: comma-separated CSV, and XML"
+    QUOTED = "text that was quoted on purpose: a JSON string, or a CSV formula"
+    EXACT = "a number, date or boolean that is native to the format, written as in JSON and ISO 8601"
     TYPED = "already an Arrow array of its proper type"
 
 
@@ -32,11 +32,11 @@ class Values:
     array: pa.Array
     style: Style
     dialect: str = ""
-    """The delimiter of a CSV file. Values show how to read others only if their style and dialect are the same."""
+    """The delimiter of a CSV file. Values are evidence only for others of the same style and dialect."""
     plain: bool = False
-    """Found to hold only numbers that Arrow's own cast reads rightly, which saves a second check."""
+    """Whether all values are numbers that Arrow's cast reads correctly. This saves a second check."""
     dates: pa.Array | None = None
-    """What Arrow's own cast made of them, if it took them all for dates."""
+    """The result of Arrow's cast, if it read all values as dates."""
 
     @property
     def origin(self) -> Origin:
@@ -44,18 +44,18 @@ class Values:
 
 
 def trimmed(text: pa.Array) -> pa.Array:
-    """Without the padding around each value, and null where there is nothing else."""
+    """Strips the whitespace around each value. A blank value becomes null."""
     text = pc.utf8_trim_whitespace(text)
-    return only(text, pc.binary_length(text).cast(pa.bool_()))
+    return null_unless(text, pc.binary_length(text).cast(pa.bool_()))
 
 
-def only(array: pa.Array, keep: pa.Array) -> pa.Array:
-    """Null wherever `keep` is not true."""
+def null_unless(array: pa.Array, keep: pa.Array) -> pa.Array:
+    """Returns the array with null wherever `keep` is not true."""
     return array if keep.true_count == len(array) - array.null_count else pc.if_else(keep, array, None)
 
 
 def raw_bytes(text: pa.Array) -> bytes:
-    """All the text end to end, which is far quicker to search than value by value. A slice may give more."""
+    """Returns all values concatenated, for a fast search. A sliced array may also return bytes outside the slice."""
     return bytes(text.buffers()[2] or b"")
 
 
@@ -63,17 +63,17 @@ def matches(text: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(text, pattern)
 
 
-def every(mask: pa.Array) -> bool:
-    """Whether all that are not null are true."""
+def all_true(mask: pa.Array) -> bool:
+    """Whether all values that are not null are true."""
     return not mask.false_count
 
 
 def first(array: pa.Array) -> str:
-    """The first value that is not null, as a cheap hint of what the others are."""
+    """Returns the first value that is not null, as a cheap sample of the column."""
     return str(array[pc.index(array.is_valid(), True).as_py() if array.null_count else 0].as_py() or "")
 
 
 def example(text: pa.Array, mask: pa.Array, place: Place) -> tuple[str, str]:
-    """The place and the text of the first value under the mask."""
+    """Returns the location and the text of the first value for which the mask is true."""
     index = pc.index(mask, True).as_py()
     return place(index), text[index].as_py()

@@ -1,1 +1,1 @@
-"""From the bytes of a file to tables of cells: one module for each format, imported when it is met."""
+"""Parses files into tables of untyped cells. Each format has a module, which is imported on first use."""

@@ -1,4 +1,4 @@
-"""What every format takes and gives."""
+"""The types that all format readers share. A reader takes an `Input` and a `Context`, and yields `Cells`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,12 +22,12 @@ BATCH_BYTES = 4 * 2**20
 
 @dataclass(frozen=True)
 class Input:
-    """A file of the load, or one that came out of an archive."""
+    """A file to read: one that the source fetched, or a member of an archive."""
 
     name: str
     path: Path
     source: int = 0
-    """The index of the load's file that it is, or that it came out of."""
+    """The index of the fetched file that this is, or that this was unpacked from."""
     encoding: str | None = None
     unit: str = "line"
 
@@ -37,16 +37,16 @@ class Input:
 
 @dataclass
 class Cells:
-    """Some rows, column by column. A column with values in two styles stands twice, under one name."""
+    """A chunk of untyped rows, stored by column. A column with values in two styles appears twice in `values`."""
 
     values: list[Values]
     lines: Sequence[int]
     parts: list[tuple[Input, int]]
-    """The files that the rows came from, in order, and how many from each."""
+    """The files that the rows came from, in order, each with its number of rows."""
     nested: bool = False
-    """A dot in a name means a step into a nested record."""
+    """Whether a dot in a column name separates the keys of nested records."""
     variants: frozenset[str] = frozenset()
-    """Folded names that are spelled in several ways, but never twice in one record, and so are one column."""
+    """The folded names whose spellings are one column, because no record has two of those spellings."""
     header_line: int = 0
 
     def origin(self, row: int) -> Input:
@@ -57,7 +57,7 @@ class Cells:
         return self.parts[-1][0]
 
     def texts(self) -> dict[str, pa.Array]:
-        """Each column once, by its folded name."""
+        """Returns one array for each column, keyed by the column's folded name."""
         columns = groupby(self.values, lambda values: fold(values.name))
         return {name: reduce(pc.coalesce, [each.array for each in styles]) for name, styles in columns}
 
@@ -67,7 +67,7 @@ class Cells:
 
 @dataclass(frozen=True)
 class Reject:
-    """A bad row that was set aside."""
+    """A bad row that goes to the rejects file."""
 
     file: str
     line: int
@@ -78,7 +78,7 @@ class Reject:
 
 @dataclass
 class Context:
-    """What the files of one load share."""
+    """The options and the state that all files of one load share."""
 
     options: ReadOptions
     rejects: list[Reject] = field(default_factory=list)
@@ -86,11 +86,11 @@ class Context:
     lists: set[tuple[str, ...]] = field(default_factory=set)
     """The paths of XML elements that repeat within some record."""
     xml_rows: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By root element: where earlier XML files had their rows, for a file with too few to show it."""
+    """The path to the rows in earlier XML files, by root tag. A file with one row cannot show that path itself."""
     observer: ReadObserver = field(default_factory=ReadObserver)
 
     def note(self, text: str) -> None:
-        """Tell the user of something left out or renamed on purpose."""
+        """Reports in the load's result that something was left out or renamed on purpose."""
         if len(self.notes) < MAX_NOTES and text not in self.notes:
             self.notes.append(text)
 
@@ -101,14 +101,14 @@ class Context:
             raise TerminalError(f"{where}: {reason}" + (f" (more than max_rejects={allowed} bad rows)" * bool(allowed)))
         self.rejects.append(Reject(file.name, line, column, reason, text))
 
-    def past_limit(self, where: str, what: str, limit: str) -> TerminalError:
+    def limit_error(self, where: str, what: str, limit: str) -> TerminalError:
         return TerminalError(f"{where}: {what}, past limits.{limit}={getattr(self.options.limits, limit)}")
 
     def check_row_size(self, size: int, file: Input, line: int, what: str = "a row is too long") -> None:
-        """A row that never ends must not fill the memory before its fields can be measured."""
+        """Refuses an oversized row, which could fill the memory before its fields are measured."""
         if size > max(4 * self.options.limits.field_bytes, 2 * BATCH_BYTES):
-            raise self.past_limit(file.at(line), what, "field_bytes")
+            raise self.limit_error(file.at(line), what, "field_bytes")
 
     def check_width(self, count: int, file: Input) -> None:
         if count > self.options.limits.columns:
-            raise self.past_limit(file.name, f"there are {count} columns or more", "columns")
+            raise self.limit_error(file.name, f"there are {count} columns or more", "columns")

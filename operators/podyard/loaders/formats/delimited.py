@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow parses each block whose quotes are sound; a block with anything odd is taken apart in Python."""
+"""Reads CSV and TSV. Arrow parses each regular block, and the slower parser in `dialect` takes the others."""
 
 import re
 from array import array
@@ -11,24 +11,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from podyard.loaders.columns.values import Style, Values, matches, only, raw_bytes, trimmed
+from podyard.loaders.columns.values import Style, Values, matches, null_unless, raw_bytes, trimmed
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context, Input
-from podyard.loaders.formats.dialect import LINE, Record, count_lines, rows_of
-from podyard.loaders.formats.header import column_names, filled, split_header
+from podyard.loaders.formats.dialect import LINE, CsvRecord, count_lines, rows_of
+from podyard.loaders.formats.header import column_names, count_filled, split_header
 from podyard.loaders.formats.sniffer import sniff
-from podyard.loaders.formats.text import undecodable, utf8_blocks
+from podyard.loaders.formats.text import encoding_error, utf8_blocks
 from podyard.loaders.rows.scan import data_rows
 
-HINT = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE | re.ASCII)
+SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE | re.ASCII)
 BAD_QUOTE = "a quote is never closed, is not doubled within quotes, or has lost the separator before it"
 PLAIN_QUOTES = "if quotes are plain text, set quoting=false"
 FORMULA = r'(?s)^="(.*)"$'
-"""How an export keeps a spreadsheet from taking `0150` for a number."""
+"""Exports write `="0150"` so that a spreadsheet does not turn the text into a number."""
 SHEET_WIDTH = 2**14
-"""A spreadsheet may pad its rows with separators up to this."""
+"""A spreadsheet may pad its rows with separators up to this number of columns."""
 TAIL_BYTES = 2**16
-"""Held back from each block, so that the last block has the whole footer."""
+"""These bytes of each block are carried over to the next, so that the last block has the whole footer."""
 
 
 def read(file: Input, context: Context) -> Iterator[Cells]:
@@ -39,47 +39,46 @@ def _chunks(file: Input, context: Context) -> Iterator[Cells]:
     blocks = utf8_blocks(file)
     data = b"".join(islice(blocks, 1))
     following = next(blocks, None)
-    table = _Table(file, context)
-    data = table.read_header(data, complete=following is None)
-    if not table.names:
+    parser = _CsvParser(file, context)
+    data = parser.read_header(data, complete=following is None)
+    if not parser.names:
         return
     while following is not None:
-        cells, used = table.parse(data, _line_start(data, len(data) - TAIL_BYTES), complete=False)
+        cells, used = parser.parse(data, _line_start(data, len(data) - TAIL_BYTES), complete=False)
         yield cells
-        context.check_row_size(len(data) - used, file, table.line, "a row is too long, or a quote is never closed")
+        context.check_row_size(len(data) - used, file, parser.line, "a row is too long, or a quote is never closed")
         data, following = data[used:] + following, next(blocks, None)
-    yield table.parse_last(data.removesuffix(b"\x1a"))
+    yield parser.parse_last(data.removesuffix(b"\x1a"))
 
 
 def _line_start(data: bytes, position: int) -> int:
-    """Where the line that holds this position starts."""
+    """Returns the start of the line that holds this position."""
     position = max(position, 0)
     start = data.rfind(b"\n", 0, position) + 1
     start = max(start, data.rfind(b"\r", start, position) + 1)
     return start + 1 if data[max(start - 1, 0) : start + 1] == b"\r\n" and start else start
 
 
-class _Table:
+class _CsvParser:
     def __init__(self, file: Input, context: Context):
         self.file, self.context, self.options = file, context, context.options
         self.line = 1
         self.names: dict[int, str] = {}
 
     def read_header(self, data: bytes, complete: bool) -> bytes:
-        """Learn the dialect and the names, and return what follows them."""
+        """Detects the dialect and the column names, and returns the bytes after the header."""
         text = self._decode(data if complete else data[: _line_start(data, len(data) - 1) or None])
-        hint = HINT.match(text)
-        start = hint.end() if hint else 0
-        self.line += bool(hint)
+        sep_line = SEP_LINE.match(text)
+        start = sep_line.end() if sep_line else 0
+        self.line += bool(sep_line)
         while self.line < (self.options.header_line or 0) and start < len(text) and (line := LINE.match(text, start)):
             start, self.line = line.end(), self.line + 1
         rest = text[start:]
-        self.dialect = sniff(rest, self.options.delimiter or (hint and hint[1]), self.file, self.options)
+        self.dialect = sniff(rest, self.options.delimiter or (sep_line and sep_line[1]), self.file, self.options)
         sample = self.dialect.sample(rest, self.line)
         if sample and sample[0].bad_quote and (len(sample) == 1 or len(sample[0].fields) >= len(sample[1].fields) - 1):
-            raise TerminalError(
-                f"{self.file.at(sample[0].line)}: {BAD_QUOTE}{self._hint(rest[: sample[0].end], PLAIN_QUOTES)}"
-            )
+            hint = self._hint(rest[: sample[0].end], PLAIN_QUOTES)
+            raise TerminalError(f"{self.file.at(sample[0].line)}: {BAD_QUOTE}{hint}")
         sample = [record for record in sample if not record.bad_quote]
         if (widest := max((len(record.fields) for record in sample), default=0)) > SHEET_WIDTH:
             self.context.check_width(widest, self.file)
@@ -87,30 +86,30 @@ class _Table:
         self.header = self.options.column_names or list(header[1] if header else ())
         body = [record.fields for record in sample[taken:]]
         unnamed = [position for position, name in enumerate(self.header) if not name.strip()]
-        used = {position for position in unnamed if any(filled(row[position : position + 1]) for row in body)}
+        used = {position for position in unnamed if any(count_filled(row[position : position + 1]) for row in body)}
         names = [re.sub(FORMULA, r"\1", name) for name in self.header]
         self.names = column_names(names, used, self.file, self.context)
         may_be_single = self.options.quoting is True and self.dialect.quote == '"' and "'" in rest
         for position, name in self.names.items() if may_be_single else ():
-            values = [row[position].strip() for row in body if filled(row[position : position + 1])]
+            values = [row[position].strip() for row in body if count_filled(row[position : position + 1])]
             if 2 * sum(len(value) > 1 and value[0] == value[-1] == "'" for value in values) > len(values):
                 raise TerminalError(
-                    f"{self.file.name}, column {name!r}: the values stand in single quotes. Set quoting=single to "
+                    f"{self.file.name}, column {name!r}: the values are in single quotes. Set quoting=single to "
                     "remove those, or quoting=double if they are part of the values"
                 )
-        self._learn_widths(body)
+        self._detect_widths(body)
         end = sample[taken - 1].end if taken else 0
         self.line += count_lines(rest[:end])
         self.header_line = self.line - 1
         return data[len(text[: start + end].encode()) :]
 
-    def _learn_widths(self, body: list[list[str]]) -> None:
-        """Separators at the ends of rows are allowed only if they are the file's habit: one alone is a shifted row."""
+    def _detect_widths(self, body: list[list[str]]) -> None:
+        """Allows trailing separators only if most rows have them. In a single row they mean shifted fields."""
         needed = max(self.names, default=0) + 1
-        widths = Counter(len(row) for row in body if len(row) >= needed and not filled(row[needed:]))
+        widths = Counter(len(row) for row in body if len(row) >= needed and not count_filled(row[needed:]))
         self.width = min(widths, key=lambda width: (-widths[width], width), default=needed)
         self.widths = range(needed, max(self.width, len(self.header)) + 1)
-        self.spare = [position for position in range(self.widths[-1]) if position not in self.names]
+        self.unnamed_positions = [position for position in range(self.widths[-1]) if position not in self.names]
         self.padded = needed > 1 and all(name.startswith(" ") or name.endswith(" ") for name in self.header[1:needed])
 
     def parse_last(self, data: bytes) -> Cells:
@@ -121,23 +120,23 @@ class _Table:
         return self.parse(data, end, complete=True)[0]
 
     def parse(self, data: bytes, end: int, complete: bool) -> tuple[Cells, int]:
-        """The rows up to `end`, or up to a quote that is open there; and where they stop."""
+        """Parses the rows up to `end`, or up to a quote that is still open there. Also returns the bytes used."""
         quotes = bool(self.dialect.quote) and data.find(self.dialect.quote.encode(), 0, end) >= 0
         self.formulas = quotes and b"=" in data
         for_arrow = self.dialect.delimiter.isascii() and not (self.dialect.escapes and b"\\" in data)
-        sound = -1 if not for_arrow else self._sound_end(data, end) if quotes else end
-        if sound >= (end if complete else end // 2) and (cells := self._with_arrow(data, sound, quotes)):
-            return cells, sound
+        safe_end = -1 if not for_arrow else self._arrow_safe_end(data, end) if quotes else end
+        if safe_end >= (end if complete else end // 2) and (cells := self._parse_with_arrow(data, safe_end, quotes)):
+            return cells, safe_end
         text = self._decode(data[:end])
         rows, lines, stop = [], array("q"), 0
         for record in self.dialect.records(text, self.line, complete):
             stop = record.end
             if self.options.short_rows and not record.bad_quote:
                 record.fields.extend([""] * (self.widths[0] - len(record.fields)))
-            # The end of the line above is passed too, since a backslash there may have escaped the line break.
+            # The end of the previous line is included, because a backslash may escape its line break.
             if problem := self._problem(record, text[max(record.start - 3, 0) : stop]):
                 self.context.reject(self.file, record.line, *problem, text[record.start : stop].rstrip("\r\n"))
-            elif filled(record.fields):
+            elif count_filled(record.fields):
                 rows.append(record.fields)
                 lines.append(record.line)
         self.line += count_lines(text[:stop])
@@ -152,21 +151,21 @@ class _Table:
         for name, column in zip(self.names.values(), columns, strict=True):
             if self.formulas and pc.starts_with(column, '="').true_count:
                 formulas = matches(column, FORMULA)
-                texts = pc.replace_substring(pc.utf8_slice_codeunits(only(column, formulas), 2, -1), '""', '"')
-                values.append(Values(name, only(texts, pc.not_equal(texts, "")), Style.QUOTED))
-                column = only(column, pc.invert(formulas))
+                texts = pc.replace_substring(pc.utf8_slice_codeunits(null_unless(column, formulas), 2, -1), '""', '"')
+                values.append(Values(name, null_unless(texts, pc.not_equal(texts, "")), Style.QUOTED))
+                column = null_unless(column, pc.invert(formulas))
             values.append(Values(name, column, style, self.dialect.delimiter))
         return Cells(values, lines, [(self.file, len(lines))], header_line=self.header_line)
 
-    def _sound_end(self, data: bytes, end: int) -> int:
+    def _arrow_safe_end(self, data: bytes, end: int) -> int:
         for _ in range(8):
-            match = self.dialect.sound.match(data, 0, end)
+            match = self.dialect.arrow_safe.match(data, 0, end)
             if not match or match.end() == end:
                 return end
             end = _line_start(data, match.end())
         return 0
 
-    def _with_arrow(self, data: bytes, end: int, quotes: bool) -> Cells | None:
+    def _parse_with_arrow(self, data: bytes, end: int, quotes: bool) -> Cells | None:
         positions = [str(position) for position in range(self.width)]
         try:
             table = pyarrow.csv.read_csv(
@@ -183,10 +182,10 @@ class _Table:
             return None
         count = len(table)
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        if any(columns[position].null_count < count for position in self.spare if position < self.width):
+        if any(columns[position].null_count < count for position in self.unnamed_positions if position < self.width):
             return None
         columns = [columns[position] for position in self.names]
-        if pc.starts_with(columns[-1], self.header[max(self.names)] or "\0").true_count and self._repeats(columns):
+        if pc.starts_with(columns[-1], self.header[max(self.names)] or "\0").true_count and self._has_header(columns):
             return None
         lines: Sequence[int] = range(self.line, self.line + count + 1)
         if quotes and any(b"\n" in raw or b"\r" in raw for raw in map(raw_bytes, columns)):
@@ -199,29 +198,29 @@ class _Table:
                 columns, lines = [column.filter(keep) for column in columns], array("q", compress(lines, keep.tolist()))
         return self.cells(columns, lines)
 
-    def _repeats(self, columns: Sequence[pa.Array]) -> bool:
+    def _has_header(self, columns: Sequence[pa.Array]) -> bool:
         pairs = zip(self.names, columns, strict=True)
         return all(pc.equal(column, self.header[position]).true_count for position, column in pairs)
 
-    def _problem(self, record: Record, written: str) -> tuple[str | None, str] | None:
-        """The column at fault, and what is wrong."""
+    def _problem(self, record: CsvRecord, written: str) -> tuple[str | None, str] | None:
+        """Returns the column and the reason if the record is a bad row."""
         fields = record.fields
         if record.bad_quote:
             return self.names.get(len(fields)), BAD_QUOTE + self._hint(written, PLAIN_QUOTES)
-        if len(fields) not in self.widths and filled(fields):
+        if len(fields) not in self.widths and count_filled(fields):
             short = ", or short_rows=true if rows leave out empty fields" * (len(fields) < self.widths[0])
             hint = self._hint(written, f"set `header_line` or `footer_rows` for titles or a footer{short}")
             column = self.names.get(len(fields)) or self.names[max(self.names)]
             return column, f"the row has {len(fields)} fields, but the header has {self.widths[0]}{hint}"
-        for position in self.spare:
-            if filled(fields[position : position + 1]):
+        for position in self.unnamed_positions:
+            if count_filled(fields[position : position + 1]):
                 return None, f"field {position + 1} has a value, but no name in the header (see `column_names`)"
         if fields == self.header and len(self.names) > 1 and not self.options.header_line:
             return None, "the row repeats the header (if it is data, or the header is there, set `header_line`)"
         return None
 
     def _hint(self, written: str, otherwise: str) -> str:
-        """The option that is most likely to mend a bad row."""
+        """Suggests the option that is most likely to fix a bad row."""
         mark = re.escape(self.dialect.delimiter)
         if not self.dialect.escapes and re.search(rf"\\(?:[{mark}{self.dialect.quote}\r\n])", written):
             return " (if a backslash escapes the next character, set backslash_escapes=true)"
@@ -234,4 +233,4 @@ class _Table:
         try:
             return data.decode()
         except UnicodeDecodeError:
-            raise undecodable(self.file) from None
+            raise encoding_error(self.file) from None

@@ -1,4 +1,4 @@
-"""CSV taken apart in Python: slow but exact, for a file's first rows and for blocks that Arrow would misread."""
+"""A slow but exact CSV parser in Python. It reads a file's first rows, and the blocks that Arrow would misread."""
 
 import re
 from collections.abc import Iterator
@@ -6,19 +6,19 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from podyard.loaders.formats.header import SAMPLE_ROWS, Row, filled
+from podyard.loaders.formats.header import SAMPLE_ROWS, Row, count_filled
 
 LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 ESCAPED = {"\\N": "", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
 
-class Record(NamedTuple):
+class CsvRecord(NamedTuple):
     line: int
     fields: list[str]
     start: int
     end: int
     bad_quote: bool = False
-    """The field after `fields` has a quote that does not enclose it. The record is then one line."""
+    """Whether the field after `fields` is wrongly quoted. The record then ends with its line."""
 
 
 def count_lines(text: str) -> int:
@@ -26,15 +26,16 @@ def count_lines(text: str) -> int:
 
 
 class Dialect:
+    """Parses CSV with one delimiter and one kind of quote. `quote` is empty if quotes are plain text."""
+
     def __init__(self, delimiter: str, quote: str, escapes: bool):
-        """`quote` is empty where quotes are plain text."""
         self.delimiter, self.quote, self.escapes = delimiter, quote, escapes
         q, mark = quote or r"\x00", re.escape(delimiter)
         stop, pad = rf"{mark}\r\n", "" if delimiter == " " else " *"
         backslash, escaped = (r"\\", r"|\\[\s\S]") if escapes else ("", "")
         quoted = rf"{pad}{q}([^{q}{backslash}]*+(?:(?:{q}{q}{escaped})[^{q}{backslash}]*+)*+)"
-        # The rest of a quoted value that starts inside a bare field, as in `6"Cap, blue"`, where a separator is lost.
-        # A latitude such as `59°54'50"N` is not one.
+        # `lost` matches a quoted value that starts inside a bare field because a separator is missing, as in `6"Cap,
+        # blue"`. It does not match a latitude such as `59°54'50"N`.
         lost = rf"(?![NSEW]{mark})[^{q}{stop} ][^{q}{stop}]*+{mark}[^{q}\r\n]++(?<!{mark}){q}(?![^{stop}])"
         lost = lost if quote == '"' else "(?!)"  # A single quote inside a field is an apostrophe.
         bare = rf"(?!{pad}{q}|[^{q}{stop}{backslash}]*+{q}{lost})(?:[^{stop}{backslash}]++{escaped})*+"
@@ -42,18 +43,18 @@ class Dialect:
         worded = rf"{pad}{q}[^{q}{stop}{backslash}]*{q}[^{q}{stop}{backslash}]+"
         self._field = re.compile(rf"(?:{quoted}{q}{pad}|({worded}|{bare}))(?:({mark})|\r\n?|\n|\Z)")
         self._still_open = re.compile(rf"{quoted}\Z")
-        self.sound = re.compile(
+        self.arrow_safe = re.compile(
             rf"[^{q}]*+(?:(?:(?<![^{stop}]){q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}(?![^{stop}])"
             rf"|(?<=[^{stop}])(?<![{stop} ] )(?<!^ ){q}(?!{lost}))[^{q}]*+)*+".encode()
         )
-        """Matches as far as Arrow's parser, which never complains of a quote, agrees with `records`."""
+        """Matches the text on which Arrow agrees with `records`. Arrow itself never reports a bad quote."""
 
-    def records(self, text: str, line: int, complete: bool = True) -> Iterator[Record]:
-        """Unless the text is `complete`, stop before a record whose quote may close further on."""
+    def records(self, text: str, line: int, complete: bool = True) -> Iterator[CsvRecord]:
+        """Yields the records. Unless the text is `complete`, it stops before a record with an open quote."""
         start = 0
         while start < len(text) and (whole := LINE.match(text, start)):
             if not (self.quote and self.quote in whole[1]) and not (self.escapes and "\\" in whole[1]):
-                yield Record(line, whole[1].split(self.delimiter), start, whole.end())
+                yield CsvRecord(line, whole[1].split(self.delimiter), start, whole.end())
                 start, line = whole.end(), line + 1
                 continue
             fields, end = [], start
@@ -65,7 +66,7 @@ class Dialect:
             if not match and not complete and self._still_open.match(text, end):
                 return
             end = end if match else whole.end()
-            yield Record(line, fields, start, end, bad_quote=not match)
+            yield CsvRecord(line, fields, start, end, bad_quote=not match)
             start, line = end, line + (1 if end == whole.end() else count_lines(text[start:end]))
 
     def _value(self, quoted: str | None, bare: str) -> str:
@@ -74,14 +75,14 @@ class Dialect:
         pairs = r"^\\N\Z|\\[\Wnrt]" + ("" if quoted is None else f"|{self.quote * 2}")
         return re.sub(pairs, lambda pair: ESCAPED.get(pair[0], pair[0][1]), quoted or bare or "")
 
-    def sample(self, text: str, line: int) -> list[Record]:
-        """The first records that are not empty."""
+    def sample(self, text: str, line: int) -> list[CsvRecord]:
+        """Returns the first records that are not empty."""
         records = self.records(text, line)
-        return list(islice((each for each in records if each.bad_quote or filled(each.fields)), SAMPLE_ROWS))
+        return list(islice((each for each in records if each.bad_quote or count_filled(each.fields)), SAMPLE_ROWS))
 
 
 dialect_of = cache(Dialect)
 
 
-def rows_of(records: list[Record]) -> list[Row]:
+def rows_of(records: list[CsvRecord]) -> list[Row]:
     return [(record.line, record.fields) for record in records if not record.bad_quote]

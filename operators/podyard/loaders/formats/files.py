@@ -1,4 +1,4 @@
-"""Which format a file is in, and the cells of all the files of a load."""
+"""Detects the format of each file, unpacks archives, and yields the cells of all files of a load."""
 
 import codecs
 import re
@@ -26,13 +26,13 @@ SIGNATURES = re.compile(
     re.DOTALL,
 )
 PACKED_SUFFIXES = {".zip", ".7z", ".tar", ".tgz", ".xlsx", ".xlsm", ".xlsb", ".ods"}
-PAGE = re.compile(r"(?:<\?.*?>\s*|<!--.*?-->\s*)*+<(?:!doctype html|html|table\b[^>]*>\s*<t[rhb])", re.I | re.S)
+HTML_PAGE = re.compile(r"(?:<\?.*?>\s*|<!--.*?-->\s*)*+<(?:!doctype html|html|table\b[^>]*>\s*<t[rhb])", re.I | re.S)
 MARKUP_TABLE = re.compile(r"<table\b.*<t[rhd]\b|^MIME-Version:", re.I | re.S)
-OPENINGS = re.compile(r'(?P<xml><[?!\w])|(?P<json>\{\s*["}]|\[\s*(?:[{\[\]"]|$)|null\s*$)')
+TEXT_SIGNATURES = re.compile(r'(?P<xml><[?!\w])|(?P<json>\{\s*["}]|\[\s*(?:[{\[\]"]|$)|null\s*$)')
 
 
-def identify(file: Input, options: ReadOptions, stated: str | None = None) -> str:
-    """A format or a kind of archive. The bytes count before the name: exports are often misnamed."""
+def identify(file: Input, options: ReadOptions, server_format: str | None = None) -> str:
+    """Returns the file's format or kind of archive. Its bytes take priority, because exports are often misnamed."""
     with file.path.open("rb", buffering=0) as stream:
         head = stream.read(1024)
     suffix = PurePosixPath(file.name).suffix.lower()
@@ -52,15 +52,16 @@ def identify(file: Input, options: ReadOptions, stated: str | None = None) -> st
         raise TerminalError(f"{file.name}: this is an HTML page or other markup, not a table. Save it as xlsx or CSV")
     if suffix in PACKED_SUFFIXES or suffix == ".parquet":
         raise TerminalError(f"{file.name}: this is not a {suffix} file, or it is damaged (if misnamed, set `format`)")
-    opening = OPENINGS.match(start)
-    return SUFFIXES.get(suffix) or (opening and opening.lastgroup) or (stated if stated in MODULES else None) or "csv"
+    opening = TEXT_SIGNATURES.match(start)
+    fallback = server_format if server_format in MODULES else None
+    return SUFFIXES.get(suffix) or (opening and opening.lastgroup) or fallback or "csv"
 
 
 def _is_web_page(start: str, suffix: str) -> bool:
     """Exports named .xls are often a fragment of HTML. Other files that start with a tag may be records in XML."""
     if suffix == ".xls":
         return start.startswith("<") or bool(MARKUP_TABLE.search(start))
-    return bool(PAGE.match(start) or (suffix != ".xml" and start.startswith("<") and MARKUP_TABLE.search(start)))
+    return bool(HTML_PAGE.match(start) or (suffix != ".xml" and start.startswith("<") and MARKUP_TABLE.search(start)))
 
 
 def _input(file: File, index: int, options: ReadOptions) -> Input:
@@ -83,21 +84,27 @@ def all_cells(files: Sequence[File], context: Context) -> Generator[Cells, None,
             yield cells
 
 
+def count_records(page: File, options: ReadOptions) -> int:
+    """Counts the rows in a page of an API as the load will. Rejected rows count, because the server counted them."""
+    context = Context(options)
+    return sum(len(cells.lines) for cells in all_cells([page], context)) + len(context.rejects)
+
+
 def _in_order(files: Sequence[File], context: Context) -> Generator[Cells, None, None]:
-    """XML records wait for the last file, which may be the first to show that an element repeats."""
-    with closing(Spool[Cells | Records]()) as waiting:
+    """Yields the chunks in order. XML records are spooled, because the last file may show that a tag repeats."""
+    with closing(Spool[Cells | Records]()) as spool:
         for index, file in enumerate(files):
             for chunk in _chunks(_input(file, index, context.options), file.format, context):
-                if isinstance(chunk, Cells) and not waiting.count:
+                if isinstance(chunk, Cells) and not spool.count:
                     yield chunk
                 else:
-                    waiting.add(chunk)
-        for chunk in waiting.drain():
+                    spool.add(chunk)
+        for chunk in spool.drain():
             yield chunk if isinstance(chunk, Cells) else chunk.cells(context)
 
 
-def _chunks(file: Input, stated: str | None, context: Context) -> Iterator[Cells | Records]:
-    kind = identify(file, context.options, stated)
+def _chunks(file: Input, server_format: str | None, context: Context) -> Iterator[Cells | Records]:
+    kind = identify(file, context.options, server_format)
     if kind in MODULES or kind in ("empty", "other"):
         yield from _read(file, kind, context)
         return
@@ -122,8 +129,7 @@ def _read(file: Input, kind: str, context: Context) -> Iterator[Cells | Records]
     if kind == "empty":
         context.note(f"{file.name} is empty")
     elif kind == "other":
-        raise TerminalError(
-            f"{file.name}: this format cannot be read. Narrow the source's pattern, or `members` in an archive"
-        )
+        advice = "Narrow the source's pattern, or `members` in an archive"
+        raise TerminalError(f"{file.name}: this format cannot be read. {advice}")
     else:
         yield from import_module(f"podyard.loaders.formats.{MODULES[kind]}").read(file, context)

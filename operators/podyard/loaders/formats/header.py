@@ -1,4 +1,4 @@
-"""Where the table starts in a CSV file or a sheet, below its titles, and what its columns are named."""
+"""Finds the header of a CSV file or a sheet below any title rows, and names the columns."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from statistics import median_high
 from podyard.loaders.columns.values import CURRENCY
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Context, Input
-from podyard.loaders.formats.names import fold, tidy, unused
+from podyard.loaders.formats.names import clean_name, fold, unique_name
 
 Row = tuple[int, Sequence[str]]
-"""A line number and its cells. The functions here take only rows that are not empty."""
+"""A line number and the cells on that line. The functions here take only rows that are not empty."""
 
 SAMPLE_ROWS = 60
 SHAPES = re.compile(
@@ -20,20 +20,21 @@ SHAPES = re.compile(
     rf"|(?P<number>[-+−(]?(?:(?:{CURRENCY})\s*[-(]?)?[.,]?\d[\d\s.,']*+(?:[eE][-+]\d+|%|{CURRENCY})?"
     r"(?:[-)]|(?<=,\d\d)\+)?))\s*"
 )
-RULE = re.compile(r"[-=_*+|:\s]*")
+HORIZONTAL_LINE = re.compile(r"[-=_*+|:\s]*")
 
 
-def filled(cells: Sequence[str]) -> int:
+def count_filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
-def is_rule(cells: Sequence[str]) -> bool:
-    """Whether the row is only a drawn line, such as `--,----`."""
-    lengths = [len(cell.strip()) for cell in cells] if RULE.fullmatch("".join(cells)) else [0]
+def is_horizontal_line(cells: Sequence[str]) -> bool:
+    """Whether the row is a horizontal line, such as `--,----`."""
+    lengths = [len(cell.strip()) for cell in cells] if HORIZONTAL_LINE.fullmatch("".join(cells)) else [0]
     return max(lengths) > 2 or (len(lengths) > 1 and min(lengths) > 1)
 
 
 def shape_of(cell: str) -> str | None:
+    """Returns `year`, `date`, `address` or `number` if the cell looks like one."""
     match = SHAPES.fullmatch(cell)
     return match.lastgroup if match else None
 
@@ -43,7 +44,7 @@ def _shapes(rows: Sequence[Row], column: int) -> set[str | None]:
 
 
 def is_data(rows: Sequence[Row]) -> bool:
-    """Whether the first row has a number or a date above others of its kind. Years are common as names."""
+    """Whether the first row has a number or a date above others of its kind. A year alone may be a column name."""
     for column, shape in enumerate(map(shape_of, rows[0][1])):
         if shape and ((len(rows) == 1 and shape != "year") or _is_among(shape, _shapes(rows[1:], column))):
             return True
@@ -55,19 +56,19 @@ def _is_among(shape: str, below: set[str | None]) -> bool:
 
 
 def find_header(rows: Sequence[Row]) -> int:
-    """The index of the row of names. Rows above it count as titles only if they cannot be a table's start."""
-    counts = [0 if is_rule(cells) else filled(cells) for _, cells in rows]
+    """Returns the header's index. Rows above it count as titles only if they cannot be the start of a table."""
+    counts = [0 if is_horizontal_line(cells) else count_filled(cells) for _, cells in rows]
     if counts[0] == max(counts) and rows[-1][0] - rows[0][0] < len(rows):
         return 0
     for index in range(1, len(rows)):
-        if counts[index] >= max(counts[:index]) and _under_titles(rows, counts, index):
+        if counts[index] >= max(counts[:index]) and _is_header_below_titles(rows, counts, index):
             return index
         if counts[index] == max(counts) > max(counts[:index]):
             break
     return 0
 
 
-def _under_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> bool:
+def _is_header_below_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> bool:
     top, (line, names), body = rows[:index], rows[index], rows[index + 1 :]
     gap = line > top[-1][0] + 1 or not counts[index - 1]
     body = [row for row, count in zip(body, counts[index + 1 :], strict=True) if count]
@@ -80,12 +81,12 @@ def _under_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> boo
         name.strip() and (shapes := _shapes(body, column)) and None not in shapes for column, name in enumerate(names)
     )
     if width == widest_title:
-        labelled = all(cells[0].strip().endswith(":") or filled(cells) == 1 for _, cells in top)
+        labelled = all(cells[0].strip().endswith(":") or count_filled(cells) == 1 for _, cells in top)
         return over_values and labelled and (width > 1 or all(" " in "".join(cells) for _, cells in top))
     if index == 1 and not gap and not top[0][1][0].strip() and widest_title == width - 1:
-        return False  # A data frame's index has no name.
+        return False  # This is a data frame, whose index column has no name.
     if any(is_data(top[start:]) for start in range(1, index - 1) if counts[start - 1] == counts[start] > 1):
-        return False  # Names with values under them are a table.
+        return False  # The rows above are a table with its own header.
     if widest_title == 1:
         padded = len(top[0][1]) > 1
         regular = len(body) >= index and all(len(cells) >= width for _, cells in body)
@@ -96,11 +97,11 @@ def _under_titles(rows: Sequence[Row], counts: Sequence[int], index: int) -> boo
 
 
 def split_header(rows: Sequence[Row], file: Input, context: Context) -> tuple[Row | None, int]:
-    """The header, and how many rows come before the data: by the options, or else by their looks."""
+    """Returns the header and the number of rows before the data. Options take priority over detection."""
     options, index = context.options, 0
     if options.header_line:
         if options.header_line not in [line for line, _ in rows[:1]]:
-            raise TerminalError(f"{file.at(options.header_line)}: header_line points at no names")
+            raise TerminalError(f"{file.at(options.header_line)}: header_line points at a line without column names")
     elif options.column_names or not rows:
         return None, 0
     else:
@@ -112,10 +113,10 @@ def split_header(rows: Sequence[Row], file: Input, context: Context) -> tuple[Ro
             )
     if index:
         context.note(f"{file.name}: left out the titles above {file.unit} {rows[index][0]}")
-    if options.subheader_rows is None and any(is_rule(cells) for _, cells in rows[index + 1 : index + 2]):
-        context.note(f"{file.name}: left out the line that is drawn under the header")
+    if options.subheader_rows is None and any(is_horizontal_line(cells) for _, cells in rows[index + 1 : index + 2]):
+        context.note(f"{file.name}: left out the horizontal line under the header")
         return rows[index], index + 2
-    if options.subheader_rows is None and _numbers_the_columns(rows[index + 1 :]):
+    if options.subheader_rows is None and _starts_with_column_numbers(rows[index + 1 :]):
         raise TerminalError(
             f"{file.at(rows[index + 1][0])}: the row looks like column numbers. Set subheader_rows=1 to leave it out, "
             "or subheader_rows=0 if it is data"
@@ -123,15 +124,15 @@ def split_header(rows: Sequence[Row], file: Input, context: Context) -> tuple[Ro
     return rows[index], min(index + 1 + (options.subheader_rows or 0), len(rows))
 
 
-def _numbers_the_columns(rows: Sequence[Row]) -> bool:
+def _starts_with_column_numbers(rows: Sequence[Row]) -> bool:
     cells = {column: cell.strip() for _, row in rows[:1] for column, cell in enumerate(row) if cell.strip()}
     counts = len(cells) > 2 and list(cells.values()) == [str(number + 1) for number in range(len(cells))]
     return counts and any((shapes := _shapes(rows[1:], n)) and not shapes & {"number", "year"} for n in cells)
 
 
 def column_names(header: Sequence[str], used: set[int], file: Input, context: Context) -> dict[int, str]:
-    """Distinct names by position. A column with no name is kept only if it is among the `used`."""
-    given = [tidy(name) for name in context.options.column_names or header]
+    """Returns distinct names by position. A column without a name is kept only if its position is in `used`."""
+    given = [clean_name(name) for name in context.options.column_names or header]
     positions = sorted(used | {position for position, name in enumerate(given) if name})
     context.check_width(len(positions), file)
     written = set(map(fold, given))
@@ -140,8 +141,8 @@ def column_names(header: Sequence[str], used: set[int], file: Input, context: Co
     for position in positions:
         name = given[position] if position < len(given) else ""
         if not name or fold(name) in taken:
-            name = unused(name or f"column_{position + 1}", taken | written)
-            context.note(f"Column {position + 1} has no name of its own, and is read as {name!r}")
+            name = unique_name(name or f"column_{position + 1}", taken | written)
+            context.note(f"Column {position + 1} has an empty or duplicate name, and is read as {name!r}")
         taken.add(fold(name))
         names[position] = name
     return names

@@ -1,8 +1,10 @@
-"""JSON and JSON Lines. The outer structure is walked here and each record is decoded alone, so memory stays flat."""
+"""Reads JSON and JSON Lines. Each record is decoded separately, so memory does not grow with the file."""
 
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from podyard.loaders.columns.values import Style
@@ -12,21 +14,21 @@ from podyard.loaders.formats.json_scanner import Malformed, Scanner
 from podyard.loaders.formats.records import (
     PAGING,
     ROWS,
-    Path,
+    KeyPath,
     Record,
     Records,
+    ambiguous_rows_error,
     chosen_path,
     is_envelope,
     note_left_out,
     to_json,
-    which_records,
     words,
 )
 
 FIRST_ELEMENT = re.compile(r"\[\s*(\S)")
-LINES = re.compile(r"\{[^\n]*\}[ \t\r]*\n\s*\{")
+JSON_LINES = re.compile(r"\{[^\n]*\}[ \t\r]*\n\s*\{")
 NEVER_ROWS = {"links", "_links", "errors", "warnings"}
-MAX_BESIDE = 1000
+MAX_OTHER_PATHS = 1000
 
 
 def read(file: Input, context: Context) -> Iterator[Cells]:
@@ -35,9 +37,8 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
         try:
             for line, value in _rows(scanner):
                 if scanner.duplicate is not None:
-                    context.reject(
-                        file, line, scanner.duplicate, "the key stands twice, with two values", to_json(value)
-                    )
+                    reason = "the key appears twice, with two values"
+                    context.reject(file, line, scanner.duplicate, reason, to_json(value))
                     scanner.duplicate = None
                 elif value is not None:
                     records.rows.append(value if type(value) is dict else {"value": value})
@@ -53,8 +54,8 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
 def _rows(scanner: Scanner) -> Iterator[tuple[int, Any]]:
     path = chosen_path(scanner.context)
     scanner.peek()
-    named_so = scanner.file.name.lower().endswith((".jsonl", ".ndjson")) or scanner.context.options.format == "jsonl"
-    if not path and (named_so or LINES.match(scanner.text, scanner.position)):
+    is_jsonl = scanner.file.name.lower().endswith((".jsonl", ".ndjson")) or scanner.context.options.format == "jsonl"
+    if not path and (is_jsonl or JSON_LINES.match(scanner.text, scanner.position)):
         yield from _lines(scanner)
         return
     while scanner.peek():
@@ -78,43 +79,43 @@ def _lines(scanner: Scanner) -> Iterator[tuple[int, Any]]:
 
 
 class _Document:
-    """Finds the rows: at the chosen path, or else in the one list of objects, or else the document is the row."""
+    """Finds the rows of a document: those at `path`, else its only list of objects, else the document itself."""
 
-    def __init__(self, scanner: Scanner, path: Path | None):
+    def __init__(self, scanner: Scanner, path: KeyPath | None):
         self.scanner, self.path = scanner, path
-        self.found: Path | None = None
-        self.beside: list[Path] = []
-        """The values that are not rows."""
-        self.empty: list[Path] = []
+        self.found: KeyPath | None = None
+        self.other_paths: list[KeyPath] = []
+        """The paths of the values that are not rows."""
+        self.empty: list[KeyPath] = []
         self.other_list = False
 
     def rows(self) -> Iterator[tuple[int, Any]]:
         file, line = self.scanner.file, self.scanner.line()
         rest = yield from self._walk(())
-        hollow = [path for path in self.empty if ROWS.fullmatch(path[-1])]
-        content = [path for path in self.beside if not any(is_envelope(key) for key in path)]
+        empty_row_lists = [path for path in self.empty if ROWS.fullmatch(path[-1])]
+        content = [path for path in self.other_paths if not any(is_envelope(key) for key in path)]
         content = [path for path in content if path not in self.empty]
         if self.found is not None:
-            if self.path is None and hollow and not ROWS.fullmatch(self.found[-1]):
-                raise which_records(file, [*hollow, self.found])
+            if self.path is None and empty_row_lists and not ROWS.fullmatch(self.found[-1]):
+                raise ambiguous_rows_error(file, [*empty_row_lists, self.found])
             if self.path is None:
-                note_left_out(map(".".join, self.beside), self.found, self.scanner.context)
+                note_left_out(map(".".join, self.other_paths), self.found, self.scanner.context)
         elif self.path is not None:
-            if content or self.other_list or any(path != self.path[: len(path)] for path in hollow):
+            if content or self.other_list or any(path != self.path[: len(path)] for path in empty_row_lists):
                 raise TerminalError(f"{file.name}: there is nothing at records={'.'.join(self.path)!r}")
         elif isinstance(rest, dict) and rest.get("errors") and not content:
             raise TerminalError(f"{file.name}: there are errors in place of rows: {to_json(rest['errors'])[:300]}")
-        elif content and (lists := [path for path in self.empty if _at(rest, path) == []]):
-            raise which_records(file, [*lists, ()])
-        elif content or (rest and not self.empty and not all(map(_is_paging, self.beside))):
+        elif content and (lists := [path for path in self.empty if reduce(getitem, path, rest) == []]):
+            raise ambiguous_rows_error(file, [*lists, ()])
+        elif content or (rest and not self.empty and not all(map(_is_paging, self.other_paths))):
             yield line, rest
 
-    def _walk(self, here: Path) -> Generator[tuple[int, Any], None, Any]:
-        """Yield the rows under this value, and return what else it holds."""
+    def _walk(self, here: KeyPath) -> Generator[tuple[int, Any], None, Any]:
+        """Yields the rows under the current value, and returns the rest of that value."""
         scanner, opening = self.scanner, self.scanner.peek()
         if self._holds_rows(here, opening):
             if self.path is None and self.found is not None:
-                raise which_records(scanner.file, [self.found, here])
+                raise ambiguous_rows_error(scanner.file, [self.found, here])
             self.found = here
             for _ in scanner.elements() if opening == "[" else [None]:
                 yield scanner.line(), scanner.value()
@@ -123,7 +124,7 @@ class _Document:
             rest: Record = {}
             for key in scanner.each_key():
                 if key in rest:
-                    raise scanner.error(f"the key {key!r} stands twice")
+                    raise scanner.error(f"the key {key!r} appears twice")
                 rest[key] = yield from self._walk((*here, key))
             return rest
         if opening == "[" and self.path and here == self.path[: len(here)]:
@@ -136,15 +137,15 @@ class _Document:
             self.other_list |= bool(value)
         else:
             value = scanner.value()
-        if self.path is None or len(self.beside) < MAX_BESIDE:
-            self.beside.append(here)
+        if self.path is None or len(self.other_paths) < MAX_OTHER_PATHS:
+            self.other_paths.append(here)
             if self.path is None:
-                scanner.context.check_width(len(self.beside), scanner.file)
+                scanner.context.check_width(len(self.other_paths), scanner.file)
             if here and (value is None or value == []):
                 self.empty.append(here)
         return value
 
-    def _holds_rows(self, here: Path, opening: str) -> bool:
+    def _holds_rows(self, here: KeyPath, opening: str) -> bool:
         if self.path is not None:
             return here == self.path
         if not here or opening != "[" or NEVER_ROWS.intersection(here):
@@ -153,9 +154,5 @@ class _Document:
         return bool(start and (start[1] == "{" or (start[1] != "]" and ROWS.fullmatch(here[-1]))))
 
 
-def _is_paging(path: Path) -> bool:
+def _is_paging(path: KeyPath) -> bool:
     return bool(path) and any(PAGING.fullmatch(word) for key in path for word in words(key))
-
-
-def _at(value: Any, path: Path) -> Any:
-    return _at(value[path[0]], path[1:]) if path else value

@@ -1,4 +1,4 @@
-"""JSON text, taken a value at a time."""
+"""Reads JSON text one value at a time, without holding the whole file in memory."""
 
 import json
 import re
@@ -21,7 +21,7 @@ class Malformed(TerminalError):
 
 
 class Scanner:
-    """A window on the text, with the true line of its position."""
+    """Holds a sliding window of the file's text, and tracks the line number of its position."""
 
     def __init__(self, file: Input, context: Context):
         self.file, self.context = file, context
@@ -29,7 +29,7 @@ class Scanner:
         self.text, self.position, self._dropped = "", 0, 0
         self._line, self._counted = 1, 0
         self.duplicate: str | None = None
-        # Numbers stay as the bytes that spell them.
+        # Numbers are kept as the bytes of their text, so that no digit is lost.
         self._decode = json.JSONDecoder(
             parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode, object_pairs_hook=self._object
         ).raw_decode
@@ -50,10 +50,10 @@ class Scanner:
         return Malformed(self.file.at(self.line()), reason)
 
     def peek(self) -> str:
-        """Skip space, and give the next character, or nothing at the end."""
+        """Skips whitespace and returns the next character, or an empty string at the end of the file."""
         while True:
             self.position = SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
-            if self.position + LOOKAHEAD < len(self.text) or not self._more():
+            if self.position + LOOKAHEAD < len(self.text) or not self._read_more():
                 return self.text[self.position : self.position + 1]
 
     def value(self) -> Any:
@@ -61,19 +61,19 @@ class Scanner:
             try:
                 value, end = self._decode(self.text, self.position)
             except json.JSONDecodeError as error:
-                cut_short = error.pos + 16 > len(self.text) or error.msg.startswith("Unterminated")
-                if not (cut_short and self._more()):
+                truncated = error.pos + 16 > len(self.text) or error.msg.startswith("Unterminated")
+                if not (truncated and self._read_more()):
                     line = self.line() + self.text.count("\n", self.position, error.pos)
                     self.duplicate = None
                     reason = f"this is not valid JSON: {error.msg.removesuffix(' at')} at character {error.colno}"
                     raise Malformed(self.file.at(line), reason) from None
             else:
-                if end + 16 < len(self.text) or not self._more():
+                if end + 16 < len(self.text) or not self._read_more():
                     self.position = end
                     return value
 
     def elements(self) -> Iterator[None]:
-        """Stop at each element of a list, for the caller to take."""
+        """Yields at the start of each element of a list. The caller must then read the element."""
         return self._each("]")
 
     def each_key(self) -> Iterator[str]:
@@ -85,7 +85,7 @@ class Scanner:
             yield key
 
     def rest_of_line(self) -> str:
-        while (end := self.text.find("\n", self.position)) < 0 and self._more():
+        while (end := self.text.find("\n", self.position)) < 0 and self._read_more():
             pass
         start, self.position = self.position, end if end >= 0 else len(self.text)
         return self.text[start : self.position]
@@ -98,14 +98,14 @@ class Scanner:
                 return
         self.position += 1
 
-    def _expect(self, signs: str) -> str:
-        sign = self.peek()
-        if not sign or sign not in signs:
-            raise self.error(f"this is not valid JSON: {' or '.join(map(repr, signs))} must come here")
+    def _expect(self, allowed: str) -> str:
+        character = self.peek()
+        if not character or character not in allowed:
+            raise self.error(f"this is not valid JSON: {' or '.join(map(repr, allowed))} must come here")
         self.position += 1
-        return sign
+        return character
 
-    def _more(self) -> bool:
+    def _read_more(self) -> bool:
         block = next(self._blocks, "")
         if block:
             self.context.check_row_size(len(self.text) - self.position, self.file, self.line())

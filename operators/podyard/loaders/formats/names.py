@@ -1,4 +1,4 @@
-"""Column names keep their script and case, and are compared without regard to case."""
+"""Normalizes column names. They keep their script and case, and are compared case-insensitively."""
 
 import unicodedata
 from collections.abc import Container
@@ -6,17 +6,17 @@ from functools import lru_cache
 
 
 @lru_cache(4096)
-def tidy(name: str) -> str:
-    """Without padding, line breaks and invisible marks, which nobody could type in a query."""
+def clean_name(name: str) -> str:
+    """Removes padding, line breaks and invisible characters, which nobody could type in a query."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").replace("\u200b", "").split()))
 
 
 def fold(name: str) -> str:
-    return tidy(name).lower()
+    return clean_name(name).lower()
 
 
-def unused(name: str, taken: Container[str]) -> str:
-    """The name, or else `name_2`, `name_3` and so on. `taken` holds folded names."""
+def unique_name(name: str, taken: Container[str]) -> str:
+    """Returns the first of `name`, `name_2`, `name_3` and so on whose folded form is not in `taken`."""
     candidate, number = name, 1
     while fold(candidate) in taken:
         number += 1

@@ -75,13 +75,13 @@ class Limits(SpecModel):
     archive_depth: int = Field(default=4, ge=0)
     """How deep archives may be nested. A `.tar.gz` counts as two."""
     archive_members: int = Field(default=100_000, gt=0)
-    """Files in one archive, nested archives included."""
+    """The maximum number of files in one archive, nested archives included."""
     field_bytes: int = Field(default=4 * 2**20, gt=0)
-    """The length of one value."""
+    """The maximum size of one value."""
     columns: int = Field(default=1600, gt=0)
-    """Columns in a load."""
+    """The maximum number of columns in a load."""
     sheet_cells: int = Field(default=50_000_000, gt=0)
-    """Rows times columns of one sheet, which is held in memory."""
+    """The maximum number of cells (rows times columns) in one sheet, which is held in memory."""
 
 
 class ReadOptions(SpecModel):
@@ -94,19 +94,19 @@ class ReadOptions(SpecModel):
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     """The CSV delimiter. By default a comma, semicolon, tab or bar, whichever the file uses."""
     quoting: bool | Literal["double", "single"] = True
-    """Which quotes a CSV file has, or false if `"` is a character like any other."""
+    """The quotes that a CSV file uses, or false if `"` is an ordinary character."""
     backslash_escapes: bool = False
-    """A backslash in a CSV file escapes the next character, as in MySQL's exports."""
+    """Whether a backslash in a CSV file escapes the next character, as in MySQL's exports."""
     short_rows: bool = False
-    """A CSV row may leave out the empty fields at its end."""
+    """Whether a CSV row may omit the empty fields at its end."""
     header_line: int | None = Field(default=None, ge=1)
-    """The line, or the sheet's row, that holds the names. By default the first after any titles."""
+    """The line or row that holds the column names. By default it is the first one after any titles."""
     column_names: list[str] | None = Field(default=None, min_length=1)
-    """Names for a CSV or sheet that has no header, or in place of those on `header_line`."""
+    """The column names of a CSV file or sheet that has no header. With `header_line`, they replace the header."""
     subheader_rows: int | None = Field(default=None, ge=0, le=50)
-    """Rows to leave out under the header. By default a row of units or of column numbers there is an error."""
+    """How many rows to skip under the header. By default a row of units or column numbers there is an error."""
     footer_rows: int | None = Field(default=None, ge=0)
-    """Rows to leave out at the end of each CSV or sheet. By default a last row that looks like a total is an error."""
+    """How many rows to skip at the end of each CSV file or sheet. By default a total there is an error."""
     skip_rows: dict[str, str | list[str]] = {}
     """Leaves out the rows of a CSV or sheet whose cell matches, by column name, such as `{"payee": "Subtotal*"}`."""
     irregular_rows: Literal["fail", "keep"] = "fail"
@@ -118,11 +118,11 @@ class ReadOptions(SpecModel):
     decimal_mark: DecimalMark | dict[str, DecimalMark] | None = None
     """The decimal mark, which decides whether `1,234` is a fraction, for all columns or by name."""
     timezone: Annotated[str, AfterValidator(_timezone)] | None = None
-    """The zone of timestamps that state none."""
+    """The time zone of timestamps that have no offset."""
     null_values: list[str] = []
     """Texts, such as `NULL`, that count as an empty cell."""
     sheet: str | None = None
-    """A sheet's name, or a pattern such as `*`. Needed when several sheets hold data."""
+    """A sheet's name, or a pattern such as `*`. It is required when several sheets hold data."""
     records: str | None = None
     """The path to the rows in JSON or XML, such as `data.items`; `.` makes the whole document one row."""
     lists: list[str] = []
@@ -132,5 +132,5 @@ class ReadOptions(SpecModel):
     archive_password: SecretStr | None = None
     """The password of a zip or 7z archive."""
     max_rejects: int = Field(default=0, ge=0)
-    """How many bad rows may be set aside before the load fails."""
+    """How many bad rows may go to the rejects file before the load fails."""
     limits: Limits = Field(default_factory=Limits)

@@ -1,4 +1,4 @@
-"""Parquet, whose columns keep the types they have, in the few forms that a load uses."""
+"""Reads Parquet. Each column keeps its type, widened to one of the types that a load supports."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
             empty = pa.RecordBatch.from_pylist([], parquet.schema_arrow)
             row = 1
             for batch in parquet.iter_batches(BATCH_ROWS, use_threads=False) if parquet.metadata.num_rows else [empty]:
-                values = [each for pair in zip(batch.schema.names, batch.columns, strict=True) for each in _flat(*pair)]
+                values = [each for flat in map(_flatten, batch.schema.names, batch.columns) for each in flat]
                 if len({each.name for each in values}) < len(values):
                     raise TerminalError(f"{file.name}: two columns have the same name")
                 yield Cells(values, range(row, row + len(batch)), [(file, len(batch))])
@@ -31,28 +31,28 @@ def read(file: Input, context: Context) -> Iterator[Cells]:
         raise TerminalError(f"{file.name}: this Parquet file cannot be read: {error}") from None
 
 
-def _flat(name: str, array: pa.Array) -> Iterator[Values]:
+def _flatten(name: str, array: pa.Array) -> Iterator[Values]:
     kind = array.type
     if pa.types.is_struct(kind):
         for child, column in zip(kind.names, array.flatten(), strict=True):
-            yield from _flat(f"{name}.{child}", column)
+            yield from _flatten(f"{name}.{child}", column)
     elif pa.types.is_dictionary(kind):
-        yield from _flat(name, array.dictionary_decode())
+        yield from _flatten(name, array.dictionary_decode())
     elif pa.types.is_null(kind):
         yield Values(name, array.cast(pa.string()), Style.EXACT)
     elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
-        plain = map(_plain, array.to_pylist(maps_as_pydicts="strict"))
+        plain = map(_json_value, array.to_pylist(maps_as_pydicts="strict"))
         texts = [value if value is None or isinstance(value, str) else to_json(value) for value in plain]
         yield Values(name, pa.array(texts, pa.string()), Style.TYPED)
     else:
         try:
-            yield Values(name, array.cast(_usual(kind)), Style.TYPED)
+            yield Values(name, array.cast(_widened_type(kind)), Style.TYPED)
         except pa.ArrowInvalid:
-            # Nanoseconds, or more digits than a decimal holds.
+            # The values have nanoseconds, or more digits than a decimal holds.
             yield Values(name, array.cast(pa.string()), Style.TYPED)
 
 
-def _usual(kind: pa.DataType) -> pa.DataType:
+def _widened_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_integer(kind) or pa.types.is_duration(kind):
         return pa.decimal128(MAX_DIGITS, 0) if kind == pa.uint64() else pa.int64()
     if pa.types.is_decimal(kind):
@@ -60,16 +60,16 @@ def _usual(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")
     others = {"floating": pa.float64(), "date": pa.date32(), "time": pa.time64("us"), "boolean": pa.bool_()}
-    usual = (wider for name, wider in others.items() if getattr(pa.types, f"is_{name}")(kind))
-    return next(usual, pa.binary() if "binary" in str(kind) else pa.string())
+    widened = (wider for name, wider in others.items() if getattr(pa.types, f"is_{name}")(kind))
+    return next(widened, pa.binary() if "binary" in str(kind) else pa.string())
 
 
-def _plain(value: Any) -> Any:
-    """In the form that `to_json` takes."""
+def _json_value(value: Any) -> Any:
+    """Converts a value to the form that `to_json` takes."""
     if isinstance(value, dict):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): _json_value(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_plain(each) for each in value]
+        return [_json_value(each) for each in value]
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int | float | Decimal):

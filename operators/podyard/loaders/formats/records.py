@@ -1,7 +1,7 @@
-"""What JSON and XML share: nested records flatten to columns, and lists stay JSON."""
+"""The code that the JSON and XML readers share. It flattens nested records to columns, and keeps lists as JSON."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
@@ -15,20 +15,20 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context, Input
 from podyard.loaders.formats.names import fold
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 Record = dict[str, Any]
-"""Its values are records, lists, text, booleans, None, and numbers as the bytes that spell them."""
+"""The values of a record are records, lists, text, booleans, None, and numbers as the bytes of their text."""
 
 OWN_TEXT = "#text"
 """The key of an XML element's text, where it also has attributes or children."""
 ROWS = re.compile(r"data|items?|results?|records?|rows?|values?|entries|entry|content|list|hits", re.IGNORECASE)
-"""Names that APIs give to their rows."""
+"""Matches the keys under which APIs usually return their rows."""
 PAGING = re.compile(r"next|prev(?:ious)?|pages?|paging|pagination|cursors?|offset|limit|more|total|count")
 ENVELOPE = re.compile(
     rf"{PAGING.pattern}|size|per|has|is|current|first|last|start|end|from|to|skip|of|num|number|url|token|self|links?"
     r"|meta|metadata|info|status|success|ok|code|message|errors?|warnings?|took|kind|object|version|odata|context"
 )
-"""The words in the names that APIs give to what stands beside their rows."""
+"""Matches the words in the keys of a response's metadata, such as `next_page` or `status`."""
 
 
 def words(name: str) -> list[str]:
@@ -41,17 +41,17 @@ def is_envelope(name: str) -> bool:
     return bool(own) and all(map(ENVELOPE.fullmatch, own))
 
 
-def chosen_path(context: Context) -> Path | None:
+def chosen_path(context: Context) -> KeyPath | None:
     records = context.options.records
     return None if records is None else tuple(filter(None, re.split(r"[./]", records.removeprefix("$"))))
 
 
-def which_records(file: Input, paths: Iterable[Path]) -> TerminalError:
+def ambiguous_rows_error(file: Input, paths: Iterable[KeyPath]) -> TerminalError:
     choices = " or ".join(dict.fromkeys(repr(".".join(path) or ".") for path in paths))
     return TerminalError(f"{file.name}: it is not clear which are the rows. Set `records` to {choices}")
 
 
-def note_left_out(names: Iterable[str], path: Path, context: Context) -> None:
+def note_left_out(names: Iterable[str], path: KeyPath, context: Context) -> None:
     if names := list(dict.fromkeys(names)):
         context.note(f"The rows are those at {'.'.join(path)!r}; left out beside them: {', '.join(names[:10])}")
 
@@ -63,11 +63,11 @@ class Records:
     rows: list[Record] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     columns: dict[str, list[Any]] = field(default_factory=dict)
-    """In place of `rows`, for flat records that all have the same keys."""
+    """Replaces `rows` if the records are flat and all have the same keys."""
 
     def cells(self, context: Context) -> Cells:
         values: list[Values] = []
-        paths: dict[str, Path] = {}
+        paths: dict[str, KeyPath] = {}
         try:
             for path, column in self._flatten(self.rows, (), context):
                 name = ".".join(path)
@@ -79,7 +79,7 @@ class Records:
             raise TerminalError(f"{self.file.name}: a record is nested too deeply") from None
         if not values and self.rows:
             values.append(Values("value", pa.nulls(len(self.rows), pa.string()), self.style))
-        spellings: dict[str, list[Path]] = {}
+        spellings: dict[str, list[KeyPath]] = {}
         for name, path in paths.items():
             spellings.setdefault(fold(name), []).append(path)
         variants = frozenset(
@@ -89,8 +89,8 @@ class Records:
         )
         return Cells(values, self.lines, [(self.file, len(self.lines))], nested=True, variants=variants)
 
-    def _flatten(self, rows: Sequence[Record], parent: Path, context: Context) -> Iterator[tuple[Path, list[Any]]]:
-        nothing: Record = {}
+    def _flatten(self, rows: list[Record], parent: KeyPath, context: Context) -> Iterator[tuple[KeyPath, list[Any]]]:
+        empty: Record = {}
         by_key = ((key, [row.get(key) for row in rows]) for key in dict.fromkeys(chain.from_iterable(rows)))
         for key, column in self.columns.items() or by_key:
             path = (*parent, key)
@@ -100,7 +100,7 @@ class Records:
                 yield path, [_as_lists(value, path, context.lists) for value in column]
             elif dict in set(map(type, column)):
                 yield path, [None if type(value) is dict else value for value in column]
-                yield from self._flatten([v if type(v) is dict else nothing for v in column], path, context)
+                yield from self._flatten([v if type(v) is dict else empty for v in column], path, context)
             else:
                 yield path, column
 
@@ -118,12 +118,12 @@ class Records:
             yield Values(name, array, Style.EXACT if kind in (bytes, bool) else self.style)
 
 
-def _has(value: Any, path: Path) -> bool:
+def _has(value: Any, path: KeyPath) -> bool:
     return not path or (type(value) is dict and path[0] in value and _has(value[path[0]], path[1:]))
 
 
-def _as_lists(value: Any, path: Path, lists: set[Path]) -> Any:
-    """An element that repeats anywhere is a list everywhere, even where it stands once."""
+def _as_lists(value: Any, path: KeyPath, lists: set[KeyPath]) -> Any:
+    """Wraps single values in lists, because an element that repeats in any record is a list in all of them."""
 
     def inside(one: Any) -> Any:
         return {key: _as_lists(each, (*path, key), lists) for key, each in one.items()} if type(one) is dict else one
@@ -134,7 +134,7 @@ def _as_lists(value: Any, path: Path, lists: set[Path]) -> Any:
 
 
 def to_json(value: Any) -> str:
-    """Unlike `json.dumps`, this writes each number as it was read."""
+    """Serializes a value. Unlike `json.dumps`, it writes each number exactly as it was read."""
     if type(value) is str:
         return encode_basestring(value)
     if type(value) is bytes:

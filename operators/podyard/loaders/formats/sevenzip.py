@@ -1,4 +1,4 @@
-"""7z, whose members share their compression, and so are unpacked in one go."""
+"""Unpacks 7z archives. The members share one compressed stream, so all of them are unpacked at once."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from podyard.loaders.formats.cells import Input
 
 
 class _Folder(WriterFactory):
-    """Gives each member a numbered file, whatever its name, and counts what is written."""
+    """Writes each member to a numbered file, ignoring its name, and counts the bytes written."""
 
     def __init__(self, path: Path, check_size: Callable[[int], None]):
         self.path, self.check_size = path, check_size
@@ -57,7 +57,7 @@ def members(
     password: str | None,
     wanted: Callable[[str], bool],
     check_size: Callable[[int], None],
-    locked: TerminalError,
+    password_error: TerminalError,
 ) -> Iterator[tuple[str, Callable[[], IO[Any]]]]:
     with TemporaryDirectory() as scratch:
         folder = _Folder(Path(scratch), check_size)
@@ -70,11 +70,11 @@ def members(
         except TerminalError:
             raise
         except Exception as error:
-            # A wrong password shows as any error at all, from the garbage that it decrypts to.
+            # A wrong password decrypts to garbage, which can cause any exception.
             if isinstance(error, OSError) and error.errno not in (None, EINVAL):
                 raise
             if password or isinstance(error, py7zr.PasswordRequired):
-                raise locked from None
+                raise password_error from None
             raise TerminalError(f"{file.name}: the archive is damaged or cannot be read: {error}") from None
         for number, name in enumerate(folder.names, 1):
             yield name, partial((folder.path / str(number)).open, "rb")

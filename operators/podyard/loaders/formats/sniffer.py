@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Input
 from podyard.loaders.formats.dialect import Dialect, count_lines, dialect_of, rows_of
-from podyard.loaders.formats.header import filled, find_header, is_data, shape_of
+from podyard.loaders.formats.header import count_filled, find_header, is_data, shape_of
 from podyard.loaders.formats.options import NO_DELIMITER, ReadOptions
 
 DELIMITERS = "\t;|,"
-"""By preference: where two fit equally well, the comma is a decimal mark or part of a name."""
-TITLES = 5
+"""The order is the priority. If the comma ties with another, it is a decimal mark or part of a name."""
+MAX_TITLE_ROWS = 5
 PHRASE = re.compile(r"[A-Z][a-z]+ [a-z]+")
-"""One name, such as `Street address`. Two names would be written in the same case."""
+"""Matches one column name of two words, such as `Street address`. Two names would have the same case."""
 OTHER_DELIMITER = re.compile(r"[^\w.@/'\"()+%&-]")
 
 
 def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -> Dialect:
-    """The dialect under which most lines belong to rows that are as wide as their header."""
+    """Returns the dialect under which the most lines belong to rows that are as wide as their header."""
     single = options.quoting == "single" or (options.quoting is True and re.match(r"'[^'\n]+'[\t;|,\r\n]", text))
     quote, head = "'" if single else '"' if options.quoting else "", text[: 2**16]
     marks = [delimiter] if delimiter else [mark for mark in DELIMITERS if mark in head]
@@ -28,7 +28,7 @@ def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -
     fits = {dialect: fit for dialect in dialects if (fit := _fit(dialect, text))}
     tied = [dialect for dialect in fits if fits[dialect] == max(fits.values())]
     if tied:
-        best = tied[0] if len(tied) == 1 else _best_of(tied, text)
+        best = tied[0] if len(tied) == 1 else _break_tie(tied, text)
         unclear = [] if best else [tied[0].delimiter]
     else:
         best = dialect_of(NO_DELIMITER, quote, options.backslash_escapes)
@@ -36,7 +36,7 @@ def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -
         bare = [text[each.start : each.end] for each in records if not (quote and text.startswith(quote, each.start))]
         unclear = [mark for mark in marks if 2 * sum(_separates(mark, line) for line in bare) > len(records)]
         cells = [row[0] for _, row in rows_of(records)]
-        unclear += [mark for top in range(TITLES) for mark in _splitting_marks(cells[top:], top > 0)]
+        unclear += [mark for top in range(MAX_TITLE_ROWS) for mark in _splitting_marks(cells[top:], top > 0)]
     if unclear or not best:
         raise TerminalError(
             f"{file.name}: it is not clear whether {unclear[0]!r} separates the columns. Set `delimiter` to the "
@@ -46,32 +46,36 @@ def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -
 
 
 def _fit(dialect: Dialect, text: str) -> float:
-    """The share of the first lines that the dialect explains, or 0 if it finds no table."""
+    """Returns the share of the first lines that fit the dialect, or 0 if the dialect finds no table."""
     records = dialect.sample(text, 1)
     if not (rows := rows_of(records)):
         return 0
     header = rows[index := find_header(rows)][1]
     if len(header) == 1:
-        # A lone name over `1,` and `2,` still has a delimiter.
-        return 0.5 * (len(rows) > 1 and all(len(cells) > 1 and not filled(cells[1:]) for _, cells in rows[1:]))
+        # A single name above rows such as `1,` and `2,` still shows a delimiter.
+        return 0.5 * (len(rows) > 1 and all(len(cells) > 1 and not count_filled(cells[1:]) for _, cells in rows[1:]))
     prose = all(cell[:1] == " " and cell[1:2].isalpha() for _, cells in rows[1:] for cell in cells[1:])
     if prose and dialect.delimiter == "," and len(rows[0][1]) == 1 and not is_data(rows[2:] or rows):
-        return 0  # One column of `Smith, John`.
-    alike = {line for line, cells in rows[index:] if len(cells) >= filled(header) and not filled(cells[len(header) :])}
-    # A title with an open quote is rather a row whose quoted value goes on below.
-    alike |= {line for line, cells in rows[: index + 1] if not "".join(cells).count('"') % 2}
+        return 0  # This is one column of values such as `Smith, John`.
+    fitting_lines = {
+        line
+        for line, cells in rows[index:]
+        if len(cells) >= count_filled(header) and not count_filled(cells[len(header) :])
+    }
+    # A line with an open quote is not a title, but a row whose quoted value continues below.
+    fitting_lines |= {line for line, cells in rows[: index + 1] if not "".join(cells).count('"') % 2}
     heights = {each.line: count_lines(text[each.start : each.end].rstrip()) + 1 for each in records}
-    return sum(heights[line] for line in alike) / sum(heights.values())
+    return sum(heights[line] for line in fitting_lines) / sum(heights.values())
 
 
-def _best_of(tied: list[Dialect], text: str) -> Dialect | None:
-    """The one under which the other marks are only punctuation, or else the only one that needs no titles."""
+def _break_tie(tied: list[Dialect], text: str) -> Dialect | None:
+    """Picks the dialect under which the other delimiters are punctuation, else the only one without title rows."""
     untitled = []
     for dialect in tied:
         rows = rows_of(dialect.sample(text, 1))
         index, marks = find_header(rows), [each.delimiter for each in tied if each is not dialect]
         stray = any(_separates(mark, cell) for _, cells in rows[index + 1 :] for cell in cells for mark in marks)
-        if filled(rows[index][1]) == 1:
+        if count_filled(rows[index][1]) == 1:
             return None  # Rows such as `a,b,c;` have one mark between their fields and another at their end.
         if dialect.delimiter == "\t" or not stray:
             return dialect
@@ -80,12 +84,12 @@ def _best_of(tied: list[Dialect], text: str) -> Dialect | None:
 
 
 def _separates(mark: str, cell: str) -> bool:
-    """Whether the mark stands between values, and is not a decimal mark or the punctuation of a sentence."""
+    """Whether the character separates values in the cell, rather than being a decimal mark or punctuation."""
     return not shape_of(cell) and bool(re.search(rf"[{mark}]{'(?! )' * (mark in ',;')}.", cell))
 
 
 def _splitting_marks(cells: list[str], under_title: bool) -> Iterator[str]:
-    """The characters that cut a one-column table's name, and most of its values, into the same number of parts."""
+    """Yields the characters that split a single column's name and most of its values into equally many parts."""
     if len(cells) > 1 and all("  " in cell.strip() for cell in cells):
         yield " "  # The columns are aligned with spaces.
     for mark in dict.fromkeys(OTHER_DELIMITER.findall(cells[0].strip()) if len(cells) > 1 else ()):

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Spool(Generic[T]):
-    """A queue in a nameless temporary file, which only this process can have written."""
+    """A queue in an unnamed temporary file. Unpickling it is safe, because only this process can write to it."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(2 * BATCH_BYTES)  # noqa: SIM115
@@ -36,23 +36,23 @@ class Spool(Generic[T]):
         self._file.close()
 
 
-def gathered(chunks: Iterable[Cells]) -> Iterator[Cells]:
-    """Join small neighbours with the same columns, so that a small file does not pay for a round of checks."""
-    waiting: list[Cells] = []
+def join_small_chunks(chunks: Iterable[Cells]) -> Iterator[Cells]:
+    """Joins consecutive small chunks with the same columns, because type inference has a fixed cost for each chunk."""
+    pending: list[Cells] = []
     rows = size = 0
     for cells in chunks:
         large = len(cells.lines) >= BATCH_ROWS // 2
-        if waiting and (large or _layout(cells) != _layout(waiting[0])):
-            yield _joined(waiting)
-            waiting, rows, size = [], 0, 0
-        waiting.append(cells)
+        if pending and (large or _layout(cells) != _layout(pending[0])):
+            yield _joined(pending)
+            pending, rows, size = [], 0, 0
+        pending.append(cells)
         rows += len(cells.lines) + 10
         size += sum(values.array.get_total_buffer_size() for values in cells.values)
         if large or rows >= BATCH_ROWS or size >= BATCH_BYTES:
-            yield _joined(waiting)
-            waiting, rows, size = [], 0, 0
-    if waiting:
-        yield _joined(waiting)
+            yield _joined(pending)
+            pending, rows, size = [], 0, 0
+    if pending:
+        yield _joined(pending)
 
 
 def _layout(cells: Cells) -> list[object]:

@@ -1,4 +1,4 @@
-"""XML. The rows are found in the first block, and elements leave the tree as they are read, so memory stays flat."""
+"""Reads XML. Elements are removed from the tree once they are read, so memory does not grow with the file."""
 
 import re
 from collections import Counter
@@ -15,13 +15,13 @@ from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
 from podyard.loaders.formats.records import (
     OWN_TEXT,
     ROWS,
-    Path,
+    KeyPath,
     Record,
     Records,
+    ambiguous_rows_error,
     chosen_path,
     is_envelope,
     note_left_out,
-    which_records,
 )
 from podyard.loaders.formats.text import text_blocks
 
@@ -58,7 +58,8 @@ def _parser(tag: str | None) -> Any:
 
 
 @lru_cache(4096)
-def _local(tag: str) -> str:
+def _name(tag: str) -> str:
+    """Returns the tag without its namespace."""
     return tag.rpartition("}")[2]
 
 
@@ -67,17 +68,17 @@ def _structured(element: Element) -> bool:
 
 
 def _fields(element: Element) -> set[str]:
-    return {_local(str(name)) for name in chain(element.keys(), (child.tag for child in element))}
+    return {_name(str(name)) for name in chain(element.keys(), (child.tag for child in element))}
 
 
 class _Document:
     def __init__(self, file: Input, context: Context):
         self.file, self.context = file, context
         self.chosen = self.path = chosen_path(context)
-        self.beside: Counter[Path] = Counter()
+        self.other_paths: Counter[KeyPath] = Counter()
         self.fields: set[str] = set()
         self.batches: list[Records] = []
-        self.left_some = False
+        self.skipped_any = False
 
     def records(self) -> Iterator[Records]:
         blocks = _blocks(self.file)
@@ -89,18 +90,18 @@ class _Document:
         for block in chain(blocks, [b""]):
             self._advance(root, parser, block)
             count += sum(len(batch.lines) for batch in self.batches)
-            unread = len(block) + (0 if self.batches or self.left_some else unread)
+            unread = len(block) + (0 if self.batches or self.skipped_any else unread)
             self.context.check_row_size(unread, self.file, _line(root), "a record is too long (see `records`)")
             yield from self.batches
             self.batches = []
-        content = [".".join(path) for path in self.beside if not any(map(is_envelope, path))]
+        content = [".".join(path) for path in self.other_paths if not any(map(is_envelope, path))]
         if self.chosen and not count and content:
             raise TerminalError(f"{self.file.name}: there is nothing at records={'.'.join(self.chosen)!r}")
         if self.chosen is None and self.path:
-            note_left_out(map(".".join, self.beside), self.path, self.context)
+            note_left_out(map(".".join, self.other_paths), self.path, self.context)
 
     def _start(self, head: bytes) -> tuple[Element, Any]:
-        """The root, and a parser that reports nothing more: the tree itself shows what has been read."""
+        """Returns the root and a parser that reports only the root's tag. Progress is read from the growing tree."""
         probe = _parser(None)
         for start in range(0, len(head), 512):
             probe.feed(head[start : start + 512])
@@ -113,7 +114,7 @@ class _Document:
         return probe.close(), None
 
     def _advance(self, root: Element, parser: Any, block: bytes) -> None:
-        self.left_some = False
+        self.skipped_any = False
         if parser is not None:
             parser.feed(block) if block else parser.close()
             list(parser.read_events())
@@ -124,17 +125,17 @@ class _Document:
             if self.path:
                 self.context.xml_rows[root.tag] = self.path
             elif not block:
-                self.path = self._lone_record(root)
-        elif self.path is self.chosen and self.path[:1] == (_local(root.tag),) and self.path[0] not in _fields(root):
+                self.path = self._single_record(root)
+        elif self.path is self.chosen and self.path[:1] == (_name(root.tag),) and self.path[0] not in _fields(root):
             self.path = self.path[1:]
         if self.path is not None:
-            self._harvest(root, (), complete=not block)
+            self._collect(root, (), complete=not block)
 
-    def _find(self, element: Element, here: Path) -> Path | None:
-        """The outermost element that repeats, or that is named as the one row of its parent."""
-        tags = Counter(_local(child.tag) for child in element)
-        groups = {_local(child.tag): child for child in element if _structured(child)}
-        own = _local(element.tag).lower()
+    def _find(self, element: Element, here: KeyPath) -> KeyPath | None:
+        """Returns the path of the outermost element that repeats, or whose name marks it as a row of its parent."""
+        tags = Counter(_name(child.tag) for child in element)
+        groups = {_name(child.tag): child for child in element if _structured(child)}
+        own = _name(element.tag).lower()
         rows = [tag for tag in groups if tags[tag] > 1]
         rows = rows or [tag for tag in groups if _is_member(tag.lower(), own)]
         rows = rows or [tag for tag, count in tags.items() if len(tags) == 1 and count > 1]
@@ -144,26 +145,26 @@ class _Document:
             if paths and here and not all(is_envelope(name) for name in _fields(element) - set(groups)):
                 paths.append(here)
         elif here and not ROWS.fullmatch(own) and any(not is_envelope(tag) for tag in tags.keys() - groups - set(rows)):
-            paths.append(here)  # One order with its lines, in a file that tomorrow has two orders.
+            paths.append(here)  # This may be one order with its lines, and the next file may have two orders.
         paths = [path for path in paths if not re.fullmatch("links?|errors?|warnings?", path[-1], re.IGNORECASE)]
         if len(paths) > 1:
-            raise which_records(self.file, paths)
+            raise ambiguous_rows_error(self.file, paths)
         return paths[0] if paths else None
 
-    def _lone_record(self, element: Element) -> Path | None:
-        """With nothing repeating, the document is one row inside its wrappers, or an empty page."""
-        here: Path = ()
+    def _single_record(self, element: Element) -> KeyPath | None:
+        """Returns the path of the single row in a document where nothing repeats, or None for an empty page."""
+        here: KeyPath = ()
         while True:
-            content = [child for child in element if not is_envelope(_local(child.tag))]
+            content = [child for child in element if not is_envelope(_name(child.tag))]
             if len(content) == 1 and _structured(content[0]):
-                element, here = content[0], (*here, _local(content[0].tag))
+                element, here = content[0], (*here, _name(content[0].tag))
                 continue
-            hollow = [child for child in content if not _structured(child) and not (child.text or "").strip()]
-            listlike = _is_plural(_local((hollow[0] if hollow else element).tag))
-            return None if len(hollow) == len(content) < 2 and (listlike or not _fields(element)) else here
+            empty = [child for child in content if not _structured(child) and not (child.text or "").strip()]
+            listlike = _is_plural(_name((empty[0] if empty else element).tag))
+            return None if len(empty) == len(content) < 2 and (listlike or not _fields(element)) else here
 
-    def _harvest(self, element: Element, here: Path, complete: bool) -> None:
-        """Take the finished rows under this element, and drop whatever else is finished."""
+    def _collect(self, element: Element, here: KeyPath, complete: bool) -> None:
+        """Collects the fully parsed rows under this element, and removes all fully parsed children."""
         if here == self.path:
             if complete:
                 self._take(element)
@@ -174,20 +175,20 @@ class _Document:
             del element[:finished]
             finished = 0
         for index, child in enumerate(element):
-            path = (*here, _local(child.tag))
+            path = (*here, _name(child.tag))
             if last_step and path == self.path and index < finished:
                 self._take(child)
             elif index >= finished or path == (self.path or ())[: len(path)]:
-                self._harvest(child, path, index < finished)
+                self._collect(child, path, index < finished)
             else:
-                self._leave(child, path)
+                self._skip(child, path)
         del element[: max(finished, 0)]
 
     def _take(self, element: Element) -> None:
         value = self._value(element, ())
         record = value if type(value) is dict else {} if value is None else {OWN_TEXT: value}
         if OWN_TEXT in record:
-            record[_local(element.tag) if _local(element.tag) not in record else OWN_TEXT] = record.pop(OWN_TEXT)
+            record[_name(element.tag) if _name(element.tag) not in record else OWN_TEXT] = record.pop(OWN_TEXT)
         self.fields = self.fields or set(record)
         if not self.batches or self.batches[-1].columns:
             self.batches.append(Records(self.file, Style.POINT))
@@ -195,10 +196,10 @@ class _Document:
         self.batches[-1].lines.append(_line(element))
 
     def _take_by_column(self, parent: Element, count: int) -> bool:
-        """If the first rows are a plain table, which is the usual export, libxml2 can do most of the work."""
+        """Reads the first rows column by column, which is faster. Returns False unless they are a flat table."""
         rows = list(islice(parent, count))
-        tags = {_local(cell.tag): cell.tag for cell in rows[0]}
-        is_even = {(_local(row.tag), len(row)) for row in rows} == {((self.path or ("",))[-1], len(tags))}
+        tags = {_name(cell.tag): cell.tag for cell in rows[0]}
+        is_even = {(_name(row.tag), len(row)) for row in rows} == {((self.path or ("",))[-1], len(tags))}
         if not (tags and is_even) or parent.xpath(HOLDS_MORE_THAN_CELLS):
             return False
         columns = {}
@@ -211,31 +212,31 @@ class _Document:
         self.batches.append(Records(self.file, Style.POINT, lines=list(map(_line, rows)), columns=columns))
         return True
 
-    def _leave(self, element: Element, path: Path) -> None:
-        """Something beside the rows, which must not be rows itself."""
-        self.left_some = True
+    def _skip(self, element: Element, path: KeyPath) -> None:
+        """Skips an element outside the rows, and raises an error if it could hold rows itself."""
+        self.skipped_any = True
         if _structured(element) or (element.text or "").strip():
-            self.beside[path] += 1
+            self.other_paths[path] += 1
         if self.chosen is None and self.path and _structured(element) and not any(map(is_envelope, path)):
             fields = _fields(element)
             alike = 2 * len(fields & self.fields) > max(len(fields), len(self.fields))
-            rival = path if alike or self.beside[path] > 1 else self._find(element, path)
-            if rival:
-                raise which_records(self.file, [self.path, rival])
+            other_rows = path if alike or self.other_paths[path] > 1 else self._find(element, path)
+            if other_rows:
+                raise ambiguous_rows_error(self.file, [self.path, other_rows])
 
-    def _value(self, element: Element, path: Path) -> Record | str | None:
+    def _value(self, element: Element, path: KeyPath) -> Record | str | None:
         record: Record = {}
         attributes = [(name, text) for name, text in element.items() if not str(name).startswith(SCHEMA_INSTANCE)]
         for name, text in attributes:
-            record[str(name) if _local(name) in record else _local(name)] = text or None
+            record[str(name) if _name(name) in record else _name(name)] = text or None
         tags: dict[str, str] = {}
         mixed = False
         for child in element:
             tag = child.tag
-            name = _local(tag)
+            name = _name(tag)
             if name in record and tags.get(name) != tag:
                 if name in tags:
-                    name = f"{child.prefix or ''}:{name}"  # The same name in another namespace.
+                    name = f"{child.prefix or ''}:{name}"  # An earlier child has this name in another namespace.
                 else:
                     record[f"@{name}"] = record.pop(name)
             value = self._value(child, (*path, name)) if len(child) or child.keys() else _text(child.text)
@@ -257,7 +258,7 @@ class _Document:
 
 
 def _line(element: Element) -> int:
-    """Past line 65535 libxml2 knows only where the nearest text ends."""
+    """Returns the element's line. Past line 65535, libxml2 records only where the nearest text ends."""
     line = cast(int, element.sourceline)
     if line < 2**16 - 1:
         return line
@@ -267,24 +268,16 @@ def _line(element: Element) -> int:
 
 
 def _text(text: str | None) -> str | None:
-    """Text on lines of its own was put there by a formatter."""
+    """Strips text that starts on a new line, because a pretty-printer added that whitespace."""
     return (text.strip() or None) if text and text[0] == "\n" else text
 
 
 def _is_plural(name: str) -> bool:
-    return bool(
-        ROWS.fullmatch(name) or re.search("(?:[^su]s|list|set|er|ы|и)$|^(?:root|response|export)$", name.lower())
-    )
+    plural = re.search("(?:[^su]s|list|set|er|ы|и)$|^(?:root|response|export)$", name.lower())
+    return bool(plural or ROWS.fullmatch(name))
 
 
 def _is_member(tag: str, parent: str) -> bool:
-    """As `payment` is of `payments`."""
-    return parent in (
-        f"{tag}s",
-        f"{tag}es",
-        f"{tag[:-1]}ies",
-        f"{tag}list",
-        f"{tag}er",
-        f"{tag}r",
-        f"arrayof{tag}",
-    ) or (tag in ("row", "item", "record", "entry"))
+    """Whether the tag names one item of its parent, as `payment` does for `payments`."""
+    plurals = (f"{tag}s", f"{tag}es", f"{tag[:-1]}ies", f"{tag}list", f"{tag}er", f"{tag}r", f"arrayof{tag}")
+    return parent in plurals or tag in ("row", "item", "record", "entry")

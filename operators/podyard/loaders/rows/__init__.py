@@ -1,1 +1,1 @@
-"""Rows of a CSV file or sheet that are not data: totals, headings, closing lines and other tables."""
+"""Detects the rows of a CSV file or sheet that are not data: totals, headings, footers and other tables."""

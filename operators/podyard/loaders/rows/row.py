@@ -1,4 +1,4 @@
-"""One row as text, with the kind of each cell, for comparing it with the rows around it."""
+"""Classifies the cells of one row, so that the row can be compared with its neighbours."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,13 +7,13 @@ from functools import lru_cache
 from podyard.loaders.columns.values import CURRENCY
 from podyard.loaders.formats.header import shape_of
 
-WORDS = "total[tes]?|totalsum|totaux|sum|summ[ae]|somme|gesamt|i alt|итог[ои]?|всего"
+TOTAL_WORDS = "total[tes]?|totalsum|totaux|sum|summ[ae]|somme|gesamt|i alt|итог[ои]?|всего"
 TOTAL = re.compile(
-    rf"(?i)(?:grand |sub-? ?|общий )?(?:{WORDS})(?: ?:.*| (?:по|за|for|général|rows|records|строк|записей)\b.*)?"
+    rf"(?i)(?:grand |sub-? ?|общий )?(?:{TOTAL_WORDS})(?: ?:.*| (?:по|за|for|général|rows|records|строк|записей)\b.*)?"
 )
-"""A cell that says only that its row is a total."""
-LABEL = re.compile(rf"(?i)(?:^|[ *(-])(?:sub|zwischen)?(?:{WORDS}|balance|saldo|остаток|average)(?:$|[ :*)])")
-"""A word that a total may have, but so may data, such as `Total Recall`. It counts only with another sign."""
+"""Matches a cell that is only the label of a total."""
+LABEL = re.compile(rf"(?i)(?:^|[ *(-])(?:sub|zwischen)?(?:{TOTAL_WORDS}|balance|saldo|остаток|average)(?:$|[ :*)])")
+"""Matches a word that totals use. Data may have it too, as in `Total Recall`, so it needs a second sign."""
 PLACEHOLDER = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|tbd|[-–—?.]{0,2}")
 CODE = re.compile(r"\d|[^\s\d]*+\d\S*+$")
 KINDS: dict[str | None, str] = {"year": "number", "number": "number", "date": "date"}
@@ -33,18 +33,18 @@ class TextRow:
         self.is_labelled = any(len(text) < 60 and labels(text) for text in self.texts)
 
     def missing(self, usual: ColumnKinds) -> set[int]:
-        """The columns that this row leaves empty, although the usual rows all fill them."""
+        """Returns the columns that are empty in this row, but filled in all of its neighbours."""
         return {column for column, kinds in enumerate(usual) if not self.cells[column] and None not in kinds}
 
     def mistyped(self, usual: ColumnKinds) -> set[int]:
-        """The columns of numbers or dates in which this row has words. A code such as `12B` is no word."""
+        """Returns the columns of numbers or dates in which this row has words. A code such as `12B` is not a word."""
         typed = (column for column, kinds in enumerate(usual) if kinds - {None} in TYPED)
         return {column for column in typed if self.kinds[column] == "text" and not CODE.match(self.cells[column])}
 
 
 @lru_cache(4096)
 def _kind(cell: str) -> str | None:
-    """`number`, `date` or `text`, and None for a cell that holds no value."""
+    """Returns `number`, `date` or `text`, or None for a cell that holds no value."""
     if cell.isdecimal():
         return "number"
     return None if len(cell) < 8 and PLACEHOLDER.fullmatch(cell) else KINDS.get(shape_of(cell), "text")
@@ -55,7 +55,7 @@ def column_kinds(rows: Iterable[TextRow]) -> ColumnKinds:
 
 
 def amounts(cells: Iterable[str], mark: str) -> list[float]:
-    """The numbers among the cells that are not zero, read with this decimal mark."""
+    """Parses the cells with this decimal mark, and returns the numbers that are not zero."""
     text = re.sub("[(−]", "-", "\n".join(cells))
     text = re.sub(rf"{CURRENCY}|[^-\w{mark}\n]", "", text).replace(mark, ".")
     found = re.findall(r"(?m)^(-?)(\d*\.?\d+)(-?)$", text)

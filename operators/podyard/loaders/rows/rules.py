@@ -1,11 +1,11 @@
-"""The rules by which a row breaks the shape, the types or the arithmetic of its table."""
+"""The rules that decide whether a row is a header, a heading, a total or a footer rather than data."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import eq
 
-from podyard.loaders.formats.header import is_rule, shape_of
+from podyard.loaders.formats.header import is_horizontal_line, shape_of
 from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.rows.row import TOTAL, TYPED, TextRow, amounts, column_kinds
@@ -16,8 +16,8 @@ SUMMED_COLUMNS = 12
 
 
 @dataclass
-class Comparison:
-    """A row beside the rows above it. A table's first row is compared with those below it."""
+class RowComparison:
+    """Compares a row with the rows above it. A table's first row is compared with the rows below it."""
 
     row: TextRow
     before: list[TextRow]
@@ -25,29 +25,29 @@ class Comparison:
     names: list[str]
     """The folded names of the columns."""
     is_apart: bool
-    """Empty lines set the row apart from the one above."""
+    """Whether empty lines separate the row from the one above."""
     near_end: bool
-    """The table ends with `after`."""
+    """Whether the table ends with the rows in `after`."""
     count: int
     """How many rows a total here would add up: those above it, or those below a first row."""
     summands: Callable[[int], list[str]]
-    """By column: the cells of the nearest `SUMMED_ROWS` of those rows, less the empty ones."""
+    """Returns the filled cells of a column in the nearest `SUMMED_ROWS` of those rows."""
 
     def __post_init__(self) -> None:
         row, self.usual = self.row, column_kinds(self.before or self.after)
         self.missing, self.mistyped = row.missing(self.usual), row.mistyped(self.usual)
         self.has_id = {row.kinds[0]} in TYPED and row.kinds[0] in self.usual[0]
-        """The row starts with a number or a date, as the others do."""
+        """Whether the row starts with a number or a date, as the others do."""
         self.lacks_first = 0 in self.missing | self.mistyped
         lacks_date = any(self.usual[column] == {"date"} for column in self.missing | self.mistyped)
         self.lacks_key = self.lacks_first or (lacks_date and not self.has_id)
-        self.says_total = any(map(TOTAL.fullmatch, row.texts))
+        self.has_total_label = any(map(TOTAL.fullmatch, row.texts))
         odd_rows = (each.is_labelled or each.missing(self.usual) or each.mistyped(self.usual) for each in self.after)
         self.ends_table = bool(self.near_end and self.before and all(odd_rows))
-        """No row that looks like data follows."""
+        """Whether none of the following rows looks like data."""
 
     def problem(self, options: ReadOptions) -> str | None:
-        """What the row looks like and the options that settle it, or None if it looks like data."""
+        """Describes what the row looks like and which options to set. Returns None if it looks like data."""
         if (self.ends_table and options.footer_rows == 0) or not (self.before or options.subheader_rows is None):
             return None
         repeats = len(self.names) > 1 and all(map(eq, map(fold, self.row.cells), self.names))
@@ -66,7 +66,7 @@ class Comparison:
         )
 
     def _is_header(self) -> bool:
-        """Distinct names, in columns that hold numbers or dates above or below them."""
+        """Whether the row has distinct names in columns that hold numbers or dates above or below it."""
         row = self.row
         years = [n for n, cell in enumerate(row.cells) if shape_of(cell) == "year"]
         if self.is_apart and len(years) > 1 and len(row.texts) + len(years) == len(row.filled):
@@ -74,7 +74,7 @@ class Comparison:
         if row.texts != row.filled:
             return False
         if not self.before and self.mistyped and (0 in self.missing or all(text[0] in "([" for text in row.texts)):
-            return True  # Units under the names.
+            return True  # The row gives the units of the columns.
         if len(set(row.texts)) < max(len(row.texts), 2):
             return False
         below = row.mistyped(column_kinds(self.after)) if len(self.after) > 1 - self.is_apart else set()
@@ -89,14 +89,14 @@ class Comparison:
         return len(typed) > (1 if 0 in typed or len(below - self.mistyped) > 1 else 2)
 
     def _is_heading(self) -> bool:
-        """A drawn line, or a row with a label in place of its first cell or its date."""
-        labelled = (self.row.is_labelled and self.lacks_first) or (self.says_total and self.lacks_key)
-        return bool(is_rule(self.row.cells) or (0 in self.mistyped and self.missing) or labelled)
+        """Whether the row is a horizontal line, or has a label in place of its first cell or its date."""
+        labelled = (self.row.is_labelled and self.lacks_first) or (self.has_total_label and self.lacks_key)
+        return bool(is_horizontal_line(self.row.cells) or (0 in self.mistyped and self.missing) or labelled)
 
     def _is_footer(self) -> bool:
-        """Rows that are not data are common at a table's end, so weaker signs count there."""
+        """Whether the row is a footer. Weaker signs suffice here, because many tables end with one."""
         row = self.row
-        if self.count > SUMMED_ROWS and self.says_total:
+        if self.count > SUMMED_ROWS and self.has_total_label:
             return not any(cell in self.summands(n) for n, cell in enumerate(row.cells) if TOTAL.fullmatch(cell))
         if self.has_id or not row.filled:
             return False
@@ -113,28 +113,27 @@ class Comparison:
         )
 
     def _is_total(self) -> bool:
-        """A sum of the other rows. The more the row looks like data, the more terms and digits that sum must have."""
+        """Whether the row sums other rows. The more it looks like data, the more terms and digits are required."""
         row = self.row
-        labelled = self.says_total or (row.is_labelled and not self.has_id)
+        labelled = self.has_total_label or (row.is_labelled and not self.has_id)
         if not self.before:
             return labelled and self._adds_up(terms=2)
-        has_hole = any(self.usual[column] != {"number"} for column in self.missing)
+        has_empty_cell = any(self.usual[column] != {"number"} for column in self.missing)
         same_group = row.cells[0] == self.before[-1].cells[0]
-        if (self.says_total and (same_group or not self.has_id)) or (
-            self.lacks_key and self.ends_table and not row.texts
-        ):
+        is_unlabelled_last_row = self.lacks_key and self.ends_table and not row.texts
+        if (self.has_total_label and (same_group or not self.has_id)) or is_unlabelled_last_row:
             return self._adds_up(terms=1)
-        if labelled or self.lacks_key or (same_group and (has_hole or row.is_labelled)):
+        if labelled or self.lacks_key or (same_group and (has_empty_cell or row.is_labelled)):
             return self._adds_up(terms=2)
         may_be_footer = self.ends_table and row.texts and not self.has_id and "date" not in row.kinds
-        return bool(row.is_labelled or has_hole or may_be_footer) and self._adds_up(terms=None)
+        return bool(row.is_labelled or has_empty_cell or may_be_footer) and self._adds_up(terms=None)
 
     def _adds_up(self, terms: int | None) -> bool:
-        """Whether a cell is the sum of at least this many. With None, terms and significant digits must make six."""
+        """Whether a cell is the sum of at least `terms` cells. With None, terms plus significant digits must be six."""
         numbers = [(n, cell) for n, cell in enumerate(self.row.cells) if self.row.kinds[n] == "number"]
         for column, cell in numbers[-SUMMED_COLUMNS:]:
             if column == 0 and cell in ("2", "3"):
-                continue  # The number of a row, 3, is no sum of the 1 and the 2 above it.
+                continue  # A row number such as 3 is not the sum of the 1 and the 2 above it.
             cells, needed = self.summands(column), terms or max(2, 6 - len(re.sub(r"\D", "", cell).strip("0")))
             for mark in ".,":
                 total, values = sum(amounts([cell], mark)), amounts(cells, mark)
@@ -144,8 +143,8 @@ class Comparison:
                     if is_large and (terms or abs(total - estimate) < abs(estimate) / 2):
                         return True
                     continue
-                # A sum of rounded amounts may be a cent off, which counts only in a row that stands out otherwise.
-                slack = 0.015 if terms and abs(total) > 10 and total % 1 else 1e-9 * abs(total)
-                if len(values) >= needed and abs(total - sum(values)) < slack:
+                # A sum of rounded amounts may be a cent off. That is accepted only if the row has another sign.
+                tolerance = 0.015 if terms and abs(total) > 10 and total % 1 else 1e-9 * abs(total)
+                if len(values) >= needed and abs(total - sum(values)) < tolerance:
                     return True
         return False

@@ -1,6 +1,6 @@
-"""Goes over a table's chunks, and stops the load at the first row that does not look like data.
+"""Scans a table's chunks, and stops the load at the first row that does not look like data.
 
-Loading such a row spoils sums and types, and dropping it would be a guess. The first and last rows are all compared
+Loading such a row corrupts sums and types, and dropping it would be a guess. The first and last rows are all compared
 with their neighbours. Of the others, Arrow picks the few that stand out, so that a large file costs little more.
 """
 
@@ -17,14 +17,14 @@ from podyard.loaders.formats.cells import Cells, Context
 from podyard.loaders.formats.header import SAMPLE_ROWS
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.rows.row import LABEL, TYPED, ColumnKinds, TextRow, column_kinds
-from podyard.loaders.rows.rules import SUMMED_ROWS, Comparison
+from podyard.loaders.rows.rules import SUMMED_ROWS, RowComparison
 from podyard.loaders.rows.skipping import without_skipped
 
 ROWS_BEFORE, ROWS_AFTER, OUTLIERS_PER_CHUNK, TEXT_COLUMNS = 25, 6, 3, 6
 
 
 def data_rows(chunks: Iterable[Cells], context: Context) -> Iterator[Cells]:
-    """The chunks of one table, less the rows that `skip_rows` names."""
+    """Yields the chunks of one table after checking them, without the rows that `skip_rows` matches."""
     window = None
     for cells, following in pairwise(chain((without_skipped(each, context) for each in chunks), [None])):
         if cells and cells.lines and context.options.irregular_rows == "fail":
@@ -35,14 +35,14 @@ def data_rows(chunks: Iterable[Cells], context: Context) -> Iterator[Cells]:
 
 
 class _Window:
-    """A chunk, and the last rows before it, which have negative indexes."""
+    """A chunk and the last rows before it. Those earlier rows have negative indexes."""
 
     def __init__(self, cells: Cells, previous: "_Window | None", options: ReadOptions):
         self.cells, self.options, self.size = cells, options, len(cells.lines)
         self.table = pa.table(cells.texts())
         self.names = self.table.column_names
         self.usual: ColumnKinds = previous.usual if previous else []
-        """The kinds of cells in some early rows, which tell what stands out in the later chunks."""
+        """The kinds of cells in some early rows. Later chunks are searched for rows that differ from them."""
         self.start: int = 0
         self.earlier_lines: list[int] = []
         if previous:
@@ -52,10 +52,10 @@ class _Window:
         self._rows: dict[int, TextRow] = {}
 
     def check(self, ends: bool) -> None:
-        picks = set(range(len(self.rows(0, SAMPLE_ROWS - self.start))))
-        picks.update(range(max(self.size - ROWS_AFTER, 0), self.size) if ends else ())
-        picks.update(self._outliers() if len(picks) < self.size else ())
-        for index in sorted(picks):
+        to_check = set(range(len(self.rows(0, SAMPLE_ROWS - self.start))))
+        to_check.update(range(max(self.size - ROWS_AFTER, 0), self.size) if ends else ())
+        to_check.update(self._outliers() if len(to_check) < self.size else ())
+        for index in sorted(to_check):
             if (comparison := self._compare(index, ends)) and (problem := comparison.problem(self.options)):
                 text = (comparison.row.texts or [" ".join(comparison.row.filled)])[0]
                 raise TerminalError(f"{self.cells.place(index)}: {text[:80]!r} {problem}")
@@ -65,9 +65,8 @@ class _Window:
 
     def rows(self, start: int, stop: int) -> list[TextRow]:
         indexes = range(max(start, -len(self.earlier_lines)), min(stop, self.size))
-        if len(self._rows) < self.table.num_rows and (
-            unread := [index for index in indexes if index not in self._rows]
-        ):
+        all_cached = len(self._rows) >= self.table.num_rows
+        if not all_cached and (unread := [index for index in indexes if index not in self._rows]):
             columns = (column.to_pylist() for column in self.slice(unread[0], unread[-1] + 1).columns)
             for index, values in enumerate(zip(*columns, strict=True), unread[0]):
                 line, cells = (self.earlier_lines if index < 0 else self.cells.lines)[index], [v or "" for v in values]
@@ -76,7 +75,7 @@ class _Window:
         return [self._rows[index] for index in indexes]
 
     def _outliers(self) -> Iterator[int]:
-        """The first rows with a hole in a full column, with words among numbers or dates, or with a total's label."""
+        """Yields the first rows with an unusual empty cell, words among numbers or dates, or a total's label."""
         self.usual = self.usual or column_kinds(self.rows(-ROWS_AFTER, ROWS_AFTER)[:ROWS_AFTER])
         columns = list(zip(self.slice(0, self.size).columns, self.usual, strict=True))
         full = [each for n, (each, kinds) in enumerate(columns) if None not in kinds and not (n and "number" in kinds)]
@@ -91,13 +90,14 @@ class _Window:
         for mask in masks:
             yield from pc.indices_nonzero(mask)[:OUTLIERS_PER_CHUNK].to_pylist()
 
-    def _compare(self, index: int, ends: bool) -> Comparison | None:
-        """Gives None for a row that has the same kinds of cells as the one above, and no other sign against it."""
+    def _compare(self, index: int, ends: bool) -> RowComparison | None:
+        """Returns None for a row that has the same kinds of cells as the one above, and nothing else unusual."""
         before, (row, *after) = self.rows(index - ROWS_BEFORE, index), self.rows(index, index + ROWS_AFTER + 1)
         near = [*before[-2:], row, *after[:2]]
         gaps = {below: below.line - above.last_line for above, below in pairwise(near)}
         gaps.setdefault(row, row.line - self.cells.header_line)
-        # Some files have an empty line after every row. And what was taken for the header may be a comment.
+        # Gaps are relative, because some files have an empty line after every row. A first row also counts as apart if
+        # the detected header may be a comment.
         apart = gaps[row] > min(gaps.values()) or bool(not before and re.search("^#.|:$", self.names[0]))
         near_end = ends and len(after) < ROWS_AFTER
         closing = near_end and all(each.kinds != row.kinds or each.is_labelled for each in after)
@@ -112,4 +112,4 @@ class _Window:
             return list(cells.drop_null().to_pylist())
 
         count = self.start + index if before else self.size - 1
-        return Comparison(row, before, after, self.names, apart, near_end, count, summands)
+        return RowComparison(row, before, after, self.names, apart, near_end, count, summands)

@@ -1,4 +1,4 @@
-"""The `skip_rows` option, which leaves out rows by the text of one cell."""
+"""Applies the `skip_rows` option, which leaves out rows by the text of one cell."""
 
 import re
 from dataclasses import replace

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from podyard.loaders.errors import TerminalError
+from podyard.loaders.formats.files import count_records
 from podyard.loaders.formats.options import ReadOptions
-from podyard.loaders.formats.pages import count_records
 from podyard.loaders.items import File
 from podyard.loaders.sources.content_types import typed_file
 from podyard.loaders.sources.envelope import MISSING, Envelope, head_and_tail

@@ -1,6 +1,6 @@
-"""The usual ways to write a date and a time, and their translation to ISO 8601.
+"""Translates the common formats of dates and times to ISO 8601.
 
-Every spelling, the user's `date_format` included, is a regular expression whose groups are named after strftime's
+Every format, the user's `date_format` included, becomes a regular expression whose groups are named after strftime's
 letters. Arrow's own strptime is not used: it takes `24` for the year 24, and rolls 31 February over into March.
 """
 
@@ -10,7 +10,7 @@ from functools import cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from podyard.loaders.columns.values import matches, only
+from podyard.loaders.columns.values import matches, null_unless
 
 MONTHS = (
     "january januar janvier январь января",
@@ -31,7 +31,7 @@ GROUPS = {
     "y": r"(?P<y>\d\d)",
     "m": r"(?P<m>\d\d?)",
     "d": r"(?P<d>\d\d?)",
-    "b": r"(?P<b>[a-zéûа-я]+)\.?",  # Not \pL, which takes 20 ms to compile.
+    "b": r"(?P<b>[a-zéûа-я]+)\.?",  # The letters are listed because \pL takes 20 ms to compile.
     "H": r"(?P<H>\d\d?)",
     "M": r"(?P<M>\d\d)",
     "S": r"(?P<S>\d\d)",
@@ -41,7 +41,7 @@ GROUPS = {
 }
 GROUPS |= {"B": GROUPS["b"], "I": GROUPS["H"]}
 CLOCK = r"%H:%M(?::%S(?:[.,]%f)?)?(?: ?%p)?"
-THEN_TIME = r"(?:(?:t|,? +(?:kl\.? |à |в |at )?)%H[:.]%M(?:[:.]%S(?:[.,]%f)?)?(?: ?%p)?(?: ?%z)?)?"
+OPTIONAL_TIME = r"(?:(?:t|,? +(?:kl\.? |à |в |at )?)%H[:.]%M(?:[:.]%S(?:[.,]%f)?)?(?: ?%p)?(?: ?%z)?)?"
 VALID = (
     r"^(?:\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
     r"|(?:\d\d(?:0[48]|[2468][048]|[13579][26])|(?:[02468][048]|[13579][26])00)-02-29)"
@@ -50,8 +50,8 @@ VALID = (
 DATE_LENGTH, LOCAL_LENGTH = len("2000-01-01"), len("2000-01-01 00:00:00.000000")
 
 
-def usual(day_first: bool, year: str = "%Y") -> list[str]:
-    """The spellings that need no option, with years as `%Y` or as `%y`."""
+def defaults(day_first: bool, year: str = "%Y") -> list[str]:
+    """Returns the patterns that need no `date_format`. `year` is `%Y` or `%y`."""
     weekday = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     dates = [
         rf"%d\.%m\.{year}" if year == "%Y" else r"(?P<d>\d\d)\.(?P<m>\d\d)\.%y",
@@ -61,72 +61,73 @@ def usual(day_first: bool, year: str = "%Y") -> list[str]:
     ]
     if year == "%Y":
         dates.insert(0, "%Y[-/.]%m[-/.]%d")
-    return [rf"{date}(?: ?г\.?| года)?{THEN_TIME}" for date in dates]
+    return [rf"{date}(?: ?г\.?| года)?{OPTIONAL_TIME}" for date in dates]
 
 
-def may_be_usual(text: str) -> bool:
-    """A cheap first look, since most columns are not dates."""
+def may_be_date(text: str) -> bool:
+    """Whether the text could be a date. This check is cheap, and rules out most columns."""
     named = re.search(r"\d\d", text) and any(word in _months() for word in re.findall(r"[^\W\d]+", text.lower()))
     return bool(named or re.match(r"\d+[./-]\d\d?[./-]\d", text))
 
 
 def from_format(date_format: str) -> str:
-    """The user's format as a spelling. One without a time also reads dates that have one."""
+    """Returns the pattern for a `date_format`. A format without a time also matches dates that have one."""
     parts = re.split("(%.)", date_format)
-    spelling = "".join(part if part.startswith("%") else re.escape(part.lower()).replace("\\ ", " ") for part in parts)
+    pattern = "".join(part if part.startswith("%") else re.escape(part.lower()).replace("\\ ", " ") for part in parts)
     if re.search("%[Yymd]%[Yymd]", date_format):
         # With nothing between the parts, 2024111 could be January or November.
-        spelling = spelling.replace("%m", r"(?P<m>\d\d)").replace("%d", r"(?P<d>\d\d)")
-    return spelling if re.search("%[HI]", date_format) else spelling + THEN_TIME
+        pattern = pattern.replace("%m", r"(?P<m>\d\d)").replace("%d", r"(?P<d>\d\d)")
+    return pattern if re.search("%[HI]", date_format) else pattern + OPTIONAL_TIME
 
 
-def to_iso(text: pa.Array, spellings: list[str]) -> pa.Array:
-    """Each value as `2024-04-03[ 10:11:12.000000[+0300]]` by the first spelling that makes it a real date, or null."""
+def to_iso(text: pa.Array, patterns: list[str]) -> pa.Array:
+    """Rewrites each value as `2024-04-03[ 10:11:12.000000[+0300]]` by the first pattern that fits, or as null."""
     encoded = text.dictionary_encode()
     distinct = pc.replace_substring_regex(pc.utf8_lower(encoded.dictionary), "[\u00a0\u202f]", " ")
     iso = pa.nulls(len(distinct), pa.string())
-    for spelling in spellings:
+    for pattern in patterns:
         if not iso.null_count:
             break
-        pattern = "^" + re.sub("%(.)", lambda letter: GROUPS[letter[1]], spelling) + "$"
-        found = pc.extract_regex(distinct, pattern)
+        regex = "^" + re.sub("%(.)", lambda letter: GROUPS[letter[1]], pattern) + "$"
+        found = pc.extract_regex(distinct, regex)
         if found.null_count < len(found):
             joined = _join(dict(zip(found.type.names, found.flatten(), strict=True)))
-            iso = pc.coalesce(iso, only(joined, pc.and_not(matches(joined, VALID), pc.starts_with(joined, "0000"))))
+            valid = pc.and_not(matches(joined, VALID), pc.starts_with(joined, "0000"))
+            iso = pc.coalesce(iso, null_unless(joined, valid))
     return iso.take(encoded.indices)
 
 
 def _join(parts: dict[str, pa.Array]) -> pa.Array:
-    def two(part: pa.Array) -> pa.Array:
+    def pad(part: pa.Array) -> pa.Array:
         return pc.ascii_lpad(part, 2, "0")
 
     join = pc.binary_join_element_wise
     year = parts["Y"] if "Y" in parts else join(pc.if_else(pc.less(parts["y"], "69"), "20", "19"), parts["y"], "")
     if "m" in parts:
-        month = two(parts["m"])
+        month = pad(parts["m"])
     else:
         month = pa.array(_months().values()).take(pc.index_in(parts["b"], pa.array(_months().keys())))
-    date = join(year, month, two(parts["d"]), "-")
+    date = join(year, month, pad(parts["d"]), "-")
     timed = pc.not_equal(parts["H"], "")
     if not timed.true_count:
         return date
     absent = pa.repeat("", len(date))
-    minute, second, fraction, half, zone = (parts.get(letter, absent) for letter in "MSfpz")
-    hour = two(parts["H"])
-    if pc.not_equal(half, "").true_count:
+    minute, second, fraction, am_pm, zone = (parts.get(letter, absent) for letter in "MSfpz")
+    hour = pad(parts["H"])
+    if pc.not_equal(am_pm, "").true_count:
         number = hour.cast(pa.int8())
-        shift = pc.subtract(pc.if_else(pc.equal(half, "p"), 12, 0), pc.if_else(pc.equal(number, 12), 12, 0))
-        shifted = only(pc.add(number, shift), pc.less_equal(number, 12))
-        hour = pc.if_else(pc.equal(half, ""), hour, two(shifted.cast(pa.string())))
+        shift = pc.subtract(pc.if_else(pc.equal(am_pm, "p"), 12, 0), pc.if_else(pc.equal(number, 12), 12, 0))
+        shifted = null_unless(pc.add(number, shift), pc.less_equal(number, 12))
+        hour = pc.if_else(pc.equal(am_pm, ""), hour, pad(shifted.cast(pa.string())))
     if pc.not_equal(zone, "").true_count:
         zone = pc.replace_substring_regex(pc.replace_substring_regex(zone, "^[a-z]+$", "+00"), "[a-z:]", "")
     fraction = pc.ascii_rpad(pc.ascii_rtrim(fraction, "0"), 6, "0")
-    return pc.if_else(timed, join(date, " ", hour, ":", two(minute), ":", two(second), ".", fraction, zone, ""), date)
+    return pc.if_else(timed, join(date, " ", hour, ":", pad(minute), ":", pad(second), ".", fraction, zone, ""), date)
 
 
 @cache
 def _months() -> dict[str, str]:
-    """Every name, cut to three letters or more, that fits one month alone; and that month's number."""
+    """Maps each month's names, and their unambiguous prefixes of three letters or more, to its number."""
     months: dict[str, set[int]] = {}
     for number, names in enumerate(MONTHS, 1):
         for name in names.split():

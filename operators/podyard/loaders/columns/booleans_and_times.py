@@ -1,24 +1,24 @@
-"""Booleans and times of day, which are never ambiguous."""
+"""Recognizes and converts booleans and times of day, which are never ambiguous."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from podyard.loaders.columns.spellings import CLOCK, to_iso
-from podyard.loaders.columns.values import Place, Values, every, first, matches, only, trimmed
+from podyard.loaders.columns.date_patterns import CLOCK, to_iso
+from podyard.loaders.columns.values import Place, Values, all_true, first, matches, null_unless, trimmed
 
 TRUE = "true|t|1|yes|y|да|истина|ja|sann|oui|vrai"
 FALSE = "false|f|0|no|n|нет|ложь|nei|usann|non|faux"
 
 
 class Booleans:
-    """Only `true` and `false` make a column boolean, since `NO` may be Norway. A boolean column takes more words."""
+    """Infers booleans only from `true` and `false`, because `NO` may be Norway. Conversion accepts more words."""
 
     def observe(self, values: Values, place: Place) -> bool:
         if first(values.array).strip().lower() not in ("true", "false", ""):
             return False
-        return every(matches(trimmed(values.array), "(?i)^(?:true|false)$"))
+        return all_true(matches(trimmed(values.array), "(?i)^(?:true|false)$"))
 
     def inferred(self) -> pa.DataType:
         return pa.bool_()
@@ -28,7 +28,7 @@ class Booleans:
             return values.array.cast(target)
         except pa.ArrowInvalid:
             text = trimmed(values.array)
-            return matches(only(text, matches(text, f"(?i)^(?:{TRUE}|{FALSE})$")), f"(?i)^(?:{TRUE})$")
+            return matches(null_unless(text, matches(text, f"(?i)^(?:{TRUE}|{FALSE})$")), f"(?i)^(?:{TRUE})$")
 
 
 class Times:

@@ -1,6 +1,6 @@
-"""What calamine does not tell of a cell: the zeros that its format puts in front, its digits, a missing result.
+"""Recovers what calamine loses of a cell: leading zeros from its format, long numbers and missing formula results.
 
-A quick search of a sheet's bytes shows whether it has any such cell, and only then is it parsed a second time.
+A sheet is parsed a second time only if a quick search of its bytes finds such a cell.
 """
 
 import io
@@ -23,33 +23,33 @@ from podyard.loaders.formats.archives import Unpacker, zip_parts
 from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
 
 Corrections = dict[tuple[int, int], Any]
-"""By row and column from zero: text, a number as the bytes that spell it, or `Broken`."""
+"""The correct values by zero-based row and column: text, a number's digits as bytes, or an `InvalidCell`."""
 
-CODE_FORMAT = re.compile(r"0[0 -]*0")
+ZERO_PADDED_FORMAT = re.compile(r"0[0 -]*0")
 LONG_NUMBER = re.compile(r"-?\d{14,}(?:\.\d\d?)?")
-ODD_CELLS = [re.compile(pattern) for pattern in (rb"v>-?\d{14}", rb"f>(?:<(?:\w+:)?v ?/>|<v></v>)?</(?:\w+:)?c>")]
+SUSPECT_CELLS = [re.compile(pattern) for pattern in (rb"v>-?\d{14}", rb"f>(?:<(?:\w+:)?v ?/>|<v></v>)?</(?:\w+:)?c>")]
 
 
 @dataclass(frozen=True)
-class Broken:
+class InvalidCell:
     value: str
 
 
-def _code(number: float, number_format: str) -> str | None:
-    """A whole number under a format such as `00000` or `000-000`, if that gives it leading zeros."""
+def _zero_padded(number: float, number_format: str) -> str | None:
+    """Applies a format such as `00000` or `000-000` to a whole number, if that adds leading zeros."""
     mask = re.sub(r'[\\"]|;.*', "", number_format)
-    if not CODE_FORMAT.fullmatch(mask) or number < 0 or number % 1 or len(str(int(number))) >= mask.count("0"):
+    if not ZERO_PADDED_FORMAT.fullmatch(mask) or number < 0 or number % 1 or len(str(int(number))) >= mask.count("0"):
         return None
     digits = iter(str(int(number)).zfill(mask.count("0")))
     return re.sub("0", lambda _: next(digits), mask)
 
 
-def _is_code(number_format: str) -> bool:
-    return _code(0, number_format) is not None
+def _pads_with_zeros(number_format: str) -> bool:
+    return _zero_padded(0, number_format) is not None
 
 
-class Details:
-    """An xlsb workbook has none that are read."""
+class Corrector:
+    """Finds the cells to correct in one workbook. This base class finds none, and is used for xlsb."""
 
     def __init__(self, file: Input, context: Context):
         self.file, self.context = file, context
@@ -58,13 +58,13 @@ class Details:
         return {}
 
     def check_extent(self, last_row: int, last_column: int) -> None:
-        """One stray cell far away would have memory taken for every cell up to it."""
+        """Refuses an oversized sheet. One distant cell would allocate memory for every cell before it."""
         if (last_row + 1) * (last_column + 1) > self.context.options.limits.sheet_cells:
             what = f"a sheet reaches to row {last_row + 1} and column {last_column + 1}"
-            raise self.context.past_limit(self.file.name, what, "sheet_cells")
+            raise self.context.limit_error(self.file.name, what, "sheet_cells")
 
     def _blocks(self, part: str) -> Iterator[bytes]:
-        """Each overlaps the one before, so that no short match is cut in two."""
+        """Yields the bytes of a part in overlapping blocks, so that no short match is cut in two."""
         with zipfile.ZipFile(self.file.path) as archive, archive.open(part) as stream:
             tail = b""
             while block := stream.read(BATCH_BYTES):
@@ -84,11 +84,11 @@ def _attribute(element: Any, name: str, default: str = "") -> str:
     return next((str(value) for key, value in element.items() if key.endswith(f"}}{name}")), default)
 
 
-def _column(letters: str) -> int:
+def _column_index(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters))) - 1
 
 
-class _Xlsx(Details):
+class _Xlsx(Corrector):
     def __init__(self, file: Input, context: Context):
         super().__init__(file, context)
         book = self._links("")["officeDocument"]
@@ -96,12 +96,12 @@ class _Xlsx(Details):
         self.parts = {each.get("name"): links.get(_attribute(each, "id"), "") for each in self._elements(book, "sheet")}
         part = links.get("styles", "")
         formats = {each.get("numFmtId"): each.get("formatCode", "") for each in self._elements(part, "numFmt")}
-        codes = {key: code for key, code in formats.items() if _is_code(code)}
+        codes = {key: code for key, code in formats.items() if _pads_with_zeros(code)}
         styles = [each.get("numFmtId") for group in self._elements(part, "cellXfs") for each in group]
         self.codes = {str(index): codes[key] for index, key in enumerate(styles) if key in codes}
 
     def _links(self, part: str) -> dict[str, str]:
-        """The parts that this one refers to, by their id and by their type."""
+        """Returns the parts that this part refers to, keyed both by their id and by their type."""
         links = self._elements(re.sub("[^/]*$", r"_rels/\g<0>.rels", part, count=1), "Relationship")
         return {
             key: each.get("Target")[1:] for each in links for key in (each.get("Id"), basename(each.get("Type", "")))
@@ -109,13 +109,13 @@ class _Xlsx(Details):
 
     def corrections(self, sheet: str) -> Corrections:
         found: Corrections = {}
-        if not (self.codes or self._is_odd(self.parts[sheet])):
+        if not (self.codes or self._needs_parsing(self.parts[sheet])):
             return found
         row, last_column = -1, 0
         for cells in self._elements(self.parts[sheet], "row"):
             row, column = int(cells.get("r", row + 2)) - 1, -1
             for cell in cells:
-                column = _column(cell.get("r").rstrip("0123456789")) if cell.get("r") else column + 1
+                column = _column_index(cell.get("r").rstrip("0123456789")) if cell.get("r") else column + 1
                 if len(cell):
                     last_column = max(last_column, column)
                     self.check_extent(row, last_column)
@@ -123,32 +123,31 @@ class _Xlsx(Details):
                         found[row, column] = value
         return found
 
-    def _number(self, cell: Any) -> str | bytes | Broken | None:
+    def _number(self, cell: Any) -> str | bytes | InvalidCell | None:
         text = cell.findtext("{*}v")
         if not text:
-            return Broken("an uncalculated formula") if cell.find("{*}f") is not None else None
+            return InvalidCell("an uncalculated formula") if cell.find("{*}f") is not None else None
+        number_format = self.codes.get(cell.get("s"))
         if LONG_NUMBER.fullmatch(text):
-            return (
-                self.codes.get(cell.get("s")) and _code(int(text.split(".")[0]), self.codes[cell.get("s")])
-            ) or text.encode()
-        return _code(float(text), self.codes[cell.get("s")]) if cell.get("s") in self.codes else None
+            return (number_format and _zero_padded(int(text.split(".")[0]), number_format)) or text.encode()
+        return _zero_padded(float(text), number_format) if number_format else None
 
-    def _is_odd(self, part: str) -> bool:
+    def _needs_parsing(self, part: str) -> bool:
         rows, columns = 0, 26
         for block in self._blocks(part):
-            if any(pattern.search(block) for pattern in ODD_CELLS):
+            if any(pattern.search(block) for pattern in SUSPECT_CELLS):
                 return True
             rows = max(rows, *map(int, re.findall(rb'row r="(\d+)', block)), 0)
             wide = set(re.findall(rb' r="([A-Z]{2,})', block))
-            columns = max(columns, *(_column(letters.decode()) + 1 for letters in wide), 0)
+            columns = max(columns, *(_column_index(letters.decode()) + 1 for letters in wide), 0)
         return not rows or rows * columns > self.context.options.limits.sheet_cells
 
 
-class _Ods(Details):
+class _Ods(Corrector):
     def corrections(self, sheet: str) -> Corrections:
         found: Corrections = {}
-        odd = re.compile(rb'p>0[\d -]|value="-?\d{14}|type="error"|repeated="\d{3}')
-        if not any(map(odd.search, self._blocks("content.xml"))):
+        suspect = re.compile(rb'p>0[\d -]|value="-?\d{14}|type="error"|repeated="\d{3}')
+        if not any(map(suspect.search, self._blocks("content.xml"))):
             return found
         row = last_column = 0
         for cells in self._elements("content.xml", "table-row"):
@@ -167,24 +166,24 @@ class _Ods(Details):
         return found
 
     @staticmethod
-    def _cell(cell: Any) -> str | bytes | Broken | None:
-        shown, number = (
-            "".join(text for line in cell.iterfind("{*}p") for text in line.itertext()),
-            _attribute(cell, "value"),
-        )
+    def _cell(cell: Any) -> str | bytes | InvalidCell | None:
+        shown = "".join(text for line in cell.iterfind("{*}p") for text in line.itertext())
+        number = _attribute(cell, "value")
         if "error" in cell.values():
-            return Broken(shown)
+            return InvalidCell(shown)
         if re.fullmatch(r"0[\d -]*\d", shown) and number.isdigit() and int(re.sub(r"\D", "", shown)) == int(number):
             return shown
         return number.encode() if LONG_NUMBER.fullmatch(number) else None
 
 
-class _Xls(Details):
+class _Xls(Corrector):
     def corrections(self, sheet: str) -> Corrections:
         import xlrd
 
         with xlrd.open_workbook(self.file.path, io.StringIO(), formatting_info=True, on_demand=True) as book:
-            codes = {key: each.format_str for key, each in book.format_map.items() if _is_code(each.format_str or "")}
+            codes = {
+                key: each.format_str for key, each in book.format_map.items() if _pads_with_zeros(each.format_str or "")
+            }
             styles = {
                 index: codes[each.format_key] for index, each in enumerate(book.xf_list) if each.format_key in codes
             }
@@ -192,25 +191,26 @@ class _Xls(Details):
                 (row, column): code
                 for row, cells in enumerate(book.sheet_by_name(sheet).get_rows() if styles else ())
                 for column, cell in enumerate(cells)
-                if cell.ctype == xlrd.XL_CELL_NUMBER and (code := _code(cell.value, styles.get(cell.xf_index, "")))
+                if cell.ctype == xlrd.XL_CELL_NUMBER
+                and (code := _zero_padded(cell.value, styles.get(cell.xf_index, "")))
             }
 
 
 @contextmanager
-def plain_copy(file: Input, context: Context) -> Iterator[Input]:
-    """The workbook under the suffix of its true format, and zipped as Excel does it, since calamine reads no other."""
+def normalized_copy(file: Input, context: Context) -> Iterator[Input]:
+    """Copies the workbook with the suffix of its real format and Excel's zip layout, which calamine requires."""
     with TemporaryDirectory() as folder, file.path.open("rb") as stream:
         path = Path(folder, "book")
         if stream.read(2) != b"PK":
             path.symlink_to(file.path.resolve())
-            # An xlsx file with a password is a stream of this name, in the container of an xls file.
+            # An encrypted xlsx file is an xls container that holds a stream of this name.
             suffix = ".xlsx" if "EncryptedPackage".encode("utf-16-le") in stream.read() else ".xls"
         else:
             with zipfile.ZipFile(stream) as source, zipfile.ZipFile(path, "w") as target:
                 Unpacker(file, context).check_size(sum(entry.file_size for entry in source.infolist()))
                 parts = zip_parts(source)
                 for written, entry in parts.items():
-                    name = written if "content.xml" in parts else written.lower()  # Only ods tells cases apart.
+                    name = written if "content.xml" in parts else written.lower()  # Only ods is case-sensitive.
                     with source.open(entry) as reader, target.open(name, "w", force_zip64=True) as writer:
                         copyfileobj(_absolute_links(name, reader) if name.endswith(".rels") else reader, writer)
             suffix = ".ods" if "content.xml" in parts else ".xlsb" if "xl/workbook.bin" in parts else ".xlsx"
@@ -220,11 +220,10 @@ def plain_copy(file: Input, context: Context) -> Iterator[Input]:
 def _absolute_links(name: str, part: IO[bytes]) -> IO[bytes]:
     links = etree.parse(part, etree.XMLParser(resolve_entities=False))
     for link in links.iterfind("{*}Relationship"):
-        link.set(
-            "Target", normpath(join("/", name, "../..", unquote(link.get("Target", "")).replace("\\", "/").lower()))
-        )
+        target = unquote(link.get("Target", "")).replace("\\", "/").lower()
+        link.set("Target", normpath(join("/", name, "../..", target)))
     return io.BytesIO(etree.tostring(links))
 
 
-def details_of(file: Input, context: Context) -> Details:
-    return {".xlsx": _Xlsx, ".ods": _Ods, ".xls": _Xls}.get(file.path.suffix, Details)(file, context)
+def corrector_for(file: Input, context: Context) -> Corrector:
+    return {".xlsx": _Xlsx, ".ods": _Ods, ".xls": _Xls}.get(file.path.suffix, Corrector)(file, context)
