@@ -20,9 +20,11 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
-    # Imports and parsed records make many objects and few cycles.
+    # Garbage collection runs less often, because imports and parsed records create many objects and few cycles.
     gc.set_threshold(100_000)
     try:
         build_app()()
     except ModuleNotFoundError as error:
-        sys.exit(f"Error: {error}. Commands for DAGs need podyard[airflow], and secret stores podyard[vault,google].")
+        sys.exit(
+            f"Error: {error}. Commands for DAGs need podyard[airflow], and secret stores need podyard[vault,google]."
+        )

@@ -3,15 +3,15 @@
 import pytest
 
 from podyard.admin.upkeep import pod_exec
-from podyard.admin.upkeep.remote import Install, Workshop
+from podyard.admin.upkeep.remote import Install, MaintenancePod
 
 
 @pytest.mark.parametrize("module", ["podyard.upkeep", "podyard.admin.upkeep"], ids=["0.1.0", "current"])
 def test_the_pod_runs_the_module_that_the_installs_cron_job_names(monkeypatch, module):
     container = {"args": ["python", "-m", module, "nightly", "podyard-setup-1"]}
     commands = []
-    monkeypatch.setattr(Install, "template", {"spec": {"containers": [container]}})
+    monkeypatch.setattr(Install, "pod_template", {"spec": {"containers": [container]}})
     monkeypatch.setattr(Install, "kubectl_command", ["kubectl"])
     monkeypatch.setattr(pod_exec, "execute", lambda _kubectl, command, *_, **__: commands.append(command))
-    Workshop(Install("podyard", "podyard", None), "pod").upkeep("list-backups")
+    MaintenancePod(Install("podyard", "podyard", None), "pod").run_upkeep("list-backups")
     assert commands == [("with-ca", "python", "-m", module, "list-backups")]

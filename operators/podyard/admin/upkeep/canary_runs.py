@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from podyard import metadata_db, settings
 from podyard.admin.upkeep import hub
-from podyard.admin.upkeep.findings import Finding
+from podyard.admin.upkeep.findings import DoctorFinding
 from podyard.compat import queries
 from podyard.compat.manual_runs import trigger_run
 from podyard.monitoring import canary
@@ -24,16 +24,16 @@ _TASKS = {
 _FINAL_STATES = {"success", "failed", "upstream_failed", "skipped"}
 
 
-def run_canaries(database: metadata_db.Connection) -> Iterator[Finding]:
+def run_canaries(database: metadata_db.Connection) -> Iterator[DoctorFinding]:
     run, teams = f"doctor__{datetime.now(UTC):%Y%m%dT%H%M%S}", []
     for team in settings.current().teams:
         dag = canary.dag_id(team.name)
         match queries.is_dag_paused(database, dag):
             case None:
                 remedy = "Airflow's import errors and the hub's log say why. Check dags.git."
-                yield Finding("FAIL", f"DAGs of {team.name}", "none has been delivered and parsed", remedy)
+                yield DoctorFinding("FAIL", f"DAGs of {team.name}", "none has been delivered and parsed", remedy)
             case True:
-                yield Finding("FAIL", f"canary of {team.name}", "it is paused", f"Unpause {dag}.")
+                yield DoctorFinding("FAIL", f"canary of {team.name}", "it is paused", f"Unpause {dag}.")
             case _:
                 address = {"host": database.info.host, "port": database.info.port}
                 trigger_run(dag, run, address)
@@ -48,7 +48,7 @@ def run_canaries(database: metadata_db.Connection) -> Iterator[Finding]:
         yield from _findings(name, run, states)
 
 
-def _findings(team: str, run: str, states: dict[str, str | None]) -> Iterator[Finding]:
+def _findings(team: str, run: str, states: dict[str, str | None]) -> Iterator[DoctorFinding]:
     for task, (subject, remedy) in _TASKS.items():
         if (state := states.get(task)) == "success":
             continue
@@ -57,16 +57,18 @@ def _findings(team: str, run: str, states: dict[str, str | None]) -> Iterator[Fi
         cause = next(
             reversed(_log_messages(team, run, task, "warning", "error", "critical")), f"it is {state or 'waiting'}"
         )
-        yield Finding("FAIL", f"canary of {team}", f"{subject}: {cause}", remedy)
+        yield DoctorFinding("FAIL", f"canary of {team}", f"{subject}: {cause}", remedy)
         if task == "on_the_runner":
             return
     if set(states.values()) == {"success"}:
-        yield Finding("ok", f"canary of {team}", "ran on the runner, read the secret store and started both images")
+        yield DoctorFinding(
+            "ok", f"canary of {team}", "ran on the runner, read the secret store and started both images"
+        )
     if any(canary.DATABASE_IS_OPEN in line for line in _log_messages(team, run, "launch", "info")):
         remedy = (
             "Use a network plugin that enforces NetworkPolicies. For your own server, set networkPolicy.closedToTasks."
         )
-        yield Finding("warn", f"network of {team}", "its pods can connect to the metadata database", remedy)
+        yield DoctorFinding("warn", f"network of {team}", "its pods can connect to the metadata database", remedy)
 
 
 def _log_messages(team: str, run: str, task: str, *levels: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Finding:
+class DoctorFinding:
     level: Literal["ok", "warn", "FAIL"]
     subject: str
     detail: str

@@ -11,7 +11,7 @@ from podyard import metadata_db, settings
 from podyard.admin.install.database import is_current
 from podyard.admin.install.keys import KeyStore
 from podyard.admin.upkeep import UpkeepError, dump, hub
-from podyard.admin.upkeep.findings import Finding
+from podyard.admin.upkeep.findings import DoctorFinding
 from podyard.compat import queries
 
 _CONNECTIONS = (
@@ -19,13 +19,13 @@ _CONNECTIONS = (
 )
 
 
-def run_all(store: KeyStore, *, with_canary: bool) -> Iterator[Finding]:
+def run_all(store: KeyStore, *, with_canary: bool) -> Iterator[DoctorFinding]:
     yield from _storage()
     try:
         with metadata_db.connect() as database:
             if not is_current(database):
                 remedy = "Read the setup Job's log. If a restore was interrupted, run it again with --replace."
-                yield Finding("FAIL", "database", "its schema is not ready for this image", remedy)
+                yield DoctorFinding("FAIL", "database", "its schema is not ready for this image", remedy)
                 return
             yield _database(database)
             yield _keys(database, store)
@@ -36,19 +36,19 @@ def run_all(store: KeyStore, *, with_canary: bool) -> Iterator[Finding]:
                 yield from run_canaries(database)
     except psycopg.OperationalError as error:
         remedy = "Start the server, or correct the URL in database.existingSecret. A private CA goes in privateCa."
-        yield Finding("FAIL", "database", str(error), remedy)
+        yield DoctorFinding("FAIL", "database", str(error), remedy)
 
 
-def _database(database: metadata_db.Connection) -> Finding:
+def _database(database: metadata_db.Connection) -> DoctorFinding:
     [(used, limit)] = database.execute(_CONNECTIONS)
     detail = f"PostgreSQL {database.info.server_version // 10_000}, {used} of {limit} connections in use"
     detail += ", with TLS" if database.pgconn.ssl_in_use else ", without TLS"
     if used > 0.8 * limit:
-        return Finding("warn", "database", detail, "Raise max_connections, or put a pooler in front of it.")
-    return Finding("ok", "database", detail)
+        return DoctorFinding("warn", "database", detail, "Raise max_connections, or put a pooler in front of it.")
+    return DoctorFinding("ok", "database", detail)
 
 
-def _keys(database: metadata_db.Connection, store: KeyStore) -> Finding:
+def _keys(database: metadata_db.Connection, store: KeyStore) -> DoctorFinding:
     keys = store.read()[0]
     fernet, unreadable = MultiFernet(Fernet(key) for key in keys["fernet-key"].split(",")), set()
     for name, token in queries.encrypted_values(database):
@@ -58,32 +58,32 @@ def _keys(database: metadata_db.Connection, store: KeyStore) -> Finding:
             unreadable.add(name)
     if unreadable:
         remedy = f"Add the earlier key to fernet-key in the Secret {store.name}, after a comma; or store them anew."
-        return Finding("FAIL", "keys", f"no Fernet key decrypts {', '.join(sorted(unreadable)[:10])}", remedy)
+        return DoctorFinding("FAIL", "keys", f"no Fernet key decrypts {', '.join(sorted(unreadable)[:10])}", remedy)
     if "rotation" in keys:
-        return Finding("warn", "keys", "a rotation is unfinished", "Run `podyard rotate-keys` again.")
-    return Finding("ok", "keys", "every stored connection and Variable decrypts")
+        return DoctorFinding("warn", "keys", "a rotation is unfinished", "Run `podyard rotate-keys` again.")
+    return DoctorFinding("ok", "keys", "every stored connection and Variable decrypts")
 
 
-def _storage() -> Iterator[Finding]:
+def _storage() -> Iterator[DoctorFinding]:
     try:
         free = hub.request("GET", "/status").json()["hub_free_ratio"]
         hub.request("POST", "/upkeep/try-store")
     except UpkeepError as error:
         remedy = "Check the hub's pod, the room on its volume, and the address, credentials and rights of `bucket`."
-        yield Finding("FAIL", "storage", str(error), remedy)
+        yield DoctorFinding("FAIL", "storage", str(error), remedy)
         return
     place = settings.current().bucket.url or "its volume"
-    detail = f"the hub can write to {place}; its volume and each team's log budget are at least {free:.0%} free"
+    detail = f"the hub can write to {place}; its volume and each team's budgets are at least {free:.0%} free"
     if free < 0.1:
-        yield Finding("warn", "storage", detail, "Raise hub.volume.size, set `bucket`, or lower upkeep.runDays.")
+        yield DoctorFinding("warn", "storage", detail, "Raise hub.volume.size, set `bucket`, or lower upkeep.runDays.")
     else:
-        yield Finding("ok", "storage", detail)
+        yield DoctorFinding("ok", "storage", detail)
 
 
-def _backups(database: metadata_db.Connection) -> Finding:
+def _backups(database: metadata_db.Connection) -> DoctorFinding:
     release_settings = settings.current()
     if not release_settings.upkeep.backups:
-        return Finding("ok", "backups", "turned off")
+        return DoctorFinding("ok", "backups", "turned off")
     try:
         dump.refuse_pooler(database)
         with tempfile.TemporaryDirectory() as folder:
@@ -91,11 +91,12 @@ def _backups(database: metadata_db.Connection) -> Finding:
         hours = hub.request("GET", "/status").json()["backup_age_seconds"] / 3600
         stored = hub.request("GET", "/upkeep/backups").json()
     except UpkeepError as error:
-        return Finding("FAIL", "backups", str(error), "Fix that, or set upkeep.backups to 0 and back up another way.")
+        remedy = "Fix that, or set upkeep.backups to 0 and back up another way."
+        return DoctorFinding("FAIL", "backups", str(error), remedy)
     if hours > 50:
         remedy = f"Read the log of the last Job of the CronJob {release_settings.release}-upkeep."
-        return Finding("FAIL", "backups", f"none was stored in the last {hours:.0f} hours", remedy)
+        return DoctorFinding("FAIL", "backups", f"none was stored in the last {hours:.0f} hours", remedy)
     detail = f"{len(stored)} stored, the newest {stored[-1]}" if stored else "none is due yet"
     if not release_settings.bucket.url:
-        return Finding("warn", "backups", f"{detail}; they would be lost with the cluster", "Set `bucket`.")
-    return Finding("ok", "backups", detail)
+        return DoctorFinding("warn", "backups", f"{detail}; they would be lost with the cluster", "Set `bucket`.")
+    return DoctorFinding("ok", "backups", detail)

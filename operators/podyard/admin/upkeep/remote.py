@@ -1,4 +1,4 @@
-"""An install as an operator's machine reaches it: through kubectl, and so with that person's own rights."""
+"""Accesses an installed release from the operator's machine, through kubectl and with the operator's own rights."""
 
 import io
 import json
@@ -17,8 +17,8 @@ from podyard.k8s.pod_diagnosis import JsonObject, why_not_ready
 from podyard.k8s.wait_deadline import PodError, WaitDeadline
 from podyard.settings import SETTINGS_VARIABLE, Settings
 
-START_SECONDS = 300
-POD_SECONDS = 24 * 3600
+START_TIMEOUT_SECONDS = 300
+POD_LIFETIME_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -33,46 +33,46 @@ class Install:
             raise UpkeepError("This command needs kubectl on the PATH.")
         return ["kubectl", *([f"--context={self.context}"] if self.context else []), f"--namespace={self.namespace}"]
 
-    def kubectl(self, *words: str, input: bytes | None = None) -> bytes:
-        done = subprocess.run([*self.kubectl_command, *words], input=input, capture_output=True)
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip()
-            raise UpkeepError(said.removeprefix("Error: ") or f"kubectl {words[0]} ended with {done.returncode}")
-        return done.stdout
+    def kubectl(self, *arguments: str, input: bytes | None = None) -> bytes:
+        result = subprocess.run([*self.kubectl_command, *arguments], input=input, capture_output=True)
+        if result.returncode:
+            message = result.stderr.decode(errors="replace").strip().removeprefix("Error: ")
+            raise UpkeepError(message or f"kubectl {arguments[0]} exited with {result.returncode}")
+        return result.stdout
 
-    def get(self, *words: str) -> Any:
-        return json.loads(self.kubectl("get", *words, "--output=json") or "null", object_hook=JsonObject)
+    def get(self, *arguments: str) -> Any:
+        return json.loads(self.kubectl("get", *arguments, "--output=json") or "null", object_hook=JsonObject)
 
     def create(self, *objects: dict[str, Any], output: str = "name") -> bytes:
         listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
         return self.kubectl("create", "--validate=false", "--filename=-", f"--output={output}", input=listing)
 
     @cached_property
-    def template(self) -> Any:
-        if not (upkeep := self.get("cronjob", f"{self.release}-upkeep", "--ignore-not-found")):
+    def pod_template(self) -> Any:
+        if not (cron_job := self.get("cronjob", f"{self.release}-upkeep", "--ignore-not-found")):
             raise UpkeepError(
                 f"The namespace {self.namespace} has no release named {self.release}. "
                 "Give --namespace, --release or --context."
             )
-        return upkeep["spec"]["jobTemplate"]["spec"]["template"]
+        return cron_job["spec"]["jobTemplate"]["spec"]["template"]
 
     @cached_property
     def settings(self) -> Settings:
-        variables = {each["name"]: each.get("value") for each in self.template["spec"]["containers"][0]["env"]}
-        found = json.loads(variables[SETTINGS_VARIABLE])
-        # Only what every release has: the install's may be newer than this command's.
-        teams = [{name: team[name] for name in ("name", "namespace") if name in team} for team in found["teams"]]
+        variables = {each["name"]: each.get("value") for each in self.pod_template["spec"]["containers"][0]["env"]}
+        values = json.loads(variables[SETTINGS_VARIABLE])
+        # Only fields that every version has are read, because the install may be older or newer than this command.
+        teams = [{name: team[name] for name in ("name", "namespace") if name in team} for team in values["teams"]]
         return Settings.model_validate({"release": self.release, "namespace": self.namespace, "teams": teams})
 
     @contextmanager
-    def workshop(self, purpose: str) -> Iterator["Workshop"]:
-        """A pod to work in. It displaces that of an earlier, interrupted command for the same purpose."""
-        name, spec = f"{self.release}-{purpose}", self.template["spec"]
-        main = spec["containers"][0] | {"args": ["sleep", str(POD_SECONDS)]}
+    def maintenance_pod(self, purpose: str) -> Iterator["MaintenancePod"]:
+        """Starts a pod from the upkeep CronJob's template. It replaces a pod that an interrupted command left."""
+        name, spec = f"{self.release}-{purpose}", self.pod_template["spec"]
+        main = spec["containers"][0] | {"args": ["sleep", str(POD_LIFETIME_SECONDS)]}
         pod = {
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": self.template["metadata"] | {"name": name},
+            "metadata": self.pod_template["metadata"] | {"name": name},
             "spec": spec | {"containers": [main, *spec["containers"][1:]]},
         }
         try:
@@ -83,13 +83,13 @@ class Install:
             self.kubectl("delete", "pod", name)
             self.create(pod)
         try:
-            self._wait_for(name)
-            yield Workshop(self, name)
+            self._wait_until_running(name)
+            yield MaintenancePod(self, name)
         finally:
             self.kubectl("delete", "pod", name, "--wait=false", "--ignore-not-found")
 
-    def _wait_for(self, name: str) -> None:
-        deadline = WaitDeadline(lambda _: None, START_SECONDS)
+    def _wait_until_running(self, name: str) -> None:
+        deadline = WaitDeadline(lambda _: None, START_TIMEOUT_SECONDS)
         while (pod := self.get("pod", name)).status.phase != "Running":
             try:
                 deadline.check(why_not_ready(pod), may_get_node=lambda: True)
@@ -99,7 +99,7 @@ class Install:
 
 
 @dataclass(frozen=True)
-class Workshop:
+class MaintenancePod:
     install: Install
     pod: str
 
@@ -109,11 +109,11 @@ class Workshop:
         pod_exec.execute(kubectl_exec, command, stdout or captured, source=source)
         return captured.getvalue()
 
-    def put(self, file: Path, path: str) -> None:
+    def upload(self, file: Path, path: str) -> None:
         with file.open("rb") as source:
             self.run("sh", "-c", 'head -c "$0" >"$1"', str(file.stat().st_size), path, source=source)
 
-    def upkeep(self, *words: str, stdout: IO[bytes] | None = None) -> bytes:
+    def run_upkeep(self, *arguments: str, stdout: IO[bytes] | None = None) -> bytes:
         """Runs a command of the upkeep module. Its name differs between versions, so it is read from the CronJob."""
-        python_module = self.install.template["spec"]["containers"][0]["args"][:3]
-        return self.run("with-ca", *python_module, *words, stdout=stdout)
+        python_module = self.install.pod_template["spec"]["containers"][0]["args"][:3]
+        return self.run("with-ca", *python_module, *arguments, stdout=stdout)

@@ -17,8 +17,8 @@ def back_up(install: Install, file: Path, key_file: Path) -> None:
         raise UpkeepError(f"{file} exists already.")
     partial = file.with_name(f"{file.name}.partial")
     try:
-        with partial.open("w+b") as target, install.workshop("backup") as pod:
-            backup = json.loads(pod.upkeep("back-up", _PATH_IN_POD))
+        with partial.open("w+b") as target, install.maintenance_pod("backup") as pod:
+            backup = json.loads(pod.run_upkeep("back-up", _PATH_IN_POD))
             _save_key(backup["key"], key_file)
             pod.run("cat", _PATH_IN_POD, stdout=target)
             os.fsync(target.fileno())
@@ -39,17 +39,17 @@ def _save_key(key: str, file: Path) -> None:
 
 
 def restore(install: Install, source: str, key_file: Path | None, *options: str) -> None:
-    with install.workshop("restore") as pod:
+    with install.maintenance_pod("restore") as pod:
         if Path(source).is_file():
-            pod.put(Path(source), _PATH_IN_POD)
-        elif source in (stored := pod.upkeep("list-backups").decode().split()):
-            pod.upkeep("fetch-backup", source, _PATH_IN_POD)
+            pod.upload(Path(source), _PATH_IN_POD)
+        elif source in (stored := pod.run_upkeep("list-backups").decode().split()):
+            pod.run_upkeep("fetch-backup", source, _PATH_IN_POD)
         else:
             raise UpkeepError(
                 f"{source} is neither a file nor a stored backup. The stored backups are: {', '.join(stored) or 'none'}"
             )
         if key_file:
-            pod.put(key_file, "/tmp/key")
-        pod.upkeep(
+            pod.upload(key_file, "/tmp/key")
+        pod.run_upkeep(
             "restore", _PATH_IN_POD, *options, *(["--key-file=/tmp/key"] if key_file else []), stdout=sys.stdout.buffer
         )

@@ -1,1 +1,1 @@
-"""One module for each command. Every start imports them all, so they import their work inside the command."""
+"""The subcommands. Each imports its implementation only when it runs, because every start imports all these modules."""

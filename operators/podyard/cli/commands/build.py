@@ -1,3 +1,5 @@
+"""`podyard build`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -8,19 +10,21 @@ app = typer.Typer()
 
 @app.command()
 def build(
-    env: Annotated[str, typer.Option(help="The environment whose settings each config.yml gives.")],
+    env: Annotated[str, typer.Option(help="The environment whose settings to take from each config.yml.")],
     tag: Annotated[str, typer.Option(help="The tag of the project images.")],
     dags: Annotated[Path, typer.Argument(help="The folder to build.")] = Path("dags"),
-    output: Annotated[Path, typer.Option(help="Replaced only if the whole build succeeds.")] = Path("build"),
+    output: Annotated[Path, typer.Option(help="The output folder. A failed build leaves it unchanged.")] = Path(
+        "build"
+    ),
     values: Annotated[
         list[Path] | None,
         typer.Option("--values", "-f", exists=True, dir_okay=False, help="The chart's values: teams and images."),
     ] = None,
     registry: Annotated[
-        str | None, typer.Option(help="Where project images go, if not to the values' images.registry.")
+        str | None, typer.Option(help="The registry for project images, if not images.registry.")
     ] = None,
     pin: Annotated[
-        list[str] | None, typer.Option(help="IMAGE@DIGEST of a project image that is pushed: tasks get exactly that.")
+        list[str] | None, typer.Option(help="IMAGE@DIGEST of a pushed project image. Tasks then use this digest.")
     ] = None,
 ) -> None:
     """Turn dags/ into build/, and print the project images to build as JSON."""

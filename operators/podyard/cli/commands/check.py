@@ -1,3 +1,5 @@
+"""`podyard check`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +14,7 @@ def _count(number: int, noun: str) -> str:
 
 @app.command()
 def check(
-    dags: Annotated[Path, typer.Argument(help="The folder of all teams.")] = Path("dags"),
+    dags: Annotated[Path, typer.Argument(help="The DAG folder of all teams.")] = Path("dags"),
     values: Annotated[
         list[Path] | None,
         typer.Option("--values", "-f", envvar="PODYARD_VALUES", help="The chart's values: teams and policies."),
@@ -23,9 +25,9 @@ def check(
     pod: Annotated[
         tuple[str, str] | None, typer.Option(metavar="DAG_ID TASK_ID", help="Print the pod that a task would get.")
     ] = None,
-    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that one file may take.")] = 30,
+    timeout: Annotated[float, typer.Option(min=0.1, help="Timeout for parsing one file, in seconds.")] = 30,
 ) -> None:
-    """Find what would go wrong on the cluster. Exits with 1 on an error; warnings alone pass."""
+    """Find errors in DAGs before they reach the cluster. Exits with 1 on an error, but not on a warning."""
     import json
     from dataclasses import asdict
 
@@ -40,19 +42,19 @@ def check(
         typer.echo(error, err=True)
         raise typer.Exit(2) from None
 
-    shown = {"graph": checks.links.mermaid(report.dags)} if graph else {}
+    diagrams = {"graph": checks.links.mermaid(report.dags)} if graph else {}
     if as_json:
         findings = [asdict(finding) | {"file": str(dags / finding.file)} for finding in report.findings]
         listed = [{"dag_id": dag.dag_id, "team": dag.team, "file": str(dags / dag.file)} for dag in report.dags]
-        whole = {"version": 1, "ok": not report.errors, "findings": findings, "dags": listed, **shown}
-        typer.echo(json.dumps(whole | ({"pods": report.pods} if pod else {}), indent=2))
+        result = {"version": 1, "ok": not report.errors, "findings": findings, "dags": listed, **diagrams}
+        typer.echo(json.dumps(result | ({"pods": report.pods} if pod else {}), indent=2))
     else:
         errors, warnings = len(report.errors), len(report.findings) - len(report.errors)
         found = f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
         counts = f"{_count(report.files, 'file')}, {_count(len(report.dags), 'DAG')}: {found}"
         note = "" if values else ". With no --values, any folder of DAGs is a team, and the policies are the defaults"
         typer.echo("\n".join([*report.lines(), counts + note]), err=bool(graph or pod))
-        for text in [*shown.values(), *(yaml.safe_dump(each, sort_keys=False) for each in report.pods)]:
+        for text in [*diagrams.values(), *(yaml.safe_dump(each, sort_keys=False) for each in report.pods)]:
             typer.echo(text)
     if pod and not report.pods:
         typer.echo(f"no DAG {pod[0]!r} with a task {pod[1]!r} was found", err=True)

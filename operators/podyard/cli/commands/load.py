@@ -1,4 +1,4 @@
-"""`podyard load`: one load, anywhere. `podyard check-table`: its profile and checks, on a stored table."""
+"""`podyard load`, which runs one load without Airflow, and `podyard check-table`, which checks a stored table."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ app = typer.Typer()
 
 Dest = Annotated[str | None, typer.Argument(help="A folder, s3:// or gs:// URL for Parquet, or a postgresql:// URL.")]
 Table = Annotated[str | None, typer.Option(help="In PostgreSQL, name or schema.name. For Parquet, a sub-folder.")]
-Settings = Annotated[
+Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Any field of the spec, such as not_null=id or encoding=cp1251."),
 ]
@@ -27,7 +27,7 @@ def load(
     ] = None,
     dest: Dest = None,
     table: Table = None,
-    settings: Settings = None,
+    overrides: Overrides = None,
     spec: Spec = None,
     result_file: ResultFile = None,
     dry_run: Annotated[
@@ -38,7 +38,7 @@ def load(
     """Load files, mail or an API into Parquet or PostgreSQL, exactly once."""
     from podyard.loaders.command import run_command
 
-    options = _options(table, settings)
+    options = _options(table, overrides)
     raise typer.Exit(run_command(source, dest, options, spec, result_file, report=report, dry_run=dry_run))
 
 
@@ -46,7 +46,7 @@ def load(
 def check_table(
     dest: Dest = None,
     table: Table = None,
-    settings: Settings = None,
+    overrides: Overrides = None,
     spec: Spec = None,
     result_file: ResultFile = None,
     report: Report = False,
@@ -54,9 +54,9 @@ def check_table(
     """Profile a PostgreSQL table or a Parquet data set, and run checks on it."""
     from podyard.loaders.command import run_command
 
-    options = _options(table, settings)
+    options = _options(table, overrides)
     raise typer.Exit(run_command(None, dest, options, spec, result_file, report=report, only_check=True))
 
 
-def _options(table: str | None, settings: list[str] | None) -> list[str]:
-    return [*([f"table={table}"] if table is not None else []), *(settings or [])]
+def _options(table: str | None, overrides: list[str] | None) -> list[str]:
+    return [*([f"table={table}"] if table is not None else []), *(overrides or [])]

@@ -1,3 +1,5 @@
+"""`podyard new`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +11,9 @@ app = typer.Typer()
 @app.command()
 def new(
     project: Annotated[str, typer.Argument(metavar="TEAM/PROJECT")],
-    dags: Annotated[Path, typer.Option(help="The folder of all teams.")] = Path("dags"),
+    dags: Annotated[Path, typer.Option(help="The DAG folder of all teams.")] = Path("dags"),
 ) -> None:
-    """Start a project, with one DAG that runs as it is."""
+    """Create a project with one working example DAG."""
     from podyard.devtools.new import new_project
     from podyard.devtools.workspace import UsageError
 

@@ -1,3 +1,5 @@
+"""`podyard run`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +12,11 @@ app = typer.Typer()
 def run(
     dag_id: str,
     conf: Annotated[str, typer.Option(help="The run's conf, as a JSON object.")] = "{}",
-    date: Annotated[str | None, typer.Option(help="The logical date, such as 2026-03-29; else now.")] = None,
-    skip: Annotated[list[str] | None, typer.Option(help="A task to count as done without running it.")] = None,
+    date: Annotated[str | None, typer.Option(help="The logical date, such as 2026-03-29. Default: now.")] = None,
+    skip: Annotated[list[str] | None, typer.Option(help="A task to treat as done without running it.")] = None,
     retries: Annotated[bool, typer.Option("--retries", help="Retry as on the cluster, without the delay.")] = False,
     alerts: Annotated[bool, typer.Option("--alerts", help="Send the team's failure alerts.")] = False,
-    dags: Annotated[Path, typer.Option(help="The folder of all teams.")] = Path("dags"),
+    dags: Annotated[Path, typer.Option(help="The DAG folder of all teams.")] = Path("dags"),
     values: Annotated[
         list[Path] | None,
         typer.Option("--values", "-f", envvar="PODYARD_VALUES", help="The chart's values: policies and secret stores."),
@@ -45,9 +47,7 @@ def run(
         typer.echo(error, err=True)
         raise typer.Exit(2) from None
 
-    lines = [
-        *(f"{task['state']:<16}{name}" for name, task in outcome["tasks"].items()),
-        f"{dag_id}: {outcome['state']}",
-    ]
+    lines = [f"{task['state']:<16}{name}" for name, task in outcome["tasks"].items()]
+    lines.append(f"{dag_id}: {outcome['state']}")
     typer.echo(json.dumps(outcome, indent=2) if as_json else "\n".join(lines))
     raise typer.Exit(0 if outcome["state"] == "success" else 1)

@@ -1,3 +1,5 @@
+"""`podyard secrets policy` and `podyard secrets check`."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +9,7 @@ import typer
 
 app = typer.Typer(name="secrets", help="Set up and check Vault and Google Secret Manager.", no_args_is_help=True)
 
-_VALUES = typer.Option("--values", "-f", exists=True, dir_okay=False, help="Helm values; later files win.")
+_VALUES = typer.Option("--values", "-f", exists=True, dir_okay=False, help="Helm values. A later file overrides.")
 Release = Annotated[str, typer.Option(help="The Helm release's name.")]
 
 
@@ -22,7 +24,7 @@ def policy(
     from podyard.secrets.policy import script
     from podyard.settings import Settings
 
-    with _plain_errors():
+    with _exit_on_error():
         typer.echo(script(Settings.from_values(values, release=release, namespace=namespace), cluster_project))
 
 
@@ -30,25 +32,25 @@ def policy(
 def check(
     name: Annotated[str, typer.Argument(help="A connection id or a Variable's key.")],
     values: Annotated[list[Path] | None, _VALUES] = None,
-    team: Annotated[str | None, typer.Option(help="Whose paths to try. In a team's pod: that team's.")] = None,
+    team: Annotated[str | None, typer.Option(help="The team to look up as. Default: the pod's own team.")] = None,
     release: Release = "podyard",
 ) -> None:
-    """Say where a name resolves, or why not. Prints no value. Exits with 1 if it is absent, and 2 on a failure."""
-    from podyard import settings
+    """Show where a secret is found, without its value. Exits with 1 if it is absent, and with 2 on an error."""
     from podyard.secrets.check import explain
+    from podyard.settings import Settings, current, own_team
 
-    with _plain_errors():
-        install = settings.Settings.from_values(values, release=release) if values else settings.current()
-        team = team or settings.own_team() or (install.teams[0].name if len(install.teams) == 1 else None)
+    with _exit_on_error():
+        settings = Settings.from_values(values, release=release) if values else current()
+        team = team or own_team() or (settings.teams[0].name if len(settings.teams) == 1 else None)
         if team is None:
-            raise LookupError(f"choose a --team: {', '.join(team.name for team in install.teams)}")
-        report, status = explain(install, install.team(team).name, name)
+            raise LookupError(f"choose a --team: {', '.join(team.name for team in settings.teams)}")
+        report, status = explain(settings, settings.team(team).name, name)
     typer.echo(report)
     raise typer.Exit(status)
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def _exit_on_error() -> Iterator[None]:
     from pydantic import ValidationError
     from yaml import YAMLError
 
