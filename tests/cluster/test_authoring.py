@@ -15,7 +15,7 @@ TRAIN, PUBLISH = flow.STARTED_BY_ORDERS
 SUMMARY, AUDIT, *SHOPS = flow.READERS
 ORDERS_OF_DAY = "FROM orders WHERE (placed_at AT TIME ZONE 'Europe/Oslo')::date = %s"
 
-MENDED = """
+FIXABLE_DAG = """
 from airflow.sdk import task
 from podyard import make_pipeline, vars_from
 
@@ -39,7 +39,7 @@ def runs(stack):
 
 @pytest.fixture(scope="module")
 def day(stack, runs):
-    """The one that the timed runs cover."""
+    """The day that the scheduled runs cover."""
     run = stack.airflow.get(runs[flow.ORDERS].path)
     start, end = (datetime.fromisoformat(run[f"data_interval_{edge}"]).astimezone(OSLO) for edge in ("start", "end"))
     assert (start.hour, end.hour, (end.date() - start.date()).days) == (0, 0, 1)
@@ -56,19 +56,19 @@ def test_the_branch_takes_the_virtualenv_task(runs):
     assert (states["model.fit"], states["model.too_few"], states["publish"]) == ("success", "skipped", "success")
 
 
-def test_the_sensor_on_another_teams_task_lets_the_summary_mail_go(stack, runs, day):
+def test_the_summary_is_mailed_after_a_sensor_on_another_teams_task(stack, runs, day):
     [(oslo,)] = stack.warehouse(f"SELECT sum(amount) {ORDERS_OF_DAY} AND shop = 'oslo'", day)
     mail = next(mail for mail in stack.mails() if mail["Subject"] == f"Orders of {day}")
     assert f"<td>oslo</td><td>{oslo}</td>" in mail.get_body().get_content()
     assert runs[SUMMARY].task("totals")["pool"] == "warehouse"
 
 
-def test_the_flag_lets_the_audit_go_and_one_failed_stays_quiet(stack, runs, day):
+def test_the_flag_starts_the_audit_and_the_one_failed_task_does_not_run(stack, runs, day):
     assert [(runs[AUDIT].xcom("count_orders"),)] == stack.warehouse(f"SELECT count(*) {ORDERS_OF_DAY}", day)
     assert runs[AUDIT].states()["distrust_model"] == "skipped"
 
 
-def test_run_conf_changes_one_manual_run_and_one_failed_answers(stack, runs, day):
+def test_run_conf_changes_one_manual_run_and_the_one_failed_task_runs(stack, runs, day):
     run = stack.run_dag(AUDIT, {"fewestOrders": 1000}, expect="failed")
     assert "fewest_orders comes from run conf key 'fewestOrders'" in run.log("count_orders")
     assert f"do not trust the forecast from {day}" in run.log("distrust_model")
@@ -89,21 +89,21 @@ def test_a_backfill_of_the_short_day_hands_its_interval_to_the_asset_run(stack, 
     stack.warehouse("DELETE FROM forecasts WHERE day = %s RETURNING 1", short)
     span = {"from_date": f"{short}T00:00:00+01:00", "to_date": f"{short}T23:00:00+02:00"}
     stack.airflow.post("/backfills", dag_id=flow.ORDERS, reprocess_behavior="completed", **span)
-    with stack.explained():
+    with stack.diagnosing():
         wait_for("the forecast", lambda: stack.warehouse("SELECT 1 FROM forecasts WHERE day = %s", short), 280, 2)
     assert stack.warehouse(f"SELECT count(*) {ORDERS_OF_DAY}", short) == [(2 * 23,)]
 
 
-def test_a_cleared_run_uses_the_mended_code_with_its_conf_and_its_interval(stack):
+def test_a_cleared_run_uses_the_fixed_code_with_its_conf_and_its_interval(stack):
     name = f"run_{uuid.uuid4().hex[:8]}"
     file, dag_id = f"analytics/mended/{name}.py", f"analytics__mended__{name}"
     stack.put_secret(f"variables/analytics/{dag_id}", value=json.dumps({"date_from": "y", "date_to": 32}))
     try:
-        stack.push_dags({file: MENDED % False})
+        stack.push_dags({file: FIXABLE_DAG % False})
         assert stack.airflow.wait_for_dag(dag_id)["is_paused"]
         conf = {"dateFrom": "x", "date_to": 23}
         failed = stack.run_dag(dag_id, conf, expect="failed", run_after="2026-02-03T10:00:00Z")
-        stack.push_dags({file: MENDED % True})
+        stack.push_dags({file: FIXABLE_DAG % True})
         stack.airflow.post(f"{failed.path}/clear", dry_run=False)
         result = failed.wait().xcom("work")
     finally:

@@ -68,11 +68,11 @@ def test_the_releases_namespace_enforces_the_restricted_level(stack):
 
 def test_a_failed_step_shows_the_pods_events_and_last_lines(stack):
     container = {"name": "main", "image": stack.images["postgres"], "command": ["sh", "-c", "echo last words; exit 3"]}
-    pod = {"metadata": {"generateName": "doomed-"}, "spec": {"restartPolicy": "Never", "containers": [container]}}
+    pod = {"metadata": {"generateName": "failing-"}, "spec": {"restartPolicy": "Never", "containers": [container]}}
     name = stack.core.create_namespaced_pod(services.NAMESPACE, pod).metadata.name
     try:
         wait_for("the pod", lambda: stack.core.read_namespaced_pod(name, services.NAMESPACE).status.phase == "Failed")
-        with pytest.raises(StackError) as failure, stack.explained(services.NAMESPACE):
+        with pytest.raises(StackError) as failure, stack.diagnosing(services.NAMESPACE):
             raise StackError("the step failed")
     finally:
         stack.core.delete_namespaced_pod(name, services.NAMESPACE)

@@ -7,7 +7,7 @@ import pytest
 from tools.stack.demo import services
 from tools.stack.shell import wait_for
 
-STRANGER = 1_000_680_000
+UNKNOWN_UID = 1_000_680_000
 
 FACTS = """
 import getpass, importlib.util, json, os, pathlib, sysconfig
@@ -76,14 +76,14 @@ def printed(stack):
     ]
     spec = {
         "restartPolicy": "Never",
-        "securityContext": {"runAsUser": STRANGER, "runAsGroup": STRANGER},
+        "securityContext": {"runAsUser": UNKNOWN_UID, "runAsGroup": UNKNOWN_UID},
         "containers": containers,
         "volumes": [{"name": name, "emptyDir": {}} for name in SCRIPTS],
     }
     pod = stack.core.create_namespaced_pod(services.NAMESPACE, {"metadata": {"generateName": "images-"}, "spec": spec})
     where = pod.metadata.name, services.NAMESPACE
     try:
-        with stack.explained(services.NAMESPACE):
+        with stack.diagnosing(services.NAMESPACE):
             ended = ("Succeeded", "Failed")
             wait_for("the pod", lambda: stack.core.read_namespaced_pod(*where).status.phase in ended, 300, interval=2)
         return {name: stack.cluster.log(*where, container=name).splitlines() for name in SCRIPTS}
@@ -98,7 +98,11 @@ def facts(printed):
 
 @pytest.mark.parametrize("image", ["airflow", "loader"])
 def test_python_runs_under_any_uid_with_a_read_only_root(facts, image):
-    assert (facts[image]["uid"], facts[image]["user"], facts[image]["root_is_read_only"]) == (STRANGER, "podyard", True)
+    assert (facts[image]["uid"], facts[image]["user"], facts[image]["root_is_read_only"]) == (
+        UNKNOWN_UID,
+        "podyard",
+        True,
+    )
 
 
 @pytest.mark.parametrize("image", ["airflow", "loader"])
@@ -111,13 +115,13 @@ def test_the_loader_holds_no_airflow(facts):
     assert (facts["airflow"]["has_airflow"], facts["loader"]["has_airflow"]) == (True, False)
 
 
-def test_airflow_ssh_and_virtualenvs_work_for_a_stranger(printed):
+def test_airflow_ssh_and_virtualenvs_work_under_an_unknown_uid(printed):
     version, *rest = printed["airflow"][-3:]
     assert version.startswith("3.")
     assert rest == ["user podyard", "made a virtualenv"]
 
 
-def test_the_loader_loads_for_a_stranger(printed):
+def test_the_loader_loads_under_an_unknown_uid(printed):
     assert json.loads(printed["loader"][1])["rows"] == 2
 
 
@@ -125,5 +129,5 @@ def test_the_loader_knows_time_zones_by_their_older_names_too(printed):
     assert printed["loader"][-1] == str(5 * 3600)
 
 
-def test_postgresql_starts_for_a_stranger_and_asks_for_the_password(printed):
+def test_postgresql_starts_under_an_unknown_uid_and_asks_for_the_password(printed):
     assert printed["postgres"] == ['my "db"|UTF8', "password authentication failed"]

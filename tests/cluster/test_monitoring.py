@@ -31,7 +31,7 @@ def green(stack, red):
 
 
 def records(stack, run, task, tries=1):
-    """Oldest first, once the database's part has come."""
+    """Returns the task's records, oldest first, once the fields from the database have been added."""
 
     def complete():
         reply = stack.airflow.http.get(f"{stack.url}/podyard/monitoring/records?dag={run.dag_id}&task={task}")
@@ -123,12 +123,12 @@ def test_the_uis_port_serves_no_metrics(stack):
         assert "podyard_hub_up" not in httpx.get(stack.url + path, timeout=180, trust_env=False).text
 
 
-def test_each_team_has_a_canary_that_git_does_not_hold_and_that_runs_unasked(stack):
-    def sang():
+def test_each_team_has_a_canary_that_is_not_in_git_and_runs_on_its_schedule(stack):
+    def have_run():
         ended = stack.metadata(
             "SELECT DISTINCT dag_id FROM task_instance WHERE task_id = 'on_the_runner' AND state = 'success'"
         )
         return {dag_id for (dag_id,) in ended} == {f"{team}__podyard_canary" for team in stack.teams}
 
-    wait_for("the canaries", sang, interval=2)
+    wait_for("the canaries", have_run, interval=2)
     assert value(stack, "podyard_canary_age_seconds", team=TEAM) < 900

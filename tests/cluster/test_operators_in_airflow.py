@@ -18,7 +18,7 @@ def ended(stack):
 
 
 @pytest.mark.compat("pod_operator")
-def test_100000_lines_reach_the_tasks_log_once_and_the_handed_secret_does_not(stack, ended):
+def test_100000_lines_reach_the_tasks_log_once_and_the_injected_secret_does_not(stack, ended):
     log, password = ended.log("talk"), stack.passwords["warehouse"]
     assert ended.xcom("talk") == [len(password)]
     assert re.findall(r"^\[base\] (\d+)\b", log, re.MULTILINE) == [str(number) for number in range(1, 100_001)]
@@ -26,7 +26,7 @@ def test_100000_lines_reach_the_tasks_log_once_and_the_handed_secret_does_not(st
     assert password not in log + str(ended.task("talk")["rendered_fields"])
 
 
-def test_a_task_that_runs_out_of_time_takes_its_pod_with_it(stack, ended):
+def test_a_task_that_times_out_deletes_its_pod(stack, ended):
     assert ended.states()["overdue"] == "failed"
     assert "Timeout" in ended.log("overdue")
     assert "kubernetes_default" not in ended.log("overdue")

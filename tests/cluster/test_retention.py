@@ -1,4 +1,4 @@
-"""Which rows retention takes, on Airflow's real schema, in a transaction that is rolled back."""
+"""Checks which rows retention deletes, on Airflow's real schema, in a transaction that is rolled back."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -38,7 +38,7 @@ def database(stack):
         ("b+ b+ s+", "1 2"),
     ],
 )
-def test_old_runs_go_but_those_that_a_schedule_or_an_unfinished_run_needs(database, runs, kept):
+def test_old_runs_are_deleted_unless_a_schedule_or_an_unfinished_run_needs_them(database, runs, kept):
     for number, (kind, state) in enumerate(runs.split()):
         date = datetime(2000, 1, 1 + number, tzinfo=UTC)
         end = {"~": None, "!": datetime.now(UTC)}.get(state, date)
@@ -49,7 +49,7 @@ def test_old_runs_go_but_those_that_a_schedule_or_an_unfinished_run_needs(databa
     assert " ".join(run for (run,) in left) == kept
 
 
-def test_what_people_did_and_an_assets_newest_event_stay(database):
+def test_users_audit_entries_and_an_assets_newest_event_are_kept(database):
     database.execute(
         "INSERT INTO log (dttm, dag_id, event, try_number) "
         "VALUES ('2000-01-01', 'aged', 'running', 1), ('2000-01-01', 'aged', 'clear', NULL)"
@@ -64,7 +64,7 @@ def test_what_people_did_and_an_assets_newest_event_stay(database):
     ]
 
 
-def test_a_dag_version_goes_only_once_a_later_one_is_old_too(database):
+def test_a_dag_version_is_deleted_only_once_a_later_one_is_old_too(database):
     [(dag, bundle)] = database.execute("SELECT dag_id, bundle_name FROM dag LIMIT 1")
     for number, made in ((-3, "2000-01-01"), (-2, "2000-06-01"), (-1, "2002-01-01")):
         database.execute(
@@ -77,7 +77,7 @@ def test_a_dag_version_goes_only_once_a_later_one_is_old_too(database):
     assert left.fetchall() == [(-2,), (-1,)]
 
 
-def test_a_tasks_finished_pod_goes_when_it_is_old_and_no_other(stack):
+def test_only_old_finished_task_pods_are_deleted(stack):
     for name, command, labels in (
         ("ended", "true", {"dag_id": "d"}),
         ("busy", "sleep 3600", {"dag_id": "d"}),

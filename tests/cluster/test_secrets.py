@@ -1,4 +1,4 @@
-"""The canary: tasks leak awkward secrets in every way, and no place that keeps anything may hold one."""
+"""Tasks try every way to leak marked secrets, and the tests check that no log, pod spec, mail or row holds one."""
 
 import json
 import re
@@ -161,7 +161,7 @@ def test_a_teams_triggerer_logs_in_with_its_own_role(stack):
     assert canaries.leaks(report) == []
 
 
-def test_an_idle_stack_asks_vault_nothing(stack):
+def test_an_idle_install_sends_no_request_to_vault(stack):
     def requests():
         metrics = stack.vault.adapter.get("/v1/sys/metrics", params={"format": "prometheus"}).text
         return re.findall(r"^vault_(?:core_handle_login_request|route_read_secret_)_count .*", metrics, re.MULTILINE)

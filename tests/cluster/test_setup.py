@@ -1,4 +1,4 @@
-"""The setup Job's program, with the real Kubernetes API and an external PostgreSQL that the tests may spoil."""
+"""The setup Job's program, with the real Kubernetes API and an external PostgreSQL that the tests may damage."""
 
 import json
 import os
@@ -73,7 +73,7 @@ def install(cluster, tmp_path_factory):
 
 
 @pytest.mark.compat("default_pools", "queries")
-def test_it_makes_untracked_keys_the_teams_their_pools_and_one_admin(cluster, install):
+def test_setup_creates_untracked_keys_the_teams_their_pools_and_one_admin(cluster, install):
     assert set(install.keys()) == {"admin-password", "fernet-key", "jwt-secret", "api-secret", "backup-key"}
     metadata = cluster.core.read_namespaced_secret(install.secret, "default").metadata
     assert not (metadata.labels or metadata.owner_references)
@@ -88,7 +88,7 @@ def test_another_run_overwrites_no_key(install):
     assert install.keys() == before
 
 
-def test_it_mints_no_fernet_key_for_encrypted_rows(cluster, install):
+def test_setup_creates_no_fernet_key_for_encrypted_rows(cluster, install):
     install.sql("INSERT INTO variable (key, val, is_encrypted) VALUES ('kept', 'gAAAA', true)")
     keys = install.keys()
     cluster.core.delete_namespaced_secret(install.secret, "default")
@@ -100,12 +100,12 @@ def test_it_mints_no_fernet_key_for_encrypted_rows(cluster, install):
         cluster.ensure_secret("default", install.secret, lambda: keys)
 
 
-def test_it_refuses_an_existing_namespace_that_is_not_restricted(install):
+def test_setup_refuses_an_existing_namespace_that_is_not_restricted(install):
     assert "kubectl label namespace kube-public" in install.refusal(namespace="kube-public")
 
 
 @pytest.mark.compat("migrations")
-def test_it_refuses_a_schema_newer_than_itself(install):
+def test_setup_refuses_a_schema_newer_than_itself(install):
     install.sql("UPDATE alembic_version SET version_num = 'from_the_future'")
     install.sql("UPDATE podyard_schema SET stamp = 'apache-airflow-core==9'")
     assert "newer than this image" in install.refusal()

@@ -18,7 +18,7 @@ def run(stack):
 
 @pytest.fixture
 def member(stack):
-    """Of machine_learning, and nothing else."""
+    """A user who is a member of machine_learning only."""
     name, password, users = f"member-{uuid.uuid4().hex[:8]}", uuid.uuid4().hex, f"{stack.url}/auth/fab/v1/users"
     user = {"username": name, "password": password, "email": f"{name}@example.com", "first_name": "A", "last_name": "B"}
     stack.airflow.post(users, **user, roles=[{"name": "machine_learning:editor"}])

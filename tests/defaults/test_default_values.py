@@ -45,7 +45,7 @@ def runs(stack):
     smtp = vault.connections(stack.passwords)["smtp_default"]
     for name, fields in {"smtp_default": smtp, "erp": {"conn_type": "generic", "host": "erp.invalid"}}.items():
         stack.airflow.post("/connections", connection_id=name, team_name=TEAM, **fields)
-    with stack.explained():
+    with stack.diagnosing():
         started = {name: stack.start_dag(f"{TEAM}__defaults__{name}") for name in ("green", "red")}
         started["green"].wait("success", timeout=600)
         started["red"].wait("failed", timeout=600)
@@ -78,6 +78,6 @@ def test_a_failed_task_a_killed_task_and_a_missed_deadline_are_each_mailed_once(
         subjects = (" ".join(mail["Subject"].split()) for mail in stack.mails())
         return sorted(re.search("raises|killed|deadline", each)[0] for each in subjects if runs["red"].run_id in each)
 
-    with stack.explained():
+    with stack.diagnosing():
         wait_for("three mails", lambda: len(alerts()) >= 3, timeout=600, interval=3)
     assert alerts() == ["deadline", "killed", "raises"]

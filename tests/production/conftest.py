@@ -1,4 +1,4 @@
-"""One story, told in the order of these files, about one release. It needs the embedded cluster.
+"""These tests take one release through its life cycle, in the order of their files. They need the embedded cluster.
 
 With `KEEP=1` the release stays up, so that a later part can be run by itself.
 """

@@ -1,7 +1,7 @@
-"""What a production install finds outside its cluster, as real servers at the node's address.
+"""Runs the servers that a production install has outside its cluster, at the node's address.
 
-PostgreSQL behind PgBouncer and S3, both with TLS from a private CA; a registry that asks for a password; and Traefik as
-the ingress controller. Run as a module inside the node, it serves the first four until it is told to stop.
+They are PostgreSQL, PgBouncer and S3 with TLS from a private CA, a registry with a password, and Traefik as the ingress
+controller. Run as a module inside the node, this serves the first four until it gets SIGTERM.
 """
 
 import json
@@ -51,7 +51,7 @@ def stop():
     (FOLDER / "ready").unlink()
 
 
-def authority():
+def ca_certificate():
     return (FOLDER / "cert.pem").read_text()
 
 
@@ -110,17 +110,15 @@ def _registry(data):
 
 @contextmanager
 def ingress_controller():
-    """Gives its port on the host's loopback. Only while it is needed, as it takes much CPU under emulation."""
+    """Runs Traefik and yields its loopback port. It runs only briefly, because it takes much CPU under emulation."""
     options = [f"--entrypoints.web.address={NODE_IP}:{INGRESS_PORT}", "--entrypoints.web.http.tls=true"]
     options += [
         "--providers.kubernetesingress.namespaces=prod",
         "--providers.kubernetesingress.disableclusterscoperesources",
     ]
     options += ["--global.checknewversion=false", "--global.sendanonymoususage=false"]
-    environment, port = (
-        os.environ | {"KUBECONFIG": str(HOME / "node.kubeconfig")},
-        lifecycle.bridge(NODE_IP, INGRESS_PORT),
-    )
+    environment = os.environ | {"KUBECONFIG": str(HOME / "node.kubeconfig")}
+    port = lifecycle.bridge(NODE_IP, INGRESS_PORT)
 
     def routes():
         with suppress(httpx.TransportError):

@@ -1,4 +1,4 @@
-"""A second release beside the tests' shared one, made from examples/production.yaml, which its tests may wreck."""
+"""A second release, made from examples/production.yaml. Its tests may destroy it, unlike the shared one."""
 
 import base64
 import json
@@ -21,11 +21,11 @@ EXAMPLES = deploy.CHART / "examples"
 URL = "https://airflow.test/airflow"
 TEAM = "data_engineering"
 OVERRIDES = outside.FOLDER / "values.yaml"
-THRIFTY = {
+LOW_CPU_CONFIG = {
     "scheduler": {"scheduler_idle_sleep_time": 1},
     "dag_processor": {"refresh_interval": 15, "bundle_refresh_check_interval": 15},
 }
-"""Nothing is pushed during the story, and it shares two cores with the other tests."""
+"""These tests push no DAGs, and they share two cores with the other tests."""
 
 
 class Production(Stack):
@@ -34,7 +34,7 @@ class Production(Stack):
     files = (EXAMPLES / "production.yaml", OVERRIDES)
 
     def prepare(self):
-        """All that an operator has in hand before the first install."""
+        """Creates what an operator needs before the first install: images, a database, a bucket, DAGs and Secrets."""
         outside.start()
         for name, image in Stack(self.cluster).images.items():
             for tag in "12":
@@ -60,7 +60,7 @@ class Production(Stack):
         return yaml.safe_load(deploy.DEMO_VALUES.read_text()) | {
             "teams": [{"name": name} for name in self.teams],
             "images": {"registry": f"{outside.REGISTRY}/data", "tag": "1"},
-            "privateCa": outside.authority() + git["ca.crt"],
+            "privateCa": outside.ca_certificate() + git["ca.crt"],
             "dags": {
                 "git": {"url": f"https://{services.host('git')}/dags.git", "ref": "production", "pollSeconds": 60}
             },
@@ -69,7 +69,7 @@ class Production(Stack):
             "login": {"oidc": {"issuer": ""}},
             "monitoring": {"prometheusOperator": False, "canary": False},
             "policies": {"quota": {"pods": 10}},
-            "airflow": {"config": {"api": {"base_url": URL}, **THRIFTY}},
+            "airflow": {"config": {"api": {"base_url": URL}, **LOW_CPU_CONFIG}},
             "resources": {
                 name: {"requests": {"cpu": "10m"}} for name in ("api", "scheduler", "dag-processor", "runner")
             },
@@ -86,7 +86,7 @@ class Production(Stack):
             "metadata": {"uri": outside.POOLER.url(verified), "direct-uri": outside.POSTGRES.url(verified)},
             "git-credentials": {key: git[key] for key in ("username", "password")},
             "bucket": {"access-key": s3.access_key, "secret-key": s3.secret_key},
-            "airflow-tls": {"tls.crt": outside.authority(), "tls.key": (outside.FOLDER / "key.pem").read_text()},
+            "airflow-tls": {"tls.crt": outside.ca_certificate(), "tls.key": (outside.FOLDER / "key.pem").read_text()},
             "registry": {".dockerconfigjson": json.dumps(login)},
         }.items():
             kind = "kubernetes.io/dockerconfigjson" if name == "registry" else "Opaque"
@@ -103,11 +103,11 @@ class Production(Stack):
     def run_helm(self, *words, helm="helm"):
         options = [f"--values={file}" for file in self.files]
         options += [] if words[0] == "template" else ["--wait", "--timeout=500s", "--disable-openapi-validation"]
-        with self.explained():
+        with self.diagnosing():
             return self.helm(*words, self.release, deploy.CHART, "-n", self.namespace, *options, helm=helm)
 
     def wait_until_healthy(self):
-        """As Argo CD judges it: only ready pods, all of the present template, and each Job has succeeded."""
+        """Waits for what Argo CD calls healthy: all pods are ready and up to date, and each Job has succeeded."""
 
         def is_healthy():
             apps, workloads = self.cluster.apps, []
@@ -121,9 +121,9 @@ class Production(Stack):
                 == each.status.updated_replicas
                 == each.status.ready_replicas
                 for each in workloads
-            ) and all(map(diagnosis.is_settled, self.pods("setup")))
+            ) and all(map(diagnosis.is_ready_or_done, self.pods("setup")))
 
-        with self.explained():
+        with self.diagnosing():
             wait_for("the release to be healthy", is_healthy, 500, interval=4)
         # A new login waits until the Service leads to the new pods.
         vars(self).pop("airflow", None)
@@ -144,7 +144,7 @@ class Production(Stack):
         wait_for(f"the pods of {dag_id} to go", lambda: not self.task_pods(dag_id), 240, interval=2)
 
     def kill(self, pod):
-        """SIGKILL for all in its container, as from the kernel."""
+        """Sends SIGKILL to every process in the pod's container, as the kernel's OOM killer does."""
         container = pod.status.container_statuses[0].container_id.partition("://")[2]
         ctr("tasks", "kill", "--all", "--signal=SIGKILL", container)
 
@@ -152,18 +152,18 @@ class Production(Stack):
         self.kubectl("scale", "-n", self.namespace, workload, f"--replicas={replicas}")
 
     def start_long_tasks(self):
-        """One of each kind. They work until `finish`."""
+        """Starts a task in a pod, one on the runner and an operator pod. They run until `release_tasks`."""
         run = self.start_dag("long")
-        with self.explained():
+        with self.diagnosing():
             wait_for("the long tasks to start", lambda: len(self._starts(run)) == 3, 200, interval=1)
         return run
 
-    def let_end(self, run):
+    def release_tasks(self, run):
         self.warehouse("INSERT INTO gates VALUES (%s)", run.run_id)
 
     def finish(self, run):
-        """Each must have run once, succeeded on its first try and kept its whole log."""
-        self.let_end(run)
+        """Lets the tasks end, and checks that each ran once, succeeded on its first try and kept its whole log."""
+        self.release_tasks(run)
         self.wait_for_end(run)
         run = Run(self.airflow, run.dag_id, run.run_id)
         assert {(task["state"], task["try_number"]) for task in run.tasks()} == {("success", 1)}, run.report()
@@ -173,7 +173,7 @@ class Production(Stack):
             assert run.log(task).count("work begins") == 1
 
     def wait_for_end(self, run, timeout=240):
-        """By the database, which answers also while the API server is away."""
+        """Polls the database, which also works while the API server is unavailable."""
 
         def has_ended():
             with suppress(psycopg.OperationalError):

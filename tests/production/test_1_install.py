@@ -1,4 +1,4 @@
-"""The example's install, as kubectl left it."""
+"""The production example, directly after its install with kubectl."""
 
 import httpx
 import pytest
@@ -54,10 +54,10 @@ def test_a_person_logs_in_through_the_ingress_under_its_sub_path(prod):
 
 
 @pytest.mark.compat("manual_runs")
-def test_the_doctor_finds_all_well_but_that_this_cluster_enforces_no_network_policy(prod):
+def test_the_doctor_warns_only_that_this_cluster_enforces_no_network_policy(prod):
     doctor = prod.podyard("doctor")
-    assert doctor.returncode == 0, doctor.said
-    lines = [line.partition(":")[0].split(maxsplit=1) for line in doctor.said.splitlines() if line[0] != " "]
+    assert doctor.returncode == 0, doctor.output
+    lines = [line.partition(":")[0].split(maxsplit=1) for line in doctor.output.splitlines() if line[0] != " "]
     assert {subject for level, subject in lines if level != "ok"} == {f"network of {team}" for team in prod.teams}
     assert {"database", "storage", "backups", "rights", "canary of analytics"} <= {subject for _, subject in lines}
 

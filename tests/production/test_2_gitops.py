@@ -1,3 +1,5 @@
+"""Syncs as Argo CD makes them, while tasks are running."""
+
 import jwt
 from kubernetes.client import AuthenticationV1Api
 

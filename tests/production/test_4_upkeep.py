@@ -1,4 +1,4 @@
-"""Years in a few minutes: new keys, the nightly Job, the loss of the whole install, and Helm from then on."""
+"""Key rotation, the nightly Job, a restore after the loss of the whole install, and upgrades with Helm."""
 
 import uuid
 
@@ -37,17 +37,17 @@ def test_keys_are_rotated_around_running_tasks_also_after_an_interruption(prod):
     interrupted.kill()
     interrupted.communicate()
 
-    rotation, said = prod.podyard("rotate-keys", wait=False), ""
-    while "Waiting for 1 tasks (counts.count)" not in said:
-        said += (line := rotation.stdout.readline())
-        assert line, said
+    rotation, output = prod.podyard("rotate-keys", wait=False), ""
+    while "Waiting for 1 tasks (counts.count)" not in output:
+        output += (line := rotation.stdout.readline())
+        assert line, output
     assert old["fernet-key"] not in secret()["fernet-key"]
     assert secret()["jwt-secret"] == old["jwt-secret"]
     held_back = prod.start_dag("reads")
     held_back.wait_for_task("read", "scheduled")
     prod.airflow.post("/variables", key="enough", value="yes")
-    said += rotation.communicate(timeout=400)[0]
-    assert rotation.returncode == 0, said
+    output += rotation.communicate(timeout=400)[0]
+    assert rotation.returncode == 0, output
 
     assert prod.airflow.http.get("/dags").status_code in (401, 403)
     prod.forget_keys()
@@ -91,14 +91,14 @@ def test_the_nightly_job_stores_a_backup_and_removes_old_runs_and_dag_versions(p
 def saved(prod, tmp_path_factory):
     folder = tmp_path_factory.mktemp("backup")
     made = prod.podyard("backup", folder / "prod.age", "--key", folder / "key")
-    assert made.returncode == 0, made.said
+    assert made.returncode == 0, made.output
     assert (folder / "key").stat().st_mode & 0o777 == 0o600
     return folder
 
 
 def test_a_restore_refuses_to_overwrite_an_install_that_is_in_use(prod, saved):
     refused = prod.podyard("restore", in_bucket("backups")[0].rpartition("/")[2])
-    assert refused.returncode == 2 and "--replace" in refused.said, refused.said
+    assert refused.returncode == 2 and "--replace" in refused.output, refused.output
 
 
 def test_a_destroyed_install_is_restored_into_a_new_one(prod, saved, traffic):
@@ -114,21 +114,21 @@ def test_a_destroyed_install_is_restored_into_a_new_one(prod, saved, traffic):
     traffic.note_policies()
     assert not set(prod.cluster.secret(prod.namespace, "prod-keys").values()) & set(old_keys.values())
     restored = prod.podyard("restore", saved / "prod.age", "--key", saved / "key")
-    assert restored.returncode == 0, restored.said
+    assert restored.returncode == 0, restored.output
 
     prod.forget_keys()
     assert prod.metadata(runs) == earlier
     assert not prod.metadata("SELECT 1 FROM variable WHERE key = 'later'")
     assert "Done. Returned value was" in first_run(prod, "reads").log("read")
-    assert len(prod.airflow.http.get(history, params={"dag": "crowd", "task": "launch"}).json()) == 9
+    assert len(prod.airflow.http.get(history, params={"dag": "many_tasks", "task": "launch"}).json()) == 9
     assert prod.read_stored_connection() == "a-password"
 
 
-def test_tasks_outlast_a_helm_upgrade_and_a_restart_of_postgresql(prod):
+def test_tasks_survive_a_helm_upgrade_and_a_restart_of_postgresql(prod):
     ending, lasting = prod.start_long_tasks(), prod.start_long_tasks()
     prod.scale("statefulset/prod-postgres", 0)
     wait_for("PostgreSQL to stop", lambda: not prod.pods("postgres"), 240)
-    prod.let_end(ending)
+    prod.release_tasks(ending)
     prod.change(environment="upgraded")
     prod.run_helm("upgrade", helm="helm3")
     prod.wait_until_healthy()
@@ -176,5 +176,5 @@ def test_the_doctor_names_the_remedy_for_what_is_broken(prod):
         "connection stored",
         "rights of `bucket`",
     ):
-        assert words in doctor.said, doctor.said
-    assert doctor.said.count("Remedy:") >= doctor.said.count("FAIL")
+        assert words in doctor.output, doctor.output
+    assert doctor.output.count("Remedy:") >= doctor.output.count("FAIL")

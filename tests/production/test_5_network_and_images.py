@@ -1,4 +1,4 @@
-"""What held for every pod and connection on the cluster while the story, and any test beside it, ran."""
+"""Checks every pod and connection that was recorded on the cluster while the earlier files' tests ran."""
 
 from tests.production import outside
 from tests.production.release import TEAM
@@ -24,7 +24,7 @@ def test_the_network_policies_allow_each_connection_that_was_seen_but_the_doctor
     assert {each for each in seen if not each[-1]} == probes
 
 
-def test_they_keep_every_teams_pod_from_the_bundled_database_and_from_other_teams(prod, traffic):
+def test_the_network_policies_keep_a_teams_pods_from_the_bundled_database_and_other_teams(prod, traffic):
     # Other releases come and go beside this test, and their policies may not have been recorded.
     seen = [pod for pod in list(traffic.pods.values()) if pod["namespace"].split("-")[0] in ("podyard", prod.namespace)]
     pods = [pod for pod in seen if "podyard/team" in pod.get("labels", {}) and "-" in pod["namespace"]]
@@ -32,8 +32,8 @@ def test_they_keep_every_teams_pod_from_the_bundled_database_and_from_other_team
     runners = [pod for pod in pods if describe(pod) == "runner" and pod["namespace"] == prod.team_namespace(TEAM)]
     assert pods and runners and len(databases) >= 2
     assert not [pod["name"] for pod in pods for database in databases if traffic.allows(pod, database, "TCP", 5432)]
-    strangers = [pod for pod in pods if pod["namespace"] != runners[0]["namespace"]]
-    assert not [pod["name"] for pod in strangers if traffic.allows(pod, runners[0], "TCP", 8080)]
+    other_teams_pods = [pod for pod in pods if pod["namespace"] != runners[0]["namespace"]]
+    assert not [pod["name"] for pod in other_teams_pods if traffic.allows(pod, runners[0], "TCP", 8080)]
 
 
 def test_no_image_came_from_outside_the_configured_registry(prod, traffic):

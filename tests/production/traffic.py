@@ -1,4 +1,4 @@
-"""The embedded cluster enforces no NetworkPolicy. So this records its connections, and judges them by the policies."""
+"""Records the embedded cluster's connections and evaluates NetworkPolicies on them, since the cluster enforces none."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class Recorder:
     def __init__(self, cluster):
         self.pods, self.policies, self._log = {}, {}, HOME / "connections.log"
         self._cluster, self._stream = cluster, Stream(cluster.core)
-        # Not into the node's processes, so that `terminate` reaches it.
+        # conntrack does not enter the node's PID namespace, so that `terminate` reaches it.
         command = [*lifecycle.enter()[:4], program("conntrack"), "-E", "-e", "NEW", "-o", "timestamp"]
         with self._log.open("w") as log:
             self._conntrack = subprocess.Popen(command, stdout=log, stderr=subprocess.DEVNULL)
@@ -38,12 +38,12 @@ class Recorder:
                 images = [
                     each["image"] for each in (*pod["spec"]["containers"], *pod["spec"].get("initContainers", []))
                 ]
-                born = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
+                created = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
                 ended = pod["status"]["phase"] in ("Succeeded", "Failed") or "deletionTimestamp" in metadata
                 self.pods[metadata["uid"]] = metadata | {
                     "ip": address,
                     "images": images,
-                    "from": born,
+                    "from": created,
                     "to": time.time() if ended else 1e12,
                 }
 
@@ -63,14 +63,14 @@ class Recorder:
         for pod in list(self.pods.values()):
             by_address[pod["ip"]].append(pod)
 
-        def end(address, moment):
+        def end(address, timestamp):
             if ip_address(address) not in ip_network(POD_RANGE):
                 return {"ip": address}
-            living = [pod for pod in by_address[address] if pod["from"] <= moment <= pod["to"]]
-            return max(living, key=lambda pod: pod["from"], default=None)
+            candidates = [pod for pod in by_address[address] if pod["from"] <= timestamp <= pod["to"]]
+            return max(candidates, key=lambda pod: pod["from"], default=None)
 
-        for moment, protocol, source, target, port in _FLOW.findall(self._log.read_text()):
-            ends = end(source, float(moment)), end(target, float(moment))
+        for timestamp, protocol, source, target, port in _FLOW.findall(self._log.read_text()):
+            ends = end(source, float(timestamp)), end(target, float(timestamp))
             # A node may always reach its own pods.
             if all(ends) and source != _NODE and "name" in ends[0]:
                 yield *ends, protocol.upper(), int(port)

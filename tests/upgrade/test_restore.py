@@ -25,7 +25,7 @@ def stack(cluster, tmp_path_factory):
         release.push_branch(ROOT)
         deploy.install(release, deploy.CHART, release.values, Stack(cluster).images)
         restored = release.podyard("restore", BACKUP / "backup.age", "--key", BACKUP / "test-only.key", "--paused")
-        assert restored.returncode == 0, restored.said
+        assert restored.returncode == 0, restored.output
         yield release
     finally:
         release.destroy()

@@ -68,7 +68,7 @@ def before(stack, checkout, tmp_path_factory):
     folder = tmp_path_factory.mktemp("backup")
     data = wait_for("the last logs and records", lambda: stored_data.read_if_complete(stack, runs), interval=3)
     made = stack.podyard("backup", folder / "backup.age", "--key", folder / "test-only.key")
-    assert made.returncode == 0, made.said
+    assert made.returncode == 0, made.output
     if os.environ.get("SAVE_BACKUP"):
         save_backup(folder, runs, data)
     return SimpleNamespace(runs=runs, data=data, backup=folder, rows=row_counts(stack))
@@ -100,7 +100,7 @@ def in_flight(stack, before):
     """Upgrades the release while two of this run's tasks are running and one is queued, then lets them finish."""
     stack.warehouse("CREATE TABLE starts (task text); CREATE TABLE released ()")
     started = stack.start_dag("in_flight")
-    with stack.explained():
+    with stack.diagnosing():
         wait_for("the tasks to start", lambda: starts(stack) == RUNNING and task_pods(stack, "queued"), 200)
     states = {"queued": "queued"} | dict.fromkeys(RUNNING, "running")
     assert states.items() <= started.states().items()
@@ -113,7 +113,7 @@ def in_flight(stack, before):
         WHERE task_instance.dag_id = 'in_flight' AND task_instance.state IN ('queued', 'running')
             AND job.state = 'running'
     """
-    with step("Finishing the run that spans the upgrade"), stack.explained():
+    with step("Finishing the run that spans the upgrade"), stack.diagnosing():
         wait_for("the new scheduler to adopt the tasks", lambda: stack.metadata(adopted) == [(3,)], interval=2)
         assert states.items() <= spanning.states().items()
         (pod,) = task_pods(stack, "queued")
@@ -181,14 +181,14 @@ def test_the_old_loads_are_already_loaded(stack, before, after):
     assert row_counts(stack) == before.rows
 
 
-def test_the_manuals_way_back_restores_the_last_release(stack, before, after):
+def test_the_documented_rollback_restores_the_last_release(stack, before, after):
     stack.helm("rollback", stack.release, "1", "-n", stack.namespace)
     hub_image = lambda: [pod.spec.containers[0].image for pod in stack.pods("hub") if pod.status.phase == "Running"]  # noqa: E731
     wait_for("the last release's hub", lambda: hub_image() == [stack.old_images["airflow"]], interval=2)
     restored = stack.podyard(
         "restore", before.backup / "backup.age", "--key", before.backup / "test-only.key", "--replace"
     )
-    assert restored.returncode == 0, restored.said
+    assert restored.returncode == 0, restored.output
     stack.forget_keys()
     now = stored_data.read(stack, before.runs)
     for kind in stored_data.KINDS:

@@ -95,7 +95,7 @@ def _objects(stack, settings, for_tasks):
 def running(stack, settings, for_tasks):
     stack.cluster.apply(*_objects(stack, settings, for_tasks))
     try:
-        with stack.explained(NAME):
+        with stack.diagnosing(NAME):
             airflow = Airflow(f"http://127.0.0.1:{stack.cluster.forward(NAME, 'airflow', 8080)}", "any")
             airflow.wait_for_dag("pod_chain_5")
             yield airflow

@@ -69,7 +69,3 @@ def main(sizes=(100, 300, 1000), repeats=3):
         for title, statement in IMPORTS.items():
             seconds = statistics.median(import_seconds(statement, scratch) for _ in range(repeats))
             print(f"| {title} | {1000 * seconds:.0f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,7 @@
-"""The loads that the benchmark sets beside ours, each run as `python loader_peers.py NAME SOURCE DEST`."""
+"""The loads with dlt and pyarrow that Podyard is compared with.
+
+Run one as `python loader_peers.py NAME SOURCE DEST`.
+"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The loaders beside dlt and bare pyarrow. Every figure is a whole process, started anew, with an empty destination.
+"""Compares the loaders with dlt and plain pyarrow. Each figure is for a new process and an empty destination.
 
 `python -m tools.bench.loaders ROWS` tries it at a smaller size.
 """
@@ -29,22 +29,22 @@ PAGES, PAGE_ROWS, PAGE_SECONDS = 200, 100, 0.02
 
 
 def payments(count):
-    chance = random.Random(count)
+    rng = random.Random(count)
     cities = ["Москва", "Тверь", "Bodø", "Tromsø", "Nîmes", "Orléans", "Paris", "Oslo"]
     words = ["invoice", "refund", "rent", "salary", "avgift", "loyer", "оплата", "contract", "monthly,", "fee"]
     for number in range(count):
-        at = datetime(2024, 1, 1) + timedelta(seconds=chance.randrange(31_000_000))
+        at = datetime(2024, 1, 1) + timedelta(seconds=rng.randrange(31_000_000))
         yield {
             "id": number,
-            "account": f"{chance.randrange(10**12):016}",
-            "customer": f"Customer {chance.randrange(50_000)}",
-            "city": chance.choice(cities),
-            "amount": f"{chance.randrange(10**6)}.{chance.randrange(100):02}",
-            "quantity": chance.randrange(500),
+            "account": f"{rng.randrange(10**12):016}",
+            "customer": f"Customer {rng.randrange(50_000)}",
+            "city": rng.choice(cities),
+            "amount": f"{rng.randrange(10**6)}.{rng.randrange(100):02}",
+            "quantity": rng.randrange(500),
             "day": str(at.date()),
             "at": str(at),
-            "paid": chance.choice(["true", "false"]),
-            "note": " ".join(chance.choices(words, k=8)),
+            "paid": rng.choice(["true", "false"]),
+            "note": " ".join(rng.choices(words, k=8)),
         }
 
 
@@ -131,7 +131,7 @@ def compare(work, ours, name, peer, goal):
     row(work, ours, f"{name}: {peer}", f"{peer.wall / ours.wall:.1f}x as fast", f"{goal}x")
 
 
-def beside_peers(run, rows):
+def compare_with_peers(run, rows):
     large, small = write_input(run.folder / "large.csv", rows), write_input(run.folder / "small.csv", 10)
     row("Work", "Podyard", "Peer", "Ratio", "Goal")
     row(*["---"] * 5)
@@ -182,11 +182,11 @@ def by_format(run, rows):
 
 
 def main(rows=2_000_000):
-    # As when installed, and as the peers are.
+    # The package is compiled first, because an installed package and the peers have bytecode too.
     compileall.compile_dir(Path(__file__).parents[2] / "operators", quiet=1)
     with TemporaryDirectory() as name, postgres.serve(Path(name), durable=True) as server:
         run = Runner(Path(name), server)
-        beside_peers(run, rows)
+        compare_with_peers(run, rows)
         print()
         by_format(run, rows)
 

@@ -1,4 +1,4 @@
-"""What the monitoring listener costs a task's process, imports included, against the hub's routes on loopback."""
+"""Measures the time that the monitoring listener adds to a task, with its imports and a hub on loopback."""
 
 import json
 import os
@@ -21,7 +21,7 @@ CASES = {
 
 
 def measure(port: str) -> None:
-    """In a process like the warm runner, which forks for each task."""
+    """Forks for each task from a prepared process, as the runner does."""
     import httpx
     from airflow.sdk import TaskInstanceState
 
@@ -60,7 +60,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PODYARD_HUB_DATA"] = folder
         hub = Hub()
-        hub.app.include_router(routes.router)
         hub.start()
         try:
             environment = {"PODYARD_TEAM": "sales", "AIRFLOW_HOME": folder}

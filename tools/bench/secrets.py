@@ -1,4 +1,4 @@
-"""Leaks and requests to Vault, beside the stock back end. These are counts, so the machine does not matter."""
+"""Counts leaks and requests to Vault, for Podyard and the stock back end. The counts do not depend on the machine."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Many small inputs, and peak memory from each source. The pages of an API are timed beside dlt in `loaders`.
+"""Measures loads of many small inputs, and the peak memory for each source. loaders.py times a paged API.
 
 `python -m tools.bench.sources 0.1` tries it at a tenth of the size.
 """
@@ -17,7 +17,7 @@ from tools.servers import dovecot, rest, s3, samba
 
 ROWS_EACH = 10
 LONG_AGO = (1e9, 1e9)
-"""So that no file is watched to see whether it is still being written."""
+"""An old modification time, so that the loader does not wait to see whether a file is still being written."""
 
 
 def small_files(count):

@@ -1,4 +1,4 @@
-"""From trigger to success, beside stock Airflow on the same cluster.
+"""Measures the time from trigger to success, for Podyard and for stock Airflow on the same cluster.
 
 `SECTIONS` chooses among the sections below, and `RUNS=1` is quicker than the median of three.
 """
@@ -46,17 +46,13 @@ SHAPES = {
     "200 mapped Python tasks, on the runner": "light_mapped_200",
     "A pod that prints 100,000 lines": "pod_prints_100000_lines",
 }
-COMPARED = sorted({theirs for _, theirs in WORK.values()})
-# The section that runs it, its settings, those of its tasks, and its DAGs.
+COMPARED = sorted({stock for _, stock in WORK.values()})
+IN_TASK_PODS = ["python_chain_5", "python_at_once_16"]
+# Each baseline has its section, its settings, the settings of its task pods, and its DAGs.
 BASELINES = {
     "Stock, tuned": ("tuned", baseline.TUNED, {}, COMPARED),
     "Stock, defaults": ("defaults", {}, {}, COMPARED),
-    "Stock, tuned, no bytecode": (
-        "defaults",
-        baseline.TUNED,
-        baseline.NO_BYTECODE,
-        ["python_chain_5", "python_at_once_16"],
-    ),
+    "Stock, tuned, no bytecode": ("defaults", baseline.TUNED, baseline.NO_BYTECODE, IN_TASK_PODS),
 }
 
 
@@ -67,11 +63,10 @@ def machine_cpu_seconds():
 
 def measure(stack, airflow, namespace, dag_id, runs=RUNS):
     """Median wall seconds by Airflow's own clock, and the machine's CPU seconds until the last pod is gone."""
-    airflow.wait_for_dag(dag_id)
-    airflow.patch(f"/dags/{dag_id}", is_paused=False)
+    airflow.unpause(dag_id)
     samples, conf = [], {"another_image": stack.images["postgres"]}
     for number in range(runs):
-        # The last pod went at a tick of the kubelet. Without this, each run would start at the same point of the next.
+        # The last pod was removed at a kubelet tick. This delay makes each run start at another point between ticks.
         time.sleep(number / runs)
         before = machine_cpu_seconds()
         run = airflow.get(airflow.start_dag(dag_id, conf).wait(timeout=900).path)
@@ -84,7 +79,7 @@ def measure(stack, airflow, namespace, dag_id, runs=RUNS):
 
 
 def install(stack, teams, more_values=None):
-    """The demo's install with some of its teams: their reference DAGs and the bench's, from git."""
+    """Installs the demo with these teams only. Their reference DAGs and the benchmark's DAGs come from git."""
     with stack.author() as author, tempfile.TemporaryDirectory() as folder:
         dags, values = Path(folder, "dags"), Path(folder, "values.yaml")
         for name in (*teams, "shared"):
@@ -116,7 +111,7 @@ def idle(stack):
         return found
 
     def cpu_seconds(process):
-        return sum(process.cpu_times()[:4])  # With its ended children's
+        return sum(process.cpu_times()[:4])  # This includes its ended children.
 
     before = each(cpu_seconds)
     time.sleep(IDLE_SECONDS)
@@ -125,8 +120,8 @@ def idle(stack):
 
 
 @contextmanager
-def crowded(stack, files=1000):
-    """With this many more DAG files in the team's bundle, all parsed."""
+def many_dag_files(stack, files=1000):
+    """Adds this many DAG files to the team's bundle, and waits until all are parsed."""
     text = "from airflow.sdk import DAG, task\nwith DAG('many_{}'):\n    task(task_id='t')(lambda: None)()\n"
     began = time.monotonic()
     stack.push_dags({f"{TEAM}/many/dag_{n}.py": text.format(n) for n in range(files)}, wait=False)
@@ -176,31 +171,31 @@ def plot(walls, file):
 
 def compare_with_stock(stack, on_podyard, sections):
     ours = {dag_id: on_podyard(dag_id) for dag_id, _ in WORK.values()}
-    theirs = {}
+    stock = {}
     with podyard_stopped(stack):
         for name, (section, settings, for_tasks, dag_ids) in BASELINES.items():
             if section in sections:
                 with baseline.running(stack, settings, for_tasks) as airflow:
                     measure(stack, airflow, baseline.NAME, WARM_UP, runs=1)
-                    theirs[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
+                    stock[name] = {dag_id: measure(stack, airflow, baseline.NAME, dag_id) for dag_id in dag_ids}
 
-    print(f"\n| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(theirs)} | Against tuned |")
-    print("|---" * (len(theirs) + 3) + "|")
-    for work, (dag_id, their_id) in WORK.items():
-        tuned = theirs.get("Stock, tuned", {}).get(their_id)
+    print(f"\n| Wall / CPU seconds, median of {RUNS} | Podyard | {' | '.join(stock)} | Against tuned |")
+    print("|---" * (len(stock) + 3) + "|")
+    for work, (dag_id, stock_id) in WORK.items():
+        tuned = stock.get("Stock, tuned", {}).get(stock_id)
         ratio = tuned and "{:.2f}x / {:.2f}x".format(*(a / b for a, b in zip(tuned, ours[dag_id], strict=True)))
-        cells = [cell(ours[dag_id]), *(cell(figures.get(their_id)) for figures in theirs.values()), ratio or ""]
+        cells = [cell(ours[dag_id]), *(cell(figures.get(stock_id)) for figures in stock.values()), ratio or ""]
         print(f"| {work} | {' | '.join(cells)} |", flush=True)
     walls = {"Podyard": [ours[dag_id][0] for dag_id, _ in WORK.values()]}
     for name in ("Stock, tuned", "Stock, defaults"):
-        if name in theirs:
-            walls[name] = [theirs[name][dag_id][0] for _, dag_id in WORK.values()]
+        if name in stock:
+            walls[name] = [stock[name][dag_id][0] for _, dag_id in WORK.values()]
     plot(walls, STATE / "performance.png")
 
 
 def measure_shapes(stack, on_podyard):
     shapes = {work: on_podyard(dag_id, runs=1) for work, dag_id in SHAPES.items()}
-    with crowded(stack):
+    with many_dag_files(stack):
         for work in ("Chain of 5 Python tasks, on the runner", "Chain of 5 Python tasks, in pods"):
             shapes[f"{work}, among 1,000 DAG files"] = on_podyard(WORK[work][0])
     print("\n| Work on Podyard | Wall / CPU seconds |\n|---|---|")

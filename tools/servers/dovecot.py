@@ -73,13 +73,13 @@ class Dovecot:
     starttls_port: int
     ca: Path
     token_url: str
-    """Gives the client `NAME`, with the same password, a token for the user `NAME`."""
+    """The OAuth endpoint. It gives the client `NAME`, with the same password, a token for the user `NAME`."""
     username: str = "loader"
     password: str = "imap-test-password"
 
     @property
     def fields(self):
-        """For an ImapSource."""
+        """The fields of an ImapSource for this server."""
         return {name: getattr(self, name) for name in ("host", "port", "username", "password")} | {"ca": str(self.ca)}
 
     def connect(self, username=None):

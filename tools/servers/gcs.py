@@ -1,4 +1,4 @@
-"""A stand-in for Google Cloud Storage: as much of its JSON API as pyarrow's real client uses, in memory."""
+"""A fake Google Cloud Storage in memory. It implements the part of the JSON API that pyarrow's client uses."""
 
 import json
 import re
@@ -22,13 +22,13 @@ class Gcs:
     endpoint: str = ""
     access_token: str = "gcs-test-token"
     accepts: object = None
-    """A test's own check of any other bearer token."""
+    """An optional function that decides whether to accept any other bearer token."""
     buckets: dict = field(default_factory=dict, repr=False)
     uploads: dict = field(default_factory=dict, repr=False)
 
     @property
     def storage(self):
-        """For a Storage."""
+        """The fields of a Storage for this server."""
         return {"endpoint": self.endpoint, "access_token": self.access_token}
 
     @property
@@ -58,54 +58,54 @@ class Gcs:
             case "GET", ["b", bucket, "o"]:
                 return self._list(bucket, request.query)
             case "GET", ["b", bucket, "o", name]:
-                about, content = self.buckets[bucket][name]
-                if request.query.get("generation", about["generation"]) != about["generation"]:
+                entry, content = self.buckets[bucket][name]
+                if request.query.get("generation", entry["generation"]) != entry["generation"]:
                     raise KeyError(name)
-                return _download(about, content, request) if request.query.get("alt") == "media" else about
+                return _download(entry, content, request) if request.query.get("alt") == "media" else entry
             case "DELETE", ["b", bucket, "o", name]:
                 del self.buckets[bucket][name]
                 return Reply(status=204)
             case "POST", ["b", bucket, "o", name, "rewriteTo", "b", to_bucket, "o", to_name]:
-                about = self._store(to_bucket, to_name, self.buckets[bucket][name][1])
-                return {"done": True, "resource": about}
+                entry = self._store(to_bucket, to_name, self.buckets[bucket][name][1])
+                return {"done": True, "resource": entry}
             case "POST", ["b", bucket, "o"] if request.query["uploadType"] == "resumable":
                 name = request.query.get("name") or request.json["name"]
                 self.uploads[upload := uuid.uuid4().hex] = bucket, name, bytearray()
                 return Reply(headers={"Location": f"{self.endpoint}/upload/storage/v1/uploads/{upload}"})
             case "POST", ["b", bucket, "o"]:
                 boundary = b"--" + request.headers.get_param("boundary").encode()
-                about, content = (part.partition(b"\r\n\r\n")[2][:-2] for part in request.body.split(boundary)[1:3])
-                about = json.loads(about)
-                return self._store(bucket, request.query.get("name") or about["name"], content, about.get("metadata"))
+                entry, content = (part.partition(b"\r\n\r\n")[2][:-2] for part in request.body.split(boundary)[1:3])
+                entry = json.loads(entry)
+                return self._store(bucket, request.query.get("name") or entry["name"], content, entry.get("metadata"))
             case "PUT", ["uploads", upload]:
                 bucket, name, content = self.uploads[upload]
                 content += request.body
                 if request.headers["Content-Range"].endswith("/*"):
                     return Reply(status=308, headers={"Range": f"bytes=0-{len(content) - 1}"})
                 return self._store(bucket, name, bytes(content))
-        return _error(400, f"The stand-in lacks {request.method} {request.path}")
+        return _error(400, f"The fake server does not implement {request.method} {request.path}")
 
     def _store(self, bucket, name, content, metadata=None):
         now = datetime.now(UTC).isoformat()
-        about = {"bucket": bucket, "name": name, "size": str(len(content)), "generation": str(time.time_ns() // 1000)}
-        about |= {"updated": now, "timeCreated": now, "metadata": metadata or {}}
-        self.buckets[bucket][name] = about, content
-        return about
+        entry = {"bucket": bucket, "name": name, "size": str(len(content)), "generation": str(time.time_ns() // 1000)}
+        entry |= {"updated": now, "timeCreated": now, "metadata": metadata or {}}
+        self.buckets[bucket][name] = entry, content
+        return entry
 
     def _list(self, bucket, query):
         prefix, found = query.get("prefix", ""), {}
-        for name, (about, _) in list(self.buckets[bucket].items()):
+        for name, (entry, _) in list(self.buckets[bucket].items()):
             if name.startswith(prefix):
                 head, slash, _ = name.removeprefix(prefix).partition("/")
-                found |= {f"{prefix}{head}/": None} if slash and "delimiter" in query else {name: about}
+                found |= {f"{prefix}{head}/": None} if slash and "delimiter" in query else {name: entry}
         names = [name for name in sorted(found) if name > query.get("pageToken", "")]
         page = names[:_PAGE]
         more = {"nextPageToken": page[-1]} if names[_PAGE:] else {}
         return {"items": [found[n] for n in page if found[n]], "prefixes": [n for n in page if not found[n]], **more}
 
 
-def _download(about, content, request):
-    headers = {"x-goog-generation": about["generation"], "x-goog-stored-content-length": about["size"]}
+def _download(entry, content, request):
+    headers = {"x-goog-generation": entry["generation"], "x-goog-stored-content-length": entry["size"]}
     if not (wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers["Range"] or "")):
         return Reply(content, headers=headers)
     start = int(wanted[1])
@@ -119,7 +119,7 @@ def _error(status, message):
 
 @contextmanager
 def serve(folder=None, host="127.0.0.1", port=0):
-    """Serve a stand-in for GCS."""
+    """Serve a fake GCS."""
     gcs = Gcs()
     with answering(gcs.answer, host, port) as server:
         gcs.endpoint = server.url

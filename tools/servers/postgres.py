@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tools.servers.running import free_port, main, process
+from tools.stack.tools import program
 
 
 @dataclass(frozen=True)
@@ -38,23 +39,15 @@ def query(url, sql, parameters=None):
         return cursor.fetchall() if cursor.description else None
 
 
-def _programs():
-    """Debian keeps the server off the PATH."""
-    found = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
-    if not found:
-        raise RuntimeError("PostgreSQL's server is not installed")
-    return Path(found).resolve().parent
-
-
 @contextmanager
 def serve(folder, host="127.0.0.1", port=0, durable=False, tls=None):
     """Serve PostgreSQL. Its data lasts as long as it runs."""
-    server, programs = Postgres(host, port or free_port(host)), _programs()
+    server, programs = Postgres(host, port or free_port(host)), program("initdb").resolve().parent
     # The server refuses to run as root, and another user could not enter root's folder.
     user = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
     with TemporaryDirectory(prefix="postgres-") as home:
         Path(home, "password").write_text(server.password)
-        # With a certificate and its key, it takes no connection in the clear.
+        # With a certificate and its key, the server accepts only TLS connections.
         for source, name in zip(tls or (), ("server.crt", "server.key"), strict=False):
             shutil.copy(source, Path(home, name))
         if user:

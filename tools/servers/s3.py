@@ -21,7 +21,7 @@ class S3:
 
     @property
     def storage(self):
-        """For a Storage."""
+        """The fields of a Storage for this server."""
         return dict(vars(self))
 
     @property
@@ -40,7 +40,7 @@ class S3:
 @contextmanager
 def serve(folder, host="127.0.0.1", port=0, tls=None):
     """Serve S3. With `tls`, a certificate and its key, also over HTTPS on the next port."""
-    # Whatever a client in this process or its children leaves out, it must not ask a cloud's metadata service for it.
+    # No client in this process or its children may ask a cloud's metadata service for a missing setting.
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     port = port or free_port(host)
     server = S3(f"http://{host}:{port}")

@@ -56,7 +56,7 @@ class Samba:
 
     @property
     def fields(self):
-        """For an SmbSource."""
+        """The fields of an SmbSource for this server."""
         return {name: getattr(self, name) for name in ("host", "port", "share", "username", "password")}
 
 

@@ -1,4 +1,4 @@
-"""A stand-in for Secret Manager and the two token services, on loopback, built on the library's own messages.
+"""A fake Secret Manager and its two token services on loopback, built on the client library's message types.
 
 It grants what the output of `podyard secrets policy` grants, and nothing else. An access token is its owner's name.
 """
@@ -51,7 +51,7 @@ class SecretManager:
     requests: list = field(default_factory=list)
     logins: list = field(default_factory=list)
     peers: set = field(default_factory=set)
-    # For the next requests, one each: a gRPC status, or "corrupt".
+    # Each of the next requests takes one fault from this list: a gRPC status, or "corrupt".
     faults: list = field(default_factory=list)
 
     def put(self, project, secret_id, *versions):
@@ -59,7 +59,7 @@ class SecretManager:
         self.versions[f"projects/{project}/secrets/{secret_id}"] = encoded
 
     def apply(self, script):
-        """Run the script with a `gcloud` that only writes its arguments down."""
+        """Run the script with a `gcloud` that only prints its arguments."""
         gcloud = "gcloud() { printf '%s\\t' \"$@\"; echo; }\n"
         ran = subprocess.run("sh", input=gcloud + script, text=True, env={"PATH": os.defpath}, capture_output=True)
         assert ran.returncode == 0, ran.stderr

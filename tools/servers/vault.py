@@ -58,7 +58,7 @@ class Vault:
 
 @contextmanager
 def serve(folder):
-    """With KV 2 at `secret/`, KV 1 at `old/`, and AppRole."""
+    """Serves Vault with KV version 2 at `secret/`, KV version 1 at `old/`, and AppRole."""
     port, (cert, key) = free_port(), certificate(folder, "127.0.0.1")
     listener = {"address": f"127.0.0.1:{port}", "tls_cert_file": str(cert), "tls_key_file": str(key)}
     config = {

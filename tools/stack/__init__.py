@@ -1,1 +1,1 @@
-"""What the `make` targets run: tools, the embedded cluster, images and the demo. No part of the package."""
+"""The implementation of the `make` targets: programs, the embedded cluster, images and the demo."""

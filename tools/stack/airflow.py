@@ -1,4 +1,4 @@
-"""Airflow's REST API, as a user of the stack calls it."""
+"""A client for Airflow's REST API, for the demo and the tests."""
 
 import contextlib
 import json
@@ -17,28 +17,28 @@ class Airflow:
 
     @cached_property
     def http(self) -> httpx.Client:
-        """Logged in, with paths relative to /api/v2. It raises for no status."""
+        """A logged-in client whose paths are relative to /api/v2. It does not raise for an error status."""
         client = httpx.Client(base_url=f"{self.url}/api/v2", timeout=120, trust_env=False)
         # The server closes idle connections, and a request must not race with that.
         client.headers["Connection"] = "close"
         login = {"username": self.username, "password": self.password}
 
-        def answer() -> httpx.Response | None:
+        def log_in() -> httpx.Response | None:
             with contextlib.suppress(httpx.TransportError):
                 return client.post(f"{self.url}/auth/token", json=login)
 
-        token = _checked(wait_for("Airflow's API server", answer, interval=1))["access_token"]
+        token = _json_or_raise(wait_for("Airflow's API server", log_in, interval=1))["access_token"]
         client.headers["Authorization"] = f"Bearer {token}"
         return client
 
     def get(self, path: str, **parameters: object) -> dict:
-        return _checked(self.http.get(path, params=parameters))
+        return _json_or_raise(self.http.get(path, params=parameters))
 
     def post(self, path: str, **body: object) -> dict:
-        return _checked(self.http.post(path, json=body))
+        return _json_or_raise(self.http.post(path, json=body))
 
     def patch(self, path: str, **body: object) -> dict:
-        return _checked(self.http.patch(path, json=body))
+        return _json_or_raise(self.http.patch(path, json=body))
 
     def listing(self, path: str, key: str, **parameters: object) -> list[dict]:
         found: list[dict] = []
@@ -97,14 +97,14 @@ class Run:
         return self.airflow.get(f"{self.path}/taskInstances/{task_id}" + (f"/{map_index}" if map_index >= 0 else ""))
 
     def states(self) -> dict[str, str | None]:
-        """By task id; a mapped task's are `task_id[index]`."""
+        """Returns each task's state by its id, which is `task_id[index]` for a mapped task."""
         return {
             task["task_id"] + (f"[{task['map_index']}]" if task["map_index"] >= 0 else ""): task["state"]
             for task in self.tasks()
         }
 
     def log(self, task_id: str, attempt: int | None = None, map_index: int = -1) -> str:
-        """One line for each entry: its message, then its other fields as JSON."""
+        """Returns one line for each log entry: its message, and then its other fields as JSON."""
         attempt = attempt or max(self.task(task_id, map_index)["try_number"], 1)
         path = f"{self.path}/taskInstances/{task_id}/logs/{attempt}"
         return "\n".join(map(_log_line, self.airflow.get(path, full_content=True, map_index=map_index)["content"]))
@@ -117,17 +117,17 @@ class Run:
         self._wait(f"{task_id} to be {' or '.join(states)}", lambda: self.states().get(task_id) in states, timeout)
 
     def wait(self, expect: str | None = "success", timeout: float = 280) -> "Run":
-        """Wait for the end. Another end than `expect` is an error; None takes any."""
+        """Waits until the run ends, and raises if its state is not `expect`. None accepts any state."""
         self._wait("its end", lambda: self.state in ("success", "failed"), timeout)
         if expect and self.state != expect:
             raise StackError(f"{self.dag_id} ended as {self.state}, not {expect}\n{self.report()}")
         return self
 
     def report(self) -> str:
-        troubled = [task for task in self.tasks() if task["state"] in ("failed", "up_for_retry", "running")]
+        unsuccessful = [task for task in self.tasks() if task["state"] in ("failed", "up_for_retry", "running")]
         logs = (
             f"=== Log of {task['task_id']}\n{tail(self.log(task['task_id'], map_index=task['map_index']), 25)}"
-            for task in troubled
+            for task in unsuccessful
         )
         return "\n".join([f"Tasks: {self.states()}", *logs])
 
@@ -141,12 +141,12 @@ class Run:
 def _log_line(entry: dict | str) -> str:
     if isinstance(entry, str):
         return entry
-    routine = ("event", "timestamp", "level", "logger", "filename", "lineno", "ti_id")
-    fields = {key: value for key, value in entry.items() if key not in routine}
+    standard_fields = ("event", "timestamp", "level", "logger", "filename", "lineno", "ti_id")
+    fields = {key: value for key, value in entry.items() if key not in standard_fields}
     return f"{entry['event']} {json.dumps(fields, ensure_ascii=False)}" if fields else entry["event"]
 
 
-def _checked(response: httpx.Response) -> dict:
+def _json_or_raise(response: httpx.Response) -> dict:
     if response.is_error:
         raise StackError(f"{response.request.method} {response.url.path} gave {response.status_code}: {response.text}")
     return response.json()

@@ -31,7 +31,7 @@ class QuietBuilder(ImageBuilder):
 
 
 def buildah() -> QuietBuilder:
-    """Keeps its layers in `.tools/`. Unless BASE_IMAGE is set, it makes the base image from Debian's packages."""
+    """Returns a buildah that keeps its layers in `.tools/`. It bootstraps Debian unless BASE_IMAGE is set."""
     command = [str(program("buildah")), f"--root={CACHE / 'storage'}", f"--runroot={CACHE / 'run'}"]
     builder = QuietBuilder(command, os.environ.get("BASE_IMAGE") or BOOTSTRAPPED_BASE)
     with locked(CACHE / "base.lock"):

@@ -1,4 +1,4 @@
-"""A Kubernetes cluster as the host sees it: the embedded one, or the kubectl context that CONTEXT names."""
+"""Clients for the embedded cluster, or for the kubectl context that the variable CONTEXT names."""
 
 import base64
 import io
@@ -25,7 +25,7 @@ from tools.stack.tools import program
 FORWARDS = STATE / "forwards"
 
 
-class _ClientWithDeadline(client.ApiClient):
+class _ClientWithTimeout(client.ApiClient):
     def call_api(self, *arguments, _request_timeout=None, **options):
         return super().call_api(*arguments, _request_timeout=_request_timeout or 120, **options)
 
@@ -33,28 +33,22 @@ class _ClientWithDeadline(client.ApiClient):
 class Cluster:
     context: str
     kubeconfig: Path | None = None
-    """None: the user's own, of which only `context` is ever used."""
+    """None means the user's own kubeconfig, of which only `context` is used."""
 
     @property
     def environment(self) -> dict[str, str]:
         return os.environ | ({"KUBECONFIG": str(self.kubeconfig)} if self.kubeconfig else {})
 
-    def kubectl(self, *words: object, **options) -> str:
-        return run(program("kubectl"), "--context", self.context, *words, env=self.environment, **options)
+    def kubectl(self, *arguments: object, **options) -> str:
+        return run(program("kubectl"), "--context", self.context, *arguments, env=self.environment, **options)
 
     def execute(self, namespace: str, pod: str, *command: str, container: str = "base") -> str:
-        """The whole output of a command in a pod. Plain `kubectl exec` can lose it, and still exit with 0."""
-        kubectl_exec = [
-            str(program("kubectl")),
-            "--context",
-            self.context,
-            "exec",
-            "-n",
-            namespace,
-            pod,
-            "-c",
-            container,
-        ]
+        """Returns the whole output of a command in a pod.
+
+        Plain `kubectl exec` can lose output and still exit with 0.
+        """
+        kubectl = [str(program("kubectl")), "--context", self.context]
+        kubectl_exec = [*kubectl, "exec", "-n", namespace, pod, "-c", container]
         output = io.BytesIO()
         try:
             pod_exec.execute(kubectl_exec, command, output, environment=self.environment)
@@ -62,11 +56,11 @@ class Cluster:
             raise StackError(f"`{shlex.join(command)}` failed in {namespace}/{pod}: {error}") from None
         return output.getvalue().decode()
 
-    def helm_command(self, *words: object, helm: str = "helm") -> list[str]:
-        return [str(word) for word in (program(helm), "--kube-context", self.context, *words)]
+    def helm_command(self, *arguments: object, helm: str = "helm") -> list[str]:
+        return [str(word) for word in (program(helm), "--kube-context", self.context, *arguments)]
 
-    def helm(self, *words: object, helm: str = "helm", **options) -> str:
-        return run(*self.helm_command(*words, helm=helm), env=self.environment, **options)
+    def helm(self, *arguments: object, helm: str = "helm", **options) -> str:
+        return run(*self.helm_command(*arguments, helm=helm), env=self.environment, **options)
 
     def apply(self, *objects: dict) -> None:
         listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
@@ -79,7 +73,7 @@ class Cluster:
             config.load_kube_config(self.kubeconfig and str(self.kubeconfig), self.context, settings)
         except config.ConfigException as error:
             raise StackError(f"cannot use the kubectl context {self.context!r}: {error}") from None
-        return _ClientWithDeadline(settings)
+        return _ClientWithTimeout(settings)
 
     @cached_property
     def core(self) -> client.CoreV1Api:
@@ -107,17 +101,17 @@ class Cluster:
         raise NotImplementedError
 
     def start(self) -> None:
-        """Runs while the images are built."""
+        """Starts the cluster. This runs while the images are built."""
 
     def prepare(self) -> None:
-        """Runs after that."""
+        """Makes a started cluster ready for pods."""
 
     def deliver(self, image: str) -> str:
-        """Make a built image available to pods, and return the name that they know it by."""
+        """Makes a built image available to pods, and returns its name in the cluster."""
         raise NotImplementedError
 
     def forward(self, namespace: str, service: str, port: int) -> int:
-        """A port on the host's loopback that leads to a Service. It stays open until `make down`."""
+        """Returns a loopback port that is forwarded to a Service. It stays open until `make down`."""
         raise NotImplementedError
 
 
@@ -188,12 +182,12 @@ class External(Cluster):
     def forward(self, namespace: str, service: str, port: int) -> int:
         log = FORWARDS / re.sub(r"\W", "-", f"{self.context}-{namespace}-{service}-{port}")
         with locked(FORWARDS / "lock"):
-            if not _forwarder(log.with_suffix(".pid")):
+            if not _forwarder_pid(log.with_suffix(".pid")):
                 command = [program("kubectl"), "--context", self.context, "port-forward", "--address", "127.0.0.1"]
                 with log.open("w") as output:
                     streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-                    words = [*command, "--namespace", namespace, f"service/{service}", f":{port}"]
-                    process = subprocess.Popen(words, start_new_session=True, **streams)
+                    arguments = [*command, "--namespace", namespace, f"service/{service}", f":{port}"]
+                    process = subprocess.Popen(arguments, start_new_session=True, **streams)
                 log.with_suffix(".pid").write_text(str(process.pid))
             first_line = wait_for(f"kubectl to forward {service}", log.read_text)
         if not (listening := re.search(r"127\.0\.0\.1:(\d+)", first_line)):
@@ -201,19 +195,19 @@ class External(Cluster):
         return int(listening[1])
 
 
-def _forwarder(record: Path) -> int | None:
-    """The recorded process, if its number has not passed to another."""
-    if record.exists() and "port-forward" in run("ps", "-ww", "-o", "args=", "-p", record.read_text(), check=False):
-        return int(record.read_text())
+def _forwarder_pid(pid_file: Path) -> int | None:
+    """Returns the recorded process id, unless that id now belongs to another program."""
+    if pid_file.exists() and "port-forward" in run("ps", "-ww", "-o", "args=", "-p", pid_file.read_text(), check=False):
+        return int(pid_file.read_text())
     return None
 
 
 def close_forwards() -> None:
-    """kubectl's forward ends with the pod that it chose, and notices only at the next connection."""
-    for record in FORWARDS.glob("*.pid"):
-        if pid := _forwarder(record):
+    """Stops every port forward, because kubectl notices a replaced pod only at the next connection."""
+    for pid_file in FORWARDS.glob("*.pid"):
+        if pid := _forwarder_pid(pid_file):
             os.kill(pid, signal.SIGTERM)
-        record.unlink()
+        pid_file.unlink()
 
 
 def chosen() -> Cluster:

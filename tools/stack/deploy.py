@@ -19,14 +19,14 @@ CHART = ROOT / "charts/podyard"
 DEMO_VALUES = ROOT / "tools/stack/demo/values.yaml"
 TEST_VALUES = ROOT / "tests/cluster/values.yaml"
 CONTEXTS = STATE / "contexts"
-OWNED = {"podyard/demo": "true"}
+OWNER_LABEL = {"podyard/demo": "true"}
 HELM_SECONDS = 600
 
 
 def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
     stack = Stack(cluster)
     with locked(STATE / "deploy.lock"), tempfile.TemporaryDirectory() as folder:
-        # Copied now, as the code is: an edit during the build must not give an older image a newer chart.
+        # The chart is copied now, like the code, so that an edit during the build cannot pair it with an older image.
         chart = shutil.copytree(CHART, Path(folder, "chart"))
         files = [DEMO_VALUES, TEST_VALUES] if for_tests else [DEMO_VALUES]
         values = [shutil.copy(file, Path(folder, f"{file.parent.name}.yaml")) for file in files]
@@ -43,7 +43,7 @@ def deploy(cluster: Cluster, *, for_tests: bool) -> Stack:
 
 
 def prepare(stack: Stack, values: list[Path], specs: dict[str, ImageSpec]) -> dict[str, str]:
-    """Return the product's images by name. A build keeps only one core busy, so the services come up beside it."""
+    """Returns Podyard's images by name. The demo's services start meanwhile, because a build uses only one core."""
     cluster = stack.cluster
     cluster.check()
 
@@ -68,35 +68,32 @@ def prepare(stack: Stack, values: list[Path], specs: dict[str, ImageSpec]) -> di
 
 
 def claim_namespaces(stack: Stack) -> None:
-    """The demo keeps out of namespaces that it did not make, since `make down` deletes them."""
+    """Creates the demo's namespaces. It refuses existing ones of another owner, because `make down` deletes them."""
     existing = {each.metadata.name: each.metadata.labels for each in stack.core.list_namespace().items}
     levels = {stack.namespace: "restricted", services.NAMESPACE: "baseline"}
     for name in (*levels, *map(stack.team_namespace, stack.teams)):
-        if (
-            name in existing
-            and not OWNED.items() <= existing.get(name if name in levels else stack.namespace, {}).items()
-        ):
-            raise StackError(
-                f"{stack.cluster.context} has a namespace {name} that is not the demo's; use another cluster"
-            )
+        # The chart creates the teams' namespaces, so the label of the release's namespace counts for them.
+        labels = existing.get(name if name in levels else stack.namespace, {})
+        if name in existing and not OWNER_LABEL.items() <= labels.items():
+            raise StackError(f"{stack.cluster.context} has a namespace {name} of another owner; use another cluster")
     if isinstance(stack.cluster, External):
         CONTEXTS.mkdir(parents=True, exist_ok=True)
         (CONTEXTS / fingerprint(stack.cluster.context)).write_text(stack.cluster.context)
     for name in levels.keys() - existing.keys():
-        labels = OWNED | {"pod-security.kubernetes.io/enforce": levels[name]}
+        labels = OWNER_LABEL | {"pod-security.kubernetes.io/enforce": levels[name]}
         stack.core.create_namespace({"metadata": {"name": name, "labels": labels}})
 
 
 def _wait_for_services(stack: Stack) -> None:
     def ready() -> bool:
-        _give_up_on_hopeless_pods(stack, services.NAMESPACE)
+        _check_new_pods(stack, services.NAMESPACE)
         return all(
             each.status.observed_generation == each.metadata.generation
             and each.status.replicas == each.status.updated_replicas == each.status.available_replicas == 1
             for each in stack.cluster.apps.list_namespaced_deployment(services.NAMESPACE).items
         )
 
-    with stack.explained(services.NAMESPACE):
+    with stack.diagnosing(services.NAMESPACE):
         wait_for("the demo's services", ready, timeout=400, interval=2)
 
 
@@ -106,35 +103,36 @@ def install(stack: Stack, chart: Path, values: list[Path], references: dict[str,
     latest = _latest_revision(stack)
     if latest.get("status") == "deployed" and latest.get("inputs") == inputs:
         return
-    if latest.get("status", "").startswith("pending"):  # A Helm that was killed; its record would block every other.
+    # A killed Helm leaves a pending record, which would block every later upgrade.
+    if latest.get("status", "").startswith("pending"):
         stack.core.delete_namespaced_secret(f"sh.helm.release.v1.{stack.release}.v{latest['version']}", stack.namespace)
     options = [f"--values={file}" for file in values] + [f"--set-json=images.overrides={json.dumps(references)}"]
     options += [f"--labels=inputs={inputs}", "--history-max=3", "--force-conflicts"]
     # The API server validates each object anyway, and Helm's own check takes half a minute under emulation.
     options += ["--disable-openapi-validation", "--wait", "--wait-for-jobs", f"--timeout={HELM_SECONDS}s"]
     command = stack.cluster.helm_command("upgrade", "--install", stack.release, chart, "-n", stack.namespace, *options)
-    with step("helm upgrade --install --wait"), stack.explained():
-        _run_watched(stack, command)
+    with step("helm upgrade --install --wait"), stack.diagnosing():
+        _run_helm(stack, command)
     close_forwards()
 
 
 def _latest_revision(stack: Stack) -> dict[str, str]:
-    """Its labels. Asking Helm would take seconds under emulation."""
+    """Returns the labels of Helm's latest release record. Running Helm would take seconds under emulation."""
     records = stack.core.list_namespaced_secret(stack.namespace, label_selector=f"owner=helm,name={stack.release}")
     return max((each.metadata.labels for each in records.items), key=lambda labels: int(labels["version"]), default={})
 
 
-def _run_watched(stack: Stack, command: list[str]) -> None:
-    """Show the pods coming up, and stop Helm as soon as one of them cannot."""
+def _run_helm(stack: Stack, command: list[str]) -> None:
+    """Runs Helm and prints each pod that becomes ready. Stops Helm as soon as a pod cannot start."""
     older = {pod.metadata.uid for pod in stack.core.list_namespaced_pod(stack.namespace).items}
     shown = set()
 
     def ended() -> bool:
-        for pod in _give_up_on_hopeless_pods(stack, stack.namespace, older):
-            news = f"      {pod.metadata.name} {'is done' if pod.status.phase == 'Succeeded' else 'is up'}"
-            if diagnosis.is_settled(pod) and news not in shown:
-                shown.add(news)
-                say(news)
+        for pod in _check_new_pods(stack, stack.namespace, older):
+            line = f"      {pod.metadata.name} {'is done' if pod.status.phase == 'Succeeded' else 'is up'}"
+            if diagnosis.is_ready_or_done(pod) and line not in shown:
+                shown.add(line)
+                say(line)
         return helm.poll() is not None
 
     with tempfile.TemporaryFile("w+") as log:
@@ -149,10 +147,10 @@ def _run_watched(stack: Stack, command: list[str]) -> None:
             raise StackError(tail(log.read()))
 
 
-def _give_up_on_hopeless_pods(stack: Stack, namespace: str, older: set[str] = frozenset()) -> list:
+def _check_new_pods(stack: Stack, namespace: str, older: set[str] = frozenset()) -> list:
     pods = [pod for pod in stack.core.list_namespaced_pod(namespace).items if pod.metadata.uid not in older]
     for pod in pods:
-        if diagnosis.is_hopeless(pod) and not pod.metadata.deletion_timestamp:
+        if diagnosis.cannot_start(pod) and not pod.metadata.deletion_timestamp:
             raise StackError(f"the pod {pod.metadata.name} cannot start")
     return pods
 

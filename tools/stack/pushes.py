@@ -14,12 +14,12 @@ SOURCES = (ROOT / "dags", ROOT / "tests/cluster/dags")
 
 
 def push_dags(stack: "Stack", files: dict[str, str | None] | None = None, *, wait: bool = True) -> None:
-    """Make the server hold dags/ with the tests' DAGs on top, or else change only `files`: text, or None to delete."""
+    """Pushes dags/ together with the tests' DAGs, or else only `files`, where a text of None deletes the file."""
     with locked(STATE / "push.lock"):
         before = _versions(stack) if wait else {}
         paths, is_first = _push(stack, files)
     if wait and is_first:
-        _wait_until_settled(stack)
+        _wait_until_stable(stack)
     elif wait and (changed := {path.split("/")[1] for path in paths}):
         # Anything outside the teams' folders is in every team's bundle.
         teams = changed if changed <= set(stack.teams) else stack.teams
@@ -55,13 +55,13 @@ def _wait_until_parsed(stack: "Stack", before: dict[str, set[str]]) -> None:
         say(f"{error}; import errors: {list(stack.airflow.import_errors())}")
 
 
-def _wait_until_settled(stack: "Stack") -> None:
-    """With no earlier version to tell the new one from, the sign is that no more DAGs turn up."""
+def _wait_until_stable(stack: "Stack") -> None:
+    """Waits until no more DAGs appear, because after the first push there is no earlier version to compare with."""
     seen = []
 
-    def settled() -> bool:
+    def is_stable() -> bool:
         seen.append({(dag["dag_id"], dag["bundle_version"]) for dag in stack.airflow.dags()})
         return bool(seen[-1]) and seen[-6:].count(seen[-1]) == 6
 
-    with stack.explained(stack.namespace):
-        wait_for("Airflow to parse the DAGs", settled, timeout=400, interval=2)
+    with stack.diagnosing(stack.namespace):
+        wait_for("Airflow to parse the DAGs", is_stable, timeout=400, interval=2)

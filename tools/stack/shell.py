@@ -1,4 +1,4 @@
-"""Paths, subprocesses, deadlines and progress lines: the plumbing that every step shares."""
+"""Helpers for every step: paths, subprocesses, waits, file locks and progress lines."""
 
 import fcntl
 import hashlib
@@ -17,24 +17,24 @@ STATE = ROOT / ".stack"
 
 
 class StackError(Exception):
-    """A step failed; the message says which and why, so the command line prints it with no traceback."""
+    """A step failed. The message gives the step and the cause, so it is printed without a traceback."""
 
 
 def run(*command: object, timeout: float = 600, check: bool = True, **options: Any) -> str:
-    """Run a command and return its stdout. A failure carries the end of all that it printed."""
+    """Runs a command and returns its stdout. The error for a failure holds the end of its output."""
     words = [str(word) for word in command]
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
     try:
-        done = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
+        result = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     except FileNotFoundError as error:
         raise StackError(f"cannot run `{shlex.join(words)}`: {error.filename} was not found") from None
     except subprocess.TimeoutExpired as error:
         output = ((error.stdout or b"") + (error.stderr or b"")).decode(errors="replace")
         raise StackError(f"`{shlex.join(words)}` took over {timeout:.0f} s\n{tail(output)}") from None
-    if check and done.returncode:
-        raise StackError(f"`{shlex.join(words)}` ended with {done.returncode}\n{tail(done.stdout + done.stderr)}")
-    return done.stdout
+    if check and result.returncode:
+        raise StackError(f"`{shlex.join(words)}` ended with {result.returncode}\n{tail(result.stdout + result.stderr)}")
+    return result.stdout
 
 
 def tail(text: str, lines: int = 40) -> str:
@@ -42,7 +42,7 @@ def tail(text: str, lines: int = 40) -> str:
 
 
 def wait_for(what: str, probe: Callable[[], Any], timeout: float = 120, interval: float = 0.5) -> Any:
-    """Return the first true result of `probe`. A long wait asks less often, since asking takes CPU too."""
+    """Returns the first true result of `probe`. A long wait polls less often, to save CPU."""
     began = time.monotonic()
     while not (result := probe()):
         if (waited := time.monotonic() - began) > timeout:
@@ -52,7 +52,7 @@ def wait_for(what: str, probe: Callable[[], Any], timeout: float = 120, interval
 
 
 def say(text: str) -> None:
-    sys.stderr.write(f"{text}\n")  # One write, so that two threads' lines do not mix.
+    sys.stderr.write(f"{text}\n")  # A single write keeps the lines of two threads apart.
 
 
 @contextmanager

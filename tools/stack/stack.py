@@ -1,4 +1,4 @@
-"""A handle on the installed stack, for the demo and for tests. Each part connects when it is first used."""
+"""A client for an installed release and the demo's services. Each connection is opened at its first use."""
 
 import email
 import email.policy
@@ -42,7 +42,7 @@ class Stack:
         return team_object_name("namespace", self.release, team)
 
     def pods(self, component: str) -> list:
-        """The release's pods of one component, but for those on their way out."""
+        """Returns the pods of one component, except those that are being deleted."""
         labels = f"app.kubernetes.io/instance={self.release},app.kubernetes.io/component={component}"
         pods = self.core.list_namespaced_pod(self.namespace, label_selector=labels).items
         return [pod for pod in pods if not pod.metadata.deletion_timestamp]
@@ -82,12 +82,12 @@ class Stack:
         return self.airflow.start_dag(dag_id, conf, **fields)
 
     def run_dag(self, dag_id: str, conf: dict | None = None, *, expect: str | None = "success", **fields) -> Run:
-        with self.explained():
+        with self.diagnosing():
             return self.start_dag(dag_id, conf, **fields).wait(expect)
 
     @contextmanager
-    def explained(self, *namespaces: str) -> Iterator[None]:
-        """Add the events and logs of troubled pods to a failure: in these namespaces, or else in the install's."""
+    def diagnosing(self, *namespaces: str) -> Iterator[None]:
+        """Adds the events and logs of unready pods to a StackError. The default namespaces are the release's."""
         namespaces = namespaces or (self.namespace, *map(self.team_namespace, self.teams))
         try:
             yield
@@ -96,12 +96,12 @@ class Stack:
 
     @cached_property
     def vault(self) -> hvac.Client:
-        """With the root token."""
+        """A client with the root token."""
         port = self.cluster.forward(services.NAMESPACE, "vault", 8200)
         return hvac.Client(f"http://127.0.0.1:{port}", self.passwords["vault"], timeout=60)
 
     def put_secret(self, path: str, **fields: object) -> None:
-        """Such as `put_secret("variables/analytics/name", value="text")`."""
+        """Writes a secret to Vault, as in `put_secret("variables/analytics/name", value="text")`."""
         self.vault.secrets.kv.v2.create_or_update_secret(path, fields)
 
     @property
@@ -138,16 +138,16 @@ class Stack:
     def push_dags(self, files: dict[str, str | None] | None = None, *, wait: bool = True) -> None:
         pushes.push_dags(self, files, wait=wait)
 
-    def podyard(self, *words: object, wait: bool = True) -> subprocess.Popen:
-        """Run the `podyard` command on this release. After a wait, the result's `said` holds its output."""
-        place = ["-n", self.namespace, "--release", self.release, "--context", self.cluster.context]
+    def podyard(self, *arguments: object, wait: bool = True) -> subprocess.Popen:
+        """Runs the `podyard` command on this release. With `wait`, the result's `output` holds what it printed."""
+        options = ["-n", self.namespace, "--release", self.release, "--context", self.cluster.context]
         environment = self.cluster.environment
         environment["PATH"] = f"{program('kubectl').parent}:{environment['PATH']}"
-        command = [Path(sys.executable).with_name("podyard"), *map(str, words), *place]
+        command = [Path(sys.executable).with_name("podyard"), *map(str, arguments), *options]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         process = subprocess.Popen(command, env=environment, text=True, **streams)
         if wait:
-            process.said = process.communicate(timeout=800)[0]
+            process.output = process.communicate(timeout=800)[0]
         return process
 
     def forget_keys(self) -> None:
@@ -158,8 +158,8 @@ class Stack:
     def destroy(self, wait: bool = True) -> None:
         """Delete the release's namespaces, and so its volumes and keys, and its cluster-wide objects."""
         names = {self.namespace, *map(self.team_namespace, self.teams)}
-        review = f"podyard:{self.namespace}:{self.release}:token-review"
-        objects = [f"{kind}/{review}" for kind in ("clusterrole", "clusterrolebinding")]
+        token_review = f"podyard:{self.namespace}:{self.release}:token-review"
+        objects = [f"{kind}/{token_review}" for kind in ("clusterrole", "clusterrolebinding")]
         policies = [f"podyard-{self.team_namespace(team)}" for team in self.teams]
         policies += [f"podyard.{self.namespace}.{self.release}.{name}" for name in ("scheduling", "priority")]
         for kind in ("validatingadmissionpolicy", "validatingadmissionpolicybinding"):
@@ -170,10 +170,10 @@ class Stack:
             return names.isdisjoint(each.metadata.name for each in self.core.list_namespace().items)
 
         if wait:
-            wait_for("the namespaces to go", are_gone, 300, interval=2)
+            wait_for("the namespaces to be deleted", are_gone, 300, interval=2)
 
     def mails(self) -> list[email.message.EmailMessage]:
-        """All that was sent through the connection `smtp_default`."""
+        """Returns every mail that was sent through the connection `smtp_default`."""
         pod = self.core.list_namespaced_pod(services.NAMESPACE, label_selector="app=smtp").items[0]
         log = self.cluster.log(pod.metadata.name, services.NAMESPACE)
         texts = re.findall(r"MESSAGE FOLLOWS -+\n(?:\w+ options: .*?\n\n)?(.*?)\n-+ END MESSAGE", log, re.DOTALL)

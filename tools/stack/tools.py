@@ -1,4 +1,4 @@
-"""`program("vault")` gives the path of a program, and installs it first if the machine lacks it."""
+"""Finds the programs that the tests need, such as `program("vault")`, and installs those that are missing."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from tools.stack.shell import TOOLS, StackError, locked, run, step
 
 KUBERNETES = "1.34.3"
 
-# Program: the conda-forge package, its version, and the program's name in it.
+# Maps a program to its conda-forge package, the package's version, and the program's name in the package.
 CONDA = {
     "helm": ("kubernetes-helm", "4.2.0", "helm"),
     "helm3": ("kubernetes-helm", "3.19.0", "helm"),
@@ -30,21 +30,17 @@ CONDA = {
     },
 }
 
-# Program: its Debian package.
+# Maps a program to its Debian package.
 DEBIAN = {
-    **{
-        name: name
-        for name in ("age", "buildah", "chromium", "conntrack", "containerd", "docker-registry", "gcc", "git")
-    },
-    **{name: name for name in ("iptables", "mmdebstrap", "openssl", "pgbouncer", "prometheus", "runc")},
-    **dict.fromkeys(("postgres", "initdb", "pg_ctl", "psql", "pg_dump", "pg_restore"), "postgresql"),
-    **dict.fromkeys(("smbd", "smbpasswd", "pdbedit"), "samba"),
-    **dict.fromkeys(("dovecot", "doveadm"), "dovecot-imapd"),
+    **{name: name for name in ("age", "buildah", "chromium", "conntrack", "containerd", "docker-registry", "git")},
+    **{name: name for name in ("iptables", "jq", "mmdebstrap", "openssl", "pgbouncer", "prometheus", "runc")},
+    **dict.fromkeys(("postgres", "initdb", "pg_dump"), "postgresql"),
+    **dict.fromkeys(("smbd", "pdbedit"), "samba"),
     "ctr": "containerd",
+    "dovecot": "dovecot-imapd",
     "etcd": "etcd-server",
     "host-local": "containernetworking-plugins",
     "ip": "iproute2",
-    "jq": "jq",
     "pgrep": "procps",
     "promtool": "prometheus",
     "qemu-x86_64-static": "qemu-user-static",
@@ -88,7 +84,7 @@ def _apt_install(*packages: str) -> None:
 
 @contextmanager
 def _no_daemons() -> Iterator[None]:
-    """Debian starts a server as it installs it, unless this script says no. We want only the programs."""
+    """Stops Debian from starting each server that it installs, because only the programs are needed."""
     policy = Path("/usr/sbin/policy-rc.d")
     with ExitStack() as cleanup:
         if not policy.exists():
@@ -148,7 +144,7 @@ async def _install_first(spec: str, prefixes: dict[str, Path]) -> None:
                 platforms = [subdir, "noarch"]
                 records = await rattler.solve(["conda-forge"], [spec], platforms=platforms, virtual_packages=system)
                 await rattler.install(records, prefix, show_progress=False)
-        except Exception as error:  # rattler's errors share no narrower base.
+        except Exception as error:  # rattler's errors have no narrower common base class.
             failures.append(f"{subdir}: {error!r}")
         else:
             (prefix / ".complete").touch()

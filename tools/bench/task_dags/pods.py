@@ -27,7 +27,7 @@ def pod(name, script="true"):
 
 
 def load(name):
-    # A new one each time, or the load would find its file loaded and do nothing.
+    # Each load uses a new table, or it would find its file already loaded and do nothing.
     table = "bench_{{ macros.uuid.uuid4().hex }}"
     if not STOCK:
         return CsvLoader(task_id=name, path="ten.csv", table=table, destination_conn_id="warehouse")

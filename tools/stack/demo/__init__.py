@@ -1,1 +1,1 @@
-"""The outside world that the reference DAGs need, as pods in a namespace of its own. For the demo and tests only."""
+"""The external services that the reference DAGs need, as pods in their own namespace. For the demo and tests only."""

@@ -1,4 +1,4 @@
-"""Run the reference DAGs, and tell the user what came of it."""
+"""Runs the reference DAGs, and summarizes the results for the user."""
 
 from tools.stack.airflow import Airflow, Run
 from tools.stack.shell import step, wait_for
@@ -20,12 +20,12 @@ READERS = (
 def run_schedules(stack: Stack) -> dict[str, Run]:
     """Unpause the DAGs that wait for each other, and follow the runs that Airflow then starts by itself."""
     airflow = stack.airflow
-    with stack.explained():
+    with stack.diagnosing():
         for dag_id in (*STARTED_BY_ORDERS, ORDERS):
             airflow.unpause(dag_id)
         runs = {ORDERS: _follow(airflow, ORDERS)}
         first_order = airflow.get(runs[ORDERS].path)["data_interval_start"]
-        # Before six in the morning, the shops' latest report is for a day that the demo has no orders of.
+        # Before 06:00, the shops' latest report is for a day on which the demo has no orders.
         due = [name for name in READERS if airflow.wait_for_dag(name)["next_dagrun_data_interval_start"] >= first_order]
         for dag_id in due:
             airflow.unpause(dag_id)
@@ -43,8 +43,8 @@ def _follow(airflow: Airflow, dag_id: str) -> Run:
 
 
 def run_loads(stack: Stack) -> dict[str, Run]:
-    """By table."""
-    with stack.explained():
+    """Runs each loader DAG, and returns the runs by table."""
+    with stack.diagnosing():
         with step("Triggering the loaders"):
             runs = {table: stack.start_dag(f"data_engineering__{project}__load") for project, table in LOADS.items()}
         for run in runs.values():

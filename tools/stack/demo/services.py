@@ -1,4 +1,4 @@
-"""The services, as Kubernetes objects. To add one, add it to `services()`; its connection goes in `vault.py`."""
+"""Defines the demo's services as Kubernetes objects. A new one goes in `services()`, and its connection in vault.py."""
 
 import json
 import secrets
@@ -26,9 +26,9 @@ class Service:
     port: int
     command: str = ""
     files: dict[str, str] = field(default_factory=dict)
-    """Text by its path under /files."""
+    """Each file's text, by its path under /files."""
     secret: str = "passwords"
-    """Mounted at /passwords."""
+    """The Secret that is mounted at /passwords."""
     container: dict = field(default_factory=dict)
     pod: dict = field(default_factory=dict)
 

@@ -14,7 +14,7 @@ from tools.stack.tools import program
 
 
 def connections(passwords: dict[str, str]) -> dict[str, dict]:
-    """By path under `connections/`: a team's own, or shared by all."""
+    """Returns each connection's fields by its path under `connections/`. A path without a team is shared."""
 
     def login(kind: str, service: str, user: str, **fields: object) -> dict:
         return {"conn_type": kind, "host": host(service), "login": user, "password": passwords[service], **fields}
@@ -43,7 +43,7 @@ def fill(vault: hvac.Client, passwords: dict[str, str], values: list[Path], rele
     policy = run(podyard, "secrets", "policy", *files, "--release", release, "--namespace", namespace)
     wanted = {f"connections/{name}": fields for name, fields in connections(passwords).items()}
     wanted["variables/flags_url"] = {"value": flags_url(passwords)}
-    # Under emulation the script takes seconds, so Vault itself remembers what it was given.
+    # The script takes seconds under emulation, so a marker in Vault records that it has run with these inputs.
     done = f"cubbyhole/filled-{fingerprint(policy + json.dumps(wanted))}"
     if vault.read(done):
         return

@@ -1,6 +1,6 @@
 """`bridge.py FD HOST PORT`: runs inside the node, and relays a listening socket that was opened on the host.
 
-This is the only way in. Nothing in the cluster can use it to get out.
+This is the only route into the cluster. A pod cannot use it to reach the host.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""A cgroup for the node, within the caller's limits, and the node's view of it. Both v1 and v2."""
+"""Creates the node's cgroup within the caller's limits, and mounts it in the node. Supports cgroup v1 and v2."""
 
 from pathlib import Path
 
@@ -40,18 +40,18 @@ def _create_v1(name: str) -> list[Path]:
 
 
 def _create_v2(name: str) -> Path:
-    # In v2 a cgroup that holds processes cannot hand controllers down, so the node is a sibling with the same limits.
+    # In v2 a cgroup with processes cannot delegate controllers, so the node gets a sibling with the same limits.
     own = MOUNT / _memberships()[""]
     group = (own if own == MOUNT else own.parent) / name
     for ancestor in reversed(group.parents):
         if ancestor.is_relative_to(MOUNT):
-            _hand_down(ancestor)
+            _delegate_controllers(ancestor)
     group.mkdir(exist_ok=True)
     _inherit(group, own, V2_LIMITS)
     return group
 
 
-def _hand_down(group: Path) -> None:
+def _delegate_controllers(group: Path) -> None:
     control = group / "cgroup.subtree_control"
     available = (group / "cgroup.controllers").read_text().split()
     if missing := set(V2_CONTROLLERS).intersection(available).difference(control.read_text().split()):
@@ -74,7 +74,7 @@ def join(groups: list[Path]) -> None:
 
 
 def remove(groups: list[Path]) -> bool:
-    """False while the kernel still counts a process in one of them."""
+    """Removes the cgroups. Returns False while one of them still has a process."""
     try:
         for group in groups:
             for folder in sorted(group.glob("**/"), reverse=True):
@@ -85,14 +85,14 @@ def remove(groups: list[Path]) -> bool:
 
 
 def remount_sys() -> None:
-    """Inside the node: a /sys that shows its own network, and its own cgroup as the root."""
+    """Mounts a /sys in the node that shows the node's network, and the node's cgroup as the root."""
     v2, v1_mounts = is_v2(), _v1_mounts()
     run("mount", "-t", "sysfs", "sysfs", "/sys")
     if v2:
         run("mount", "-t", "cgroup2", "cgroup2", MOUNT)
         (MOUNT / "init").mkdir()
         join([MOUNT / "init"])
-        _hand_down(MOUNT)
+        _delegate_controllers(MOUNT)
         return
     run("mount", "-t", "tmpfs", "tmpfs", MOUNT)
     for hierarchy, mount in v1_mounts.items():

@@ -32,7 +32,7 @@ def write_keys() -> None:
     certificate("ca", "/CN=ca", "keyUsage=keyCertSign")
     certificate("server", "/CN=kubernetes", leaf, f"subjectAltName={names}")
     certificate("admin", "/O=system:masters/CN=admin", leaf)
-    # For the API server, which would verify a client's certificate anew at each request.
+    # Clients use a token, because the API server would verify a client certificate again at each request.
     (HOME / "tokens.csv").touch(0o600)
     (HOME / "tokens.csv").write_text(f"{secrets.token_hex(32)},admin,admin,system:masters")
 
@@ -85,7 +85,7 @@ cni = {{bin_dir = "{program("host-local").parent}", conf_dir = {json.dumps(str(H
         "volumeStatsAggPeriod": "1h",
     }
     (HOME / "kubelet.json").write_text(json.dumps(kubelet))
-    # No name leaves the cluster; others fail at once instead of timing out.
+    # DNS queries never leave the cluster. An external name fails at once instead of timing out.
     (HOME / "Corefile").write_text(f"""
 cluster.local:53 {{
   bind {NODE_IP}

@@ -1,4 +1,4 @@
-"""Start, enter and remove the node."""
+"""Starts, enters and removes the embedded cluster's only node."""
 
 import os
 import shutil
@@ -19,16 +19,16 @@ from tools.stack.shell import ROOT, STATE, StackError, locked, run, tail, wait_f
 KUBECONFIG = STATE / "kubeconfig"
 NODE_MODULE = "tools.stack.embedded.node"
 DEBIAN_PROGRAMS = "buildah conntrack containerd etcd host-local ip iptables mmdebstrap openssl pgrep runc"
-ELSEWHERE = "Use a cluster of your own: make demo CONTEXT=<kubectl context> REGISTRY=<where to push images>"
+USE_OWN_CLUSTER = "Use a cluster of your own: make demo CONTEXT=<kubectl context> REGISTRY=<where to push images>"
 
 
 def install_programs() -> None:
     if sys.platform != "linux":
-        raise StackError(f"the embedded cluster needs Linux, and this is {sys.platform}. {ELSEWHERE}")
+        raise StackError(f"the embedded cluster needs Linux, and this is {sys.platform}. {USE_OWN_CLUSTER}")
     if os.geteuid():
-        raise StackError(f"the embedded cluster needs root, to make namespaces and cgroups. {ELSEWHERE}")
+        raise StackError(f"the embedded cluster needs root, to make namespaces and cgroups. {USE_OWN_CLUSTER}")
     if not Path("/proc/sys/net/bridge").exists():
-        raise StackError(f"the embedded cluster needs a kernel module: `modprobe br_netfilter`. {ELSEWHERE}")
+        raise StackError(f"the embedded cluster needs a kernel module: `modprobe br_netfilter`. {USE_OWN_CLUSTER}")
     tools.install_debian(*DEBIAN_PROGRAMS.split())
     for name in config.commands():
         tools.program(name)
@@ -57,7 +57,7 @@ def enter() -> list[str]:
 
 
 def start() -> None:
-    """Return once the API server answers; the node gets ready meanwhile."""
+    """Starts the node, and returns when the API server responds. The node may not be ready yet."""
     stop()
     HOME.mkdir(mode=0o700, parents=True)
     for folder in ("logs", "bridges", "kubelet", "volumes"):
@@ -73,7 +73,7 @@ def start() -> None:
     wait_until("the node's programs to start", (HOME / "logs/kube-apiserver").exists, node)
     address = f"127.0.0.1:{bridge(config.NODE_IP, 6443)}"
     config.write_kubeconfig(KUBECONFIG, address)
-    wait_until("the API server", lambda: _answers(f"https://{address}/readyz"), node)
+    wait_until("the API server", lambda: _responds(f"https://{address}/readyz"), node)
     (HOME / "api-ready").touch()
 
 
@@ -82,17 +82,17 @@ def wait_until(what: str, probe: Callable[[], object], node: subprocess.Popen | 
 
     def checked() -> object:
         if node and node.poll() is not None:
-            raise StackError(f"the node ended while we waited for {what}")
+            raise StackError(f"the node exited during the wait for {what}")
         return probe()
 
     try:
         wait_for(what, checked, timeout=420, interval=1)
     except StackError as error:
         logs = (f"--- {log}\n{tail(log.read_text(errors='replace'), 8)}" for log in sorted(HOME.glob("logs/*")))
-        raise StackError("\n".join([str(error), *logs, ELSEWHERE])) from None
+        raise StackError("\n".join([str(error), *logs, USE_OWN_CLUSTER])) from None
 
 
-def _answers(url: str) -> bool:
+def _responds(url: str) -> bool:
     tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=HOME / "ca.crt"))
     try:
         urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(url, timeout=10).close()
@@ -106,7 +106,7 @@ def _detach(command: list[str], **options) -> subprocess.Popen:
 
 
 def bridge(host: str, port: int) -> int:
-    """A port on the host's loopback that leads to this address in the cluster, for as long as the cluster lives."""
+    """Returns a loopback port that is forwarded to this address in the cluster until the cluster stops."""
     record = HOME / "bridges" / f"{host}-{port}"
     with locked(HOME / "bridges.lock"):
         if not record.exists():
@@ -119,7 +119,7 @@ def bridge(host: str, port: int) -> int:
 
 
 def stop() -> None:
-    """Ending process 1 ends every pod and bridge; the mounts and the network go with their namespaces."""
+    """Kills the node's process 1, which ends every pod and bridge and removes the node's mounts and network."""
     if pid := node_pid():
         os.kill(pid, signal.SIGKILL)
         wait_for("the node to end", lambda: not node_pid())

@@ -1,4 +1,4 @@
-"""Process 1 of the node: it fences off its new namespaces, then keeps Kubernetes' programs running."""
+"""Process 1 of the node. It isolates the node's files and network, and keeps Kubernetes' programs running."""
 
 import ctypes
 import os
@@ -13,7 +13,7 @@ from tools.stack.embedded.config import HOME, NODE, NODE_IP, commands
 from tools.stack.shell import ROOT, run, wait_for
 from tools.stack.tools import program
 
-# The kubelet writes these unless it finds them so.
+# The kubelet writes these kernel settings unless they already have these values.
 KERNEL_SETTINGS = {
     "vm/overcommit_memory": 1,
     "vm/panic_on_oom": 0,
@@ -27,14 +27,14 @@ STARTED_FIRST = ("etcd", "containerd", "kube-apiserver")
 
 
 def shadow(file: Path, text: str) -> None:
-    """Show the node a plain file in place of this one; the host's stays as it is."""
-    stand_in = HOME / "shadow" / file.name
-    stand_in.parent.mkdir(exist_ok=True)
-    stand_in.write_text(text)
+    """Mounts a plain file over this one in the node. The host's file is unchanged."""
+    replacement = HOME / "shadow" / file.name
+    replacement.parent.mkdir(exist_ok=True)
+    replacement.write_text(text)
     if file.is_symlink() and not file.exists():  # systemd's resolv.conf points into the /run that we replaced.
         file.resolve().parent.mkdir(parents=True, exist_ok=True)
         file.resolve().touch()
-    run("mount", "--bind", stand_in, file)
+    run("mount", "--bind", replacement, file)
 
 
 def isolate_files() -> None:
@@ -50,14 +50,14 @@ def isolate_files() -> None:
     for name, value in KERNEL_SETTINGS.items():
         if (file := Path("/proc/sys", name)).exists():
             shadow(file, f"{value}\n")
-    # An x86-64 kubelet insists on a clock speed, which Arm kernels do not report.
+    # An x86-64 kubelet requires a clock speed, which Arm kernels do not report.
     cpuinfo = Path("/proc/cpuinfo")
     shadow(cpuinfo, re.sub(r"(?m)^BogoMIPS.*", "cpu MHz\t\t: 2000.000", cpuinfo.read_text()))
     shadow(Path("/etc/resolv.conf"), f"nameserver {NODE_IP}\n")
 
 
 def isolate_network() -> None:
-    """The default route ends at a bridge with no ports: kube-proxy needs one, and nothing gets out."""
+    """Points the default route at a bridge with no ports. kube-proxy needs that route, and no packet can leave."""
     socket.sethostname(NODE)
     links = f"link set lo up\nlink add node0 up type bridge\naddr add {NODE_IP}/24 dev node0\n"
     run(program("ip"), "-batch", "-", input=f"{links}route add default dev node0\n")
@@ -66,17 +66,10 @@ def isolate_network() -> None:
 
 
 def start(name: str) -> subprocess.Popen:
-    environment = {
-        "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin",
-        "ETCD_UNSUPPORTED_ARCH": "arm64",
-    }
+    environment = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "ETCD_UNSUPPORTED_ARCH": "arm64"}
     with (HOME / "logs" / name).open("a") as log:
         command = [program(name), *commands()[name].split()]
         return subprocess.Popen(command, cwd=HOME, env=environment, stdout=log, stderr=log)
-
-
-def api_server_is_up() -> bool:
-    return (HOME / "api-ready").exists()
 
 
 def enter_cgroups() -> None:
@@ -90,7 +83,7 @@ def main() -> None:
     isolate_files()
     isolate_network()
     running = {name: start(name) for name in STARTED_FIRST}
-    wait_for("the API server", api_server_is_up, timeout=600)
+    wait_for("the API server", (HOME / "api-ready").exists, timeout=600)
     running |= {name: start(name) for name in commands() if name not in running}
     while True:
         ended, status = os.wait()  # Also reaps the orphans that process 1 inherits.

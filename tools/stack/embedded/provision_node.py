@@ -1,4 +1,4 @@
-"""What a bare node lacks: images and volumes."""
+"""Gives the node its images and persistent volumes."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ def ctr(*words: object) -> str:
 
 
 def import_pause_image(builder: QuietBuilder) -> None:
-    """A pod's sandbox only has to wait, and the base image is on the node anyway."""
+    """Builds the pause image from the base image, whose layers are on the node anyway, and imports it."""
     with locked(CACHE / "pause.lock"):
         if not builder.has(PAUSE_IMAGE):
             container = builder.run("from", builder.base_image).strip()

@@ -24,29 +24,29 @@ def nothing(number=None):
     print("all is well")
 
 
-def eat(ti):
+def exhaust_memory(ti):
     print("before the end")
     if ti.try_number == 1:
         print(len([b"x" * 2**20 for _ in range(4096)]))
 
 
-def die():
+def kill_itself():
     print("before the end")
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def stay():
+def sleep():
     print("before the end")
     time.sleep(600)
 
 
 with DAG("killed"):
     small = pod(resources=k8s.V1ResourceRequirements(limits={"memory": "500Mi"}))
-    task(task_id="for_memory", executor_config=small, retries=1, retry_delay=timedelta(seconds=1))(eat)()
-    task(task_id="on_the_runner", queue="runner")(die)()
-    task(task_id="with_its_supervisor")(stay)()
+    task(task_id="for_memory", executor_config=small, retries=1, retry_delay=timedelta(seconds=1))(exhaust_memory)()
+    task(task_id="on_the_runner", queue="runner")(kill_itself)()
+    task(task_id="with_its_supervisor")(sleep)()
 
-with DAG("doomed"):
+with DAG("cannot_start"):
     for name, config in {
         "no_image": pod(image=f"{IMAGES.registry}/absent:1"),
         "no_node": pod({"node_selector": {"absent": "label"}}),
@@ -61,7 +61,7 @@ with DAG("brief"):
 with DAG("loads", default_args={"retries": 1, "retry_delay": timedelta(seconds=1)}):
     CsvLoader(task_id="load", path="rows.csv", table="{{ dag_run.conf.table }}", destination_conn_id="warehouse")
 
-with DAG("crowd", max_active_tasks=200):
+with DAG("many_tasks", max_active_tasks=200):
     task(task_id="light", queue="runner")(nothing).expand(number=list(range(188)))
     task(task_id="own_pod")(nothing).expand(number=list(range(3)))
     PodOperator.partial(task_id="launch", image=IMAGES.reference("loader"), cmds=["true"]).expand(

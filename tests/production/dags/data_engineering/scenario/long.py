@@ -1,4 +1,4 @@
-"""Tasks that work until the test lets them end. They hear of that from the warehouse, whatever becomes of Airflow."""
+"""Tasks that run until the test adds a row to the warehouse, which works also while Airflow is unavailable."""
 
 import subprocess
 import sys
