@@ -1,6 +1,6 @@
 """Podyard's API for DAG authors.
 
-Names load on first use, so that the `podyard` command and the loader image never pay for Airflow.
+Each name is imported on first use, so that the `podyard` command and the loader image do not import Airflow.
 """
 
 from importlib import import_module
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["PipelineContext", "make_pipeline", "vars_from"]
 
-_HOMES = {
+_MODULES = {
     "PipelineContext": "podyard.authoring.pipeline",
     "make_pipeline": "podyard.authoring.pipeline",
     "vars_from": "podyard.authoring.variables",
@@ -20,6 +20,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'podyard' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -116,5 +116,5 @@ def test_the_interval_before_any_moment_is_the_one_that_listing_every_tick_gives
     ticks = sorted({wall.replace(tzinfo=zone).astimezone(UTC) for wall in walls})
     moment = day.replace(tzinfo=zone).astimezone(UTC) + timedelta(seconds=seconds)
     timetable = IntervalTimetable(zone.key, [f"{','.join(map(str, minutes))} {','.join(map(str, hours))} * * *"])
-    assert list(timetable.last_whole(moment)) == [tick for tick in ticks if tick <= moment][-2:]
+    assert list(timetable.last_complete_interval(moment)) == [tick for tick in ticks if tick <= moment][-2:]
     assert [each.start for each in intervals(timetable, moment, 2)] == [tick for tick in ticks if tick >= moment][:2]

@@ -36,7 +36,7 @@ def airflows_masker(monkeypatch):
 
     def forget():
         masker.reset_masker()
-        masking._known = masking._tails = masking._scraps = frozenset()
+        masking._known = masking._suffixes = masking._fragments = frozenset()
 
     forget()
     yield SimpleNamespace(redact=masker.redact, forget=forget)

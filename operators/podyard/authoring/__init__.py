@@ -1,1 +1,1 @@
-"""What a DAG author uses: `make_pipeline`, `vars_from`, and the commands that try a `dags/` folder."""
+"""What a DAG file uses: `make_pipeline`, `vars_from`, and the timetable that gives each run its data interval."""

@@ -1,4 +1,4 @@
-"""Airflow reads a stored DAG's timetable back only if a plugin names its class."""
+"""Registers Podyard's timetable. Airflow deserializes a stored DAG's timetable only if a plugin lists its class."""
 
 from airflow.plugins_manager import AirflowPlugin
 

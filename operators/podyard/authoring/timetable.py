@@ -14,12 +14,12 @@ from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, T
 from croniter import CroniterError, croniter
 
 DAY = timedelta(days=1)
-_INSTANT = timedelta(microseconds=1)
+_EPSILON = timedelta(microseconds=1)
 _PRESETS = {"@quarterly": "0 0 1 */3 *"}
 
 
 class IntervalTimetable(Timetable):
-    """Intervals between the ticks of any of `crons`, or of `every` counted from `anchor`."""
+    """Has an interval between each two ticks. The ticks come from `crons`, or from `every` counted from `anchor`."""
 
     def __init__(
         self, zone: str, crons: Sequence[str] = (), every: timedelta | None = None, anchor: datetime | None = None
@@ -55,9 +55,9 @@ class IntervalTimetable(Timetable):
     ) -> DagRunInfo | None:
         starts = [last_automated_data_interval.end] if last_automated_data_interval else []
         if restriction.earliest:
-            starts.append(self._boundary(_utc(restriction.earliest) - _INSTANT, 1))
+            starts.append(self._boundary(_utc(restriction.earliest) - _EPSILON, 1))
         if not restriction.catchup:
-            starts.append(self.last_whole(datetime.now(UTC)).start)
+            starts.append(self.last_complete_interval(datetime.now(UTC)).start)
         start = max(starts, key=_utc, default=None)
         if start is None or (restriction.latest and start > restriction.latest):
             return None
@@ -66,58 +66,59 @@ class IntervalTimetable(Timetable):
     def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
         # Airflow passes the logical date. A run dated on a tick takes the place of the timed run with that date,
         # so it must cover the same interval.
-        last = self.last_whole(run_after)
+        last = self.last_complete_interval(run_after)
         return DataInterval(last.end, self._boundary(last.end, 1)) if last.end == _utc(run_after) else last
 
-    def last_whole(self, moment: datetime) -> DataInterval:
-        end = self._boundary(_utc(moment) + _INSTANT, -1)
+    def last_complete_interval(self, when: datetime) -> DataInterval:
+        end = self._boundary(_utc(when) + _EPSILON, -1)
         return DataInterval(self._boundary(end, -1), end)
 
-    def _boundary(self, moment: datetime, way: int) -> pendulum.DateTime:
-        """The nearest tick after `moment` if `way` is 1, and before it if `way` is -1."""
-        moment = _utc(moment)
+    def _boundary(self, when: datetime, sign: int) -> pendulum.DateTime:
+        """Returns the nearest tick after `when` if `sign` is 1, or before it if `sign` is -1."""
+        when = _utc(when)
         if self.every and self.every % DAY:
             anchor = datetime.fromtimestamp(self.anchor, UTC)
-            return pendulum.instance(next(_grid(anchor, self.every, moment, way)))
-        nearest = min if way == 1 else max
-        return pendulum.instance(nearest(self._by_wall_clock(cron, moment, way) for cron in self.crons or [""]))
+            return pendulum.instance(next(_grid(anchor, self.every, when, sign)))
+        nearest = min if sign == 1 else max
+        return pendulum.instance(nearest(self._by_wall_clock(cron, when, sign) for cron in self.crons or [""]))
 
-    def _by_wall_clock(self, cron: str, moment: datetime, way: int) -> datetime:
-        # Around a clock change, the order of wall times is not the order of moments, so look that much further.
-        start = self._wall(moment) - way * self._shift_near(moment)
+    def _by_wall_clock(self, cron: str, when: datetime, sign: int) -> datetime:
+        # Near a clock change, wall times are not in the order of real time, so the search starts that much earlier.
+        start = self._wall_time(when) - sign * self._clock_change_near(when)
         if self.every:
-            ticks = _grid(self._wall(datetime.fromtimestamp(self.anchor, UTC)), self.every, start, way)
+            ticks = _grid(self._wall_time(datetime.fromtimestamp(self.anchor, UTC)), self.every, start, sign)
         else:
-            ticks = self._cron_ticks(cron, start, way)
+            ticks = self._cron_ticks(cron, start, sign)
         # A skipped wall time fires as much later as the clocks jumped. A repeated one fires twice only if hourly.
         hourly = bool(cron) and croniter.expand(_PRESETS.get(cron, cron))[0][1] == ["*"]
         found: list[datetime] = []
         for tick in ticks:
             first, second = (tick.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-            moments = [first, second] if hourly and second > first else [first]
-            found += [each for each in moments if way * (each - moment) > timedelta()]
-            if found and way * (tick - self._wall(found[0])) >= self._shift_near(found[0]):
+            instants = [first, second] if hourly and second > first else [first]
+            found += [each for each in instants if sign * (each - when) > timedelta()]
+            if found and sign * (tick - self._wall_time(found[0])) >= self._clock_change_near(found[0]):
                 break
-        return min(found, key=lambda each: abs(each - moment))
+        return min(found, key=lambda each: abs(each - when))
 
-    def _cron_ticks(self, cron: str, start: datetime, way: int) -> Iterator[datetime]:
-        # croniter counts in whole seconds, so begin behind `start`.
-        ticks = croniter(_PRESETS.get(cron, cron), start.replace(microsecond=0) - timedelta(seconds=way))
+    def _cron_ticks(self, cron: str, start: datetime, sign: int) -> Iterator[datetime]:
+        # croniter counts in whole seconds, so it starts one second behind `start`.
+        ticks = croniter(_PRESETS.get(cron, cron), start.replace(microsecond=0) - timedelta(seconds=sign))
         while True:
-            yield ticks.get_next(datetime) if way == 1 else ticks.get_prev(datetime)
+            yield ticks.get_next(datetime) if sign == 1 else ticks.get_prev(datetime)
 
-    def _wall(self, moment: datetime) -> datetime:
-        return moment.astimezone(self.zone).replace(tzinfo=None)
+    def _wall_time(self, when: datetime) -> datetime:
+        return when.astimezone(self.zone).replace(tzinfo=None)
 
-    def _shift_near(self, moment: datetime) -> timedelta:
-        return abs(self._wall(moment + DAY) - self._wall(moment - DAY) - 2 * DAY)
-
-
-def _grid(anchor: datetime, step: timedelta, start: datetime, way: int) -> Iterator[datetime]:
-    """The points `anchor + n * step` that lie strictly beyond `start`."""
-    return (anchor + way * n * step for n in count(way * (start - anchor) // step + 1))
+    def _clock_change_near(self, when: datetime) -> timedelta:
+        """Returns the size of a clock change within a day of `when`, or zero."""
+        return abs(self._wall_time(when + DAY) - self._wall_time(when - DAY) - 2 * DAY)
 
 
-def _utc(moment: datetime) -> datetime:
-    # A plain UTC value: arithmetic and comparisons on zoned ones go by the wall clock.
-    return datetime.fromtimestamp(moment.timestamp(), UTC)
+def _grid(anchor: datetime, step: timedelta, start: datetime, sign: int) -> Iterator[datetime]:
+    """Yields the points `anchor + n * step` strictly after `start` if `sign` is 1, or before it if `sign` is -1."""
+    return (anchor + sign * n * step for n in count(sign * (start - anchor) // step + 1))
+
+
+def _utc(when: datetime) -> datetime:
+    # Arithmetic and comparisons on zoned values use the wall clock, so they are done in UTC.
+    return datetime.fromtimestamp(when.timestamp(), UTC)

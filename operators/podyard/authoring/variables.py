@@ -1,4 +1,4 @@
-"""Values that one run may change: from the run's conf, else the DAG's JSON Variable, else the code's default."""
+"""`vars_from`: reads a value from the run's conf, else from the DAG's JSON Variable, else from the code's default."""
 
 import ast
 import logging
@@ -28,7 +28,7 @@ class VarsError(RuntimeError):
 
 @dataclass(frozen=True)
 class RunValues:
-    """One run's conf and its DAG's Variable. JSON's `null` is no value; `0`, `false` and `""` are values."""
+    """One run's conf and its DAG's Variable. JSON's `null` counts as missing, but `0`, `false` and `""` are values."""
 
     dag_id: str
     conf: Mapping[str, Any]
@@ -40,7 +40,7 @@ class RunValues:
         return cls(dag_id, context["dag_run"].conf or {}, pipeline_settings(dag_id) or {})
 
     def get(self, key: str, default: Any = None, local: Any = None) -> Any:
-        """The first value for `key`. The log names its source, and never the value, which may be a secret."""
+        """Returns the first value for `key`. Logs its source but never the value, which may be a secret."""
         spellings = dict.fromkeys([key, camel_case(key)])
         sources = [
             (f"{place} key {spelling!r}", values.get(spelling))
@@ -49,15 +49,12 @@ class RunValues:
         ]
         sources += [("the default", default), ("the existing local", local)]
         found = [source for source in sources if source[1] is not None] or [("nowhere, and is None", None)]
-        (winner, value), *losers = found
-        log.info("%s comes from %s", key, winner)
-        for loser, _ in losers:
-            if loser.startswith("run conf"):
-                log.warning("%s: %s is ignored, because %s comes first", key, loser, winner)
+        (used, value), *unused = found
+        log.info("%s comes from %s", key, used)
+        for ignored, _ in unused:
+            if ignored.startswith("run conf"):
+                log.warning("%s: %s is ignored, because %s comes first", key, ignored, used)
         return value
-
-    def has(self, key: str) -> bool:
-        return any(values.get(k) is not None for k in (key, camel_case(key)) for values in (self.conf, self.stored))
 
 
 def camel_case(key: str) -> str:
@@ -69,7 +66,7 @@ def is_span(value: Any) -> bool:
 
 
 def look_back(value: Any, context: "Context") -> "DateTime | None":
-    """The moment that a span such as `7d` lies before the end of the run's interval; None if `value` is no span.
+    """Returns the end of the run's interval minus a span such as `7d`, or None if `value` is not a span.
 
     Days and longer spans follow the calendar in the DAG's time zone, so a rerun asks for the same rows.
     """
@@ -78,7 +75,7 @@ def look_back(value: Any, context: "Context") -> "DateTime | None":
 
 
 def vars_from(*defaults: Any, **aliases: str) -> Any:
-    """Fill the names on the left of the assignment. Defaults go by position; `name="key"` looks up another key."""
+    """Looks up the names on the left of the assignment. Defaults go by position; `name="key"` looks up another key."""
     from airflow.sdk import get_current_context
 
     try:
@@ -104,7 +101,7 @@ def vars_from(*defaults: Any, **aliases: str) -> Any:
 
 
 def _assigned_names(frame: FrameType) -> tuple[list[str], bool]:
-    """The names that the running call is assigned to, and whether it is unpacked."""
+    """Returns the names that the running call is assigned to, and whether its result is unpacked."""
     import executing
 
     match getattr(executing.Source.executing(frame).node, "parent", None):

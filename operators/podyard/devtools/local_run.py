@@ -1,4 +1,4 @@
-"""The process of `podyard run` that imports Airflow and runs the tasks."""
+"""The child process of `podyard run`, which imports Airflow and runs the tasks."""
 
 import gc
 import json
@@ -18,8 +18,8 @@ from podyard.compat.try_history import Try
 from podyard.secrets.masking import redact
 
 
-class _Masked:
-    """On the cluster, a task's supervisor masks what it prints and logs. Here the task has none."""
+class _MaskedStream:
+    """Masks the secrets in an output stream. On the cluster a task's supervisor does that, but here there is none."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -71,9 +71,9 @@ def main() -> None:
     # Airflow now builds its API in this process: many objects, and little garbage.
     gc.set_threshold(100_000)
     gc.enable()
-    sys.stdout, sys.stderr = _Masked(sys.stdout), _Masked(sys.stderr)
+    sys.stdout, sys.stderr = _MaskedStream(sys.stdout), _MaskedStream(sys.stderr)
     configure_logging(output=sys.stdout, colored_console_log=sys.stdout.isatty())
     in_process_api.install()
-    exchange = Path(sys.argv[2])
-    exchange.write_text(json.dumps(run_dag(Path(sys.argv[1]), json.loads(exchange.read_text()))))
+    exchange_file = Path(sys.argv[2])
+    exchange_file.write_text(json.dumps(run_dag(Path(sys.argv[1]), json.loads(exchange_file.read_text()))))
     gc.freeze()  # Otherwise the interpreter scans all of Airflow's objects as it exits.

@@ -1,4 +1,4 @@
-"""`podyard new`: a project that passes `check`, and runs."""
+"""`podyard new`: creates a project with an example DAG that passes `check` and runs."""
 
 import keyword
 import re
@@ -42,7 +42,7 @@ make_pipeline(pipeline, schedule="@daily", doc_md=__doc__)
 
 
 def new_project(dags: Path, path: str) -> tuple[Path, str]:
-    """The project's folder, and the id of its DAG."""
+    """Returns the new project's folder and the id of its DAG."""
     team, _, name = path.strip("/").partition("/")
     if not is_team_name(team) or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name):
         raise UsageError(

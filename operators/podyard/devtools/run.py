@@ -1,4 +1,4 @@
-"""`podyard run`: one run of one DAG on this machine, with a database that is thrown away. Imports no Airflow."""
+"""`podyard run`: runs one DAG once on this machine, with a temporary database. Only its child imports Airflow."""
 
 import fcntl
 import hashlib
@@ -14,11 +14,11 @@ from typing import Any
 
 from podyard.devtools.check import parse
 from podyard.devtools.check.facts import DagFacts
-from podyard.devtools.workspace import UsageError, Workspace, python_running, settings_for, workspace
+from podyard.devtools.workspace import UsageError, Workspace, python_command, settings_for, workspace
 from podyard.settings import TEAM_VARIABLE
 from podyard.settings.pipelines import TeamAlerts
 
-_CHATTY_PARTS = ["api_fastapi", "dag_processing", "models", "providers.fab", "serialization"]
+_VERBOSE_LOGGERS = ["api_fastapi", "dag_processing", "models", "providers.fab", "serialization"]
 
 
 @dataclass(frozen=True)
@@ -35,30 +35,30 @@ class Options:
 def run(
     dags: Path, dag_id: str, options: Options, values: Sequence[Path] = (), environment: str | None = None
 ) -> dict[str, Any]:
-    """The run's `state`, and each task's `state` and `result`. Logs go to stderr."""
+    """Returns the run's `state`, and each task's `state` and `result`. Logs go to stderr."""
     settings = settings_for(dags, values, environment)
     if not options.alerts:
-        quiet = [team.model_copy(update={"alerts": TeamAlerts()}) for team in settings.teams]
-        settings = settings.model_copy(update={"teams": quiet})
-    with _own_folder(dags, dag_id) as folder, workspace(dags, settings, folder) as space:
-        dag = _find(space, dags, dag_id)
+        without_alerts = [team.model_copy(update={"alerts": TeamAlerts()}) for team in settings.teams]
+        settings = settings.model_copy(update={"teams": without_alerts})
+    with _locked_folder(dags, dag_id) as folder, workspace(dags, settings, folder) as space:
+        dag = _find_dag(space, dags, dag_id)
         if unknown := set(options.skip) - set(dag.downstream):
             raise UsageError(f"{dag_id} has no task {min(unknown)!r}; it has {', '.join(dag.downstream)}")
         # No other DAG runs here, so there is none to trigger or to wait for.
         skip = sorted({*options.skip, *dag.linking_tasks})
-        root, exchange = space.bundle(dag.team), space.folder / "run.json"
+        root, exchange_file = space.bundle(dag.team), space.folder / "run.json"
         file = dag.file[: dag.file.index(".zip/") + 4] if ".zip/" in dag.file else dag.file
-        exchange.write_text(json.dumps(asdict(options) | {"skip": skip, "dag_id": dag_id, "file": file}))
-        command = [*python_running("podyard.devtools.local_run"), str(root), str(exchange)]
+        exchange_file.write_text(json.dumps(asdict(options) | {"skip": skip, "dag_id": dag_id, "file": file}))
+        command = [*python_command("podyard.devtools.local_run"), str(root), str(exchange_file)]
         if subprocess.run(command, env=_environ(space, dag.team), stdout=2, check=False).returncode:
             raise UsageError(f"the run of {dag_id} broke off; the cause is above")
-        outcome: dict[str, Any] = json.loads(exchange.read_text())
+        outcome: dict[str, Any] = json.loads(exchange_file.read_text())
         return outcome
 
 
 @contextmanager
-def _own_folder(dags: Path, dag_id: str) -> Iterator[Path]:
-    """The same path for every run of a DAG: a load knows by its path which file it has loaded before."""
+def _locked_folder(dags: Path, dag_id: str) -> Iterator[Path]:
+    """Locks a folder whose path is the same for each run of a DAG, because a load identifies its files by path."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "podyard")
     cache.mkdir(parents=True, exist_ok=True, mode=0o700)
     folder = cache / hashlib.sha256(f"{dags.resolve()} {dag_id}".encode()).hexdigest()[:16]
@@ -71,7 +71,7 @@ def _own_folder(dags: Path, dag_id: str) -> Iterator[Path]:
         yield folder
 
 
-def _find(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
+def _find_dag(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
     parsed = parse(space, wanted_id=dag_id)
     found = [dag for file in parsed for dag in file.dags if dag.dag_id == dag_id]
     if not found:
@@ -90,7 +90,7 @@ def _find(space: Workspace, dags: Path, dag_id: str) -> DagFacts:
 def _environ(space: Workspace, team: str) -> dict[str, str]:
     # Airflow would parse all of a bundle before the run, so it is given an empty one.
     (empty := space.folder / "no-dags").mkdir()
-    chatty = ["task", *(f"airflow.{part}" for part in _CHATTY_PARTS)]
+    verbose = ["task", *(f"airflow.{part}" for part in _VERBOSE_LOGGERS)]
     return space.environ() | {
         "PODYARD_LOCAL": "1",
         TEAM_VARIABLE: team,
@@ -99,5 +99,5 @@ def _environ(space: Workspace, team: str) -> dict[str, str]:
         "AIRFLOW__WORKERS__SECRETS_BACKEND": "podyard.secrets.backend.PodyardBackend",
         "AIRFLOW__LOGGING__SECRET_MASK_ADAPTER": "podyard.secrets.masking.adapter",
         "AIRFLOW__LOGGING__MIN_LENGTH_MASKED_SECRET": "4",
-        "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{name}=WARNING" for name in chatty),
+        "AIRFLOW__LOGGING__NAMESPACE_LEVELS": " ".join(f"{name}=WARNING" for name in verbose),
     }

@@ -1,4 +1,4 @@
-"""A laptop's stand-in for the cluster: each team's bundle as the hub would build it, and an Airflow home of its own."""
+"""A temporary folder for `check` and `run`, with an Airflow home and each team's bundle as the hub would build it."""
 
 import json
 import os
@@ -23,12 +23,12 @@ from podyard.settings.teams import Team
 
 
 class UsageError(Exception):
-    """The command cannot begin."""
+    """The command cannot run with the given arguments or files."""
 
 
-def python_running(module: str) -> list[str]:
-    """The command for a module's `main()`, which must turn the collector on again. Imports are faster without."""
-    # -P: the current folder must not make an import work that fails on the cluster.
+def python_command(module: str) -> list[str]:
+    """Returns the command for a module's `main()`. It imports faster with `gc` off, and `main` must turn `gc` on."""
+    # With -P, the current folder cannot satisfy an import that would fail on the cluster.
     return [sys.executable, "-P", "-c", f"import gc; gc.disable(); from {module} import main; main()"]
 
 
@@ -41,7 +41,7 @@ def is_team_name(name: str) -> bool:
 
 
 def settings_for(dags: Path, values: Sequence[Path] = (), environment: str | None = None) -> Settings:
-    """The install's settings. Without values, each folder that holds DAGs counts as a team, and the rest as shared."""
+    """Returns the chart's settings. Without values, each folder with DAGs counts as a team, and the rest as shared."""
     if not dags.is_dir():
         raise UsageError(f"{dags} is not a folder")
     try:
@@ -74,13 +74,13 @@ class Workspace:
         return self.folder / "bundles" / team
 
     def environ(self) -> dict[str, str]:
-        """For a process that imports Airflow. Nothing of an Airflow that the laptop has of its own gets through."""
-        own = re.compile(rf"AIRFLOW__|AIRFLOW_CONFIG$|{TEAM_VARIABLE}$")
-        return {name: value for name, value in os.environ.items() if not own.match(name)} | {
+        """Returns the environment for a process that imports Airflow, without the user's own Airflow settings."""
+        excluded = re.compile(rf"AIRFLOW__|AIRFLOW_CONFIG$|{TEAM_VARIABLE}$")
+        return {name: value for name, value in os.environ.items() if not excluded.match(name)} | {
             SETTINGS_VARIABLE: self.settings.model_dump_json(),
             "AIRFLOW_HOME": str(self.folder / "airflow"),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-            # Nothing is ever queued; a task may merely name these.
+            # No executor runs here, but a task may name one of these.
             "AIRFLOW__CORE__EXECUTOR": "KubernetesExecutor,runner:LocalExecutor",
             "AIRFLOW__CORE__MIGHT_CONTAIN_DAG_CALLABLE": f"{might_define_dag.__module__}.{might_define_dag.__name__}",
             "AIRFLOW__DAG_PROCESSOR__DAG_IMPORTER_CONFIGS": json.dumps(DAG_IMPORTERS),
@@ -89,7 +89,7 @@ class Workspace:
 
 @contextmanager
 def workspace(dags: Path, settings: Settings, folder: Path | None = None) -> Iterator[Workspace]:
-    """In `folder`, else in a temporary one. Either is removed afterwards."""
+    """Builds a workspace in `folder`, or else in a temporary folder. Either is removed afterwards."""
     space = Workspace((folder or Path(tempfile.mkdtemp(prefix="podyard-"))).resolve(), settings, [])
     try:
         for team in settings.teams:

@@ -1,4 +1,7 @@
-"""Turns `dags/` into what Airflow runs. `podyard build` and the hub share this; it runs no DAG code."""
+"""Builds `dags/` into the teams' bundles: fills in placeholders such as `__PROJECT_ID__` and names project images.
+
+`podyard build` and the hub both use this module. It runs no DAG code.
+"""
 
 import json
 import os
@@ -22,14 +25,14 @@ from podyard.settings import Settings
 FORMAT = 1
 IGNORE_FILE = ".airflowignore"
 _PLACEHOLDER = re.compile(rb"__(?:PROJECT_ID|PROJECT_BASE|IMAGE)__")
-# Values land in Python, SQL and YAML unescaped, so they may hold nothing that ends a string in any of them.
+# Values are inserted into Python, SQL and YAML unescaped, so they may have no character that ends a string.
 _PLAIN_VALUE = re.compile(r"[\w.:/@-]+")
 _IMAGE_NAME = re.compile(r"[a-z0-9]+((\.|__?|-+)[a-z0-9]+)*")
-_UTF_16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_UTF_16_BOMS = (b"\xff\xfe", b"\xfe\xff")
 
 
 class BuildError(Exception):
-    """Nothing of the tree can be built."""
+    """An error that stops the whole build. An error in one project is a `Problem` instead."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class ImageNames:
     tag: str
     registry: str | None = None
     digests: Mapping[str, str] = field(default_factory=dict)
-    """By reference. A tag such as `pr-7` moves with each push, and a node would keep the image that it has."""
+    """Maps an image reference to its digest. A tag such as `pr-7` moves, and a node would keep its cached image."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,127}", self.tag, re.ASCII):
@@ -50,7 +53,7 @@ class ImageNames:
 
 
 @dataclass
-class Built:
+class BuildResult:
     images: list[tuple[str, str]]
     """The reference and the folder of each image that is still to be built."""
     unknown_teams: list[Problem]
@@ -58,11 +61,12 @@ class Built:
 
 
 def marker(settings: Settings) -> File:
+    """Returns the content of `BUILD_FILE`, which marks a folder as built."""
     return File(json.dumps({"format": FORMAT, "environment": settings.environment}).encode() + b"\n")
 
 
 class Builder:
-    """Builds one part at a time, so that a team's fault, or its size, touches no other."""
+    """Builds each team's folder and the shared code separately, so that one team's errors or size affect no other."""
 
     def __init__(self, source: Path, settings: Settings, names: ImageNames | None = None) -> None:
         if not source.is_dir():
@@ -95,7 +99,7 @@ class Builder:
         for path in part.files:
             by_project[path.split("/")[1] if path.count("/") > 1 else ""].append(path)
         self._fill_outside_projects(part, by_project.pop("", []))
-        # The config.yml of such a project may be a refused link, and an error must not quote what lies behind it.
+        # A project with problems is skipped: its config.yml may be a refused link, whose target no error may quote.
         unsafe = {problem.path.split("/")[1] for problem in part.problems if "/" in problem.path}
         for project, paths in by_project.items():
             if project not in unsafe:
@@ -103,7 +107,7 @@ class Builder:
         return part
 
     def bundle(self, team: str, own: Files, shared: Files) -> Files:
-        """Only the first team's bundle looks for DAGs in shared code, so a stray one is reported once."""
+        """Returns a team's bundle. Shared code is parsed only in the first team's, so a DAG in it is reported once."""
         folders = set() if team == self.layout.teams[0] else {path.split("/")[0] for path in shared if "/" in path}
         unparsed = {f"{folder}/{IGNORE_FILE}": File(b"*\n") for folder in folders}
         return shared | unparsed | own | {BUILD_FILE: marker(self.settings)}
@@ -130,8 +134,9 @@ class Builder:
         return tree.read(self.root, names, {*names, *self.layout.shared}, self.settings.dags.max_size_mb << 20)
 
     def _fill_outside_projects(self, part: Part, paths: list[str]) -> None:
-        # A README may speak of the placeholders.
-        _fill(part, [path for path in paths if not path.endswith(".md")], {}, "this file is in no team's project")
+        # A README may mention the placeholders.
+        paths = [path for path in paths if not path.endswith(".md")]
+        _fill(part, paths, {}, "this file is in no team's project")
 
     def _fill_project(self, part: Part, project: Project, paths: list[str]) -> None:
         folder, environment = f"{project.team}/{project.name}", self.settings.environment
@@ -155,10 +160,8 @@ class Builder:
             return None
         dockerfile, name = project.folder / "Dockerfile", f"{project.team}-{project.name}"
         if self.names is None:
-            reason = (
-                "its image must be built first: deliver the output of `podyard build`, or set `image` in config.yml"
-            )
-            raise ProjectError(dockerfile, reason)
+            remedy = "deliver the output of `podyard build`, or set `image` in config.yml"
+            raise ProjectError(dockerfile, f"its image must be built first: {remedy}")
         if not _IMAGE_NAME.fullmatch(name):
             raise ProjectError(dockerfile, f"{name!r} cannot name an image: use a-z, 0-9 and _ in the folder's name")
         reference = f"{(self.names.registry or self.settings.images.registry).rstrip('/')}/{name}:{self.names.tag}"
@@ -166,32 +169,33 @@ class Builder:
         return f"{reference}@{digest}" if (digest := self.names.digests.get(reference)) else reference
 
 
-def _fill(part: Part, paths: list[str], values: dict[str, str | None], why_unknown: str) -> None:
+def _fill(part: Part, paths: list[str], values: dict[str, str | None], reason_if_missing: str) -> None:
+    """Replaces the placeholders in these files, and records a problem for one that has no usable value."""
     usable = {key.encode(): value.encode() for key, value in values.items() if value and _PLAIN_VALUE.fullmatch(value)}
     for path in paths:
         data = part.files[path].data
-        if data.startswith(_UTF_16_MARKS) and _PLACEHOLDER.search(data.replace(b"\0", b"")):
+        if data.startswith(_UTF_16_BOMS) and _PLACEHOLDER.search(data.replace(b"\0", b"")):
             part.problems.append(Problem(path, "placeholders cannot be replaced in UTF-16: save it as UTF-8"))
         if b"\0" in data:
             continue
-        if lacking := next((found for found in _PLACEHOLDER.finditer(data) if found[0] not in usable), None):
-            key = lacking[0].decode()
+        if missing := next((found for found in _PLACEHOLDER.finditer(data) if found[0] not in usable), None):
+            key = missing[0].decode()
             reason = (
                 f"{key} would be {values[key]!r}, but may hold only letters, digits and _ - . : / @"
                 if values.get(key)
-                else f"{key} has no value: {why_unknown}"
+                else f"{key} has no value: {reason_if_missing}"
             )
-            part.problems.append(Problem(path, reason, data.count(b"\n", 0, lacking.start()) + 1))
+            part.problems.append(Problem(path, reason, data.count(b"\n", 0, missing.start()) + 1))
         filled = _PLACEHOLDER.sub(lambda found: usable.get(found[0], found[0]), data)
         part.files[path] = part.files[path]._replace(data=filled)
 
 
-def build(source: Path, target: Path, settings: Settings, names: ImageNames | None = None) -> Built:
-    """Build into a new or empty folder. What can be built is written, problems or not."""
+def build(source: Path, target: Path, settings: Settings, names: ImageNames | None = None) -> BuildResult:
+    """Builds into a new or empty folder. Writes whatever can be built, even if there are problems."""
     builder = Builder(source, settings, names)
-    built = Built(builder.images, builder.unknown_teams())
+    built = BuildResult(builder.images, builder.unknown_teams())
     files.write({BUILD_FILE: marker(settings)}, target)
-    # Unknown teams too: without the chart's values, that is most of them.
+    # Unknown teams are built too, because without the chart's values most teams are unknown.
     for team in [None, *builder.layout.teams, *builder.layout.unknown]:
         part = builder.team(team) if team else builder.shared()
         files.write(part.files, target)
@@ -200,7 +204,7 @@ def build(source: Path, target: Path, settings: Settings, names: ImageNames | No
 
 
 def build_bundle(source: Path, target: Path, settings: Settings, team: str, tag: str = "dev") -> list[Problem]:
-    """Write what the hub would deliver to one team, problems or not."""
+    """Writes the bundle that the hub would deliver to one team, even if there are problems."""
     builder = Builder(source, settings, ImageNames(tag))
     own, shared = builder.team(team), builder.shared()
     files.write(builder.bundle(team, own.files, shared.files), target)
@@ -210,7 +214,7 @@ def build_bundle(source: Path, target: Path, settings: Settings, team: str, tag:
 def replace_build(
     source: Path, output: Path, settings: Settings, names: ImageNames, *, teams_are_known: bool
 ) -> list[tuple[str, str]]:
-    """Put a whole build in the place of an earlier one, or raise and leave that as it is."""
+    """Replaces an earlier build with a complete new one. On any problem it raises and keeps the earlier build."""
     output = output.resolve()
     if output.is_relative_to(source.resolve()) or source.resolve().is_relative_to(output):
         raise BuildError(f"{output} and {source} lie within each other")

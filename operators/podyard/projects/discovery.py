@@ -1,4 +1,4 @@
-"""Decides which files Airflow parses, with the values of two of its options.
+"""Decides which files Airflow parses. The chart gives this module's values to two of Airflow's options.
 
 Airflow's default `[core] might_contain_dag_callable` silently skips any Python file that lacks certain words. Parsing
 every file instead would report each helper module with a relative import as broken, because Airflow loads a file

@@ -1,4 +1,4 @@
-"""A folder's content as a value, its version, and its form as an archive."""
+"""Holds a folder's files in memory, computes their version, and packs them into a zip archive."""
 
 import hashlib
 import tempfile
@@ -20,11 +20,11 @@ class File(NamedTuple):
 
 
 Files = dict[str, File]
-"""Regular files by their relative POSIX path. There is no way to say "link", so none is ever delivered."""
+"""Maps relative POSIX paths to regular files. It cannot hold a symbolic link, so none is ever delivered."""
 
 
 def version_of(files: Files) -> str:
-    """Names the content, not the archive's bytes: those differ between builds of zlib."""
+    """Hashes the files and not their archive, whose bytes differ between builds of zlib."""
     digest = hashlib.sha256()
     for path, file in sorted(files.items()):
         digest.update(f"{path}\0{file.mode}\0{len(file.data)}\0".encode())
@@ -49,7 +49,7 @@ def unpack(source: BinaryIO | Path, version: str) -> Files:
 
 
 def write(files: Files, folder: Path) -> None:
-    """Write into a folder that is new or empty."""
+    """Writes the files into a folder that is new or empty."""
     for path in files:
         if path.startswith("/") or ".." in path.split("/"):
             raise ValueError(f"{path!r} would leave {folder}")
@@ -63,7 +63,7 @@ def write(files: Files, folder: Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Remove a folder if it exists. Unlike `shutil.rmtree`, a temporary directory also removes read-only folders."""
+    """Removes a folder if it exists. Unlike `shutil.rmtree`, a temporary directory also removes read-only folders."""
     with (
         suppress(FileNotFoundError),
         tempfile.TemporaryDirectory(dir=folder.parent, ignore_cleanup_errors=True) as removed,

@@ -1,4 +1,4 @@
-"""What a DAG lets other teams do with it. Tags carry this, so plain DAGs can say it and the API server can read it."""
+"""What a DAG allows other teams to do with it. Grants are tags, which plain DAGs can set and the API server reads."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -13,6 +13,6 @@ class Grant(StrEnum):
         return f"{self}:{team}"
 
     def teams(self, tags: Iterable[str]) -> set[str]:
-        """The teams to which a DAG with these tags gives this grant."""
+        """Returns the teams to which a DAG with these tags gives this grant."""
         prefix = self.tag("")
         return {tag.removeprefix(prefix) for tag in tags if tag.startswith(prefix)}

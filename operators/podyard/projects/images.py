@@ -1,10 +1,10 @@
-"""A project with a Dockerfile runs its tasks in its own image. The build leaves the image's name in its folder."""
+"""Reads the name of a project's own image, which the build writes into the project's folder."""
 
 from pathlib import Path
 
 IMAGE_FILE = "podyard-image"
 BUILD_FILE = "podyard-build.json"
-"""Marks the top of a built tree, and so of every bundle."""
+"""This file marks the top of a built `dags/` folder, and of every bundle."""
 
 
 def project_image(folder: Path) -> str | None:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from podyard.projects.source import Source
+from podyard.projects.source import SourceFile
 
 _FRAME = re.compile(r'^  File "(.+)", line (\d+).*\n(?:  (?!File ").*\n)*', re.MULTILINE)
 _IMPORT_MACHINERY = re.compile(r"<frozen importlib|/airflow/sdk/importers/")
@@ -12,7 +12,7 @@ _TASK_NAME = re.compile(r"\b[Tt]ask:? '?([\w.-]*\w)")
 _DAG_NAME = re.compile(r"\b(?:DAG |Dag:? |DAG id |dag_id=)'?([\w.-]*\w)")
 
 
-class Failure(NamedTuple):
+class ImportFailure(NamedTuple):
     file: str
     """Relative to the bundle. It may be a module that the parsed file imports."""
     line: int
@@ -20,17 +20,17 @@ class Failure(NamedTuple):
     """The exception's name and message."""
 
 
-def locate(text: str, root: Path, file: str) -> Failure:
+def locate(text: str, root: Path, file: str) -> ImportFailure:
     """Takes the innermost frame in the bundle at `root`. Without one, it looks in `file` for what the message names."""
     frames = list(_FRAME.finditer(text))
     cause = text[frames[-1].end() if frames else 0 :].strip()
     cause = re.sub(r"^[\w.]+\.(?=\w+: )", "", cause).replace(f"{root}/", "")
     if own := [frame for frame in frames if frame[1].startswith(f"{root}/")]:
-        return Failure(own[-1][1].removeprefix(f"{root}/"), int(own[-1][2]), cause)
-    return Failure(file, _line_in_message(cause, Source(root, file)), cause)
+        return ImportFailure(own[-1][1].removeprefix(f"{root}/"), int(own[-1][2]), cause)
+    return ImportFailure(file, _line_in_message(cause, SourceFile(root, file)), cause)
 
 
-def _line_in_message(message: str, source: Source) -> int:
+def _line_in_message(message: str, source: SourceFile) -> int:
     if positions := re.findall(r", line (\d+), column \d+", message):
         return int(positions[-1])
     missing = re.search(r"No module named '([\w.]+)'", message)

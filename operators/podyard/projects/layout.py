@@ -1,4 +1,4 @@
-"""Who owns each entry at the top of `dags/`. The hub, `build`, `check` and `run` all go by this one rule."""
+"""Decides which team owns each entry at the top of `dags/`. The hub, `build`, `check` and `run` all use this rule."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from podyard.projects.project import CONFIG_FILE
 class Layout:
     root: Path
     teams: tuple[str, ...]
-    """A folder with a team's name is that team's alone."""
+    """The names of the teams. A folder with such a name belongs to that team alone."""
     shared: tuple[str, ...]
     """Folders of shared code. Every team may import them, and they may define no DAG."""
     loose: tuple[str, ...]
-    """Files, such as plain Airflow DAGs. They belong to the first team."""
+    """Files at the top, such as plain Airflow DAGs. They belong to the first team."""
     unknown: tuple[str, ...]
     """Folders that are neither a team's nor shared code. No team gets them, and that is an error."""
 
@@ -31,6 +31,6 @@ class Layout:
         return cls(root, tuple(teams), shared, tuple(e.name for e in entries if not e.is_dir()), unknown)
 
     def owned_by(self, team: str) -> list[str]:
-        """The entries whose DAGs are the team's. Its bundle holds these, `shared` and `.airflowignore`."""
+        """Returns the entries that the team owns. Its bundle holds these, the shared folders and `.airflowignore`."""
         folder = [team] if (self.root / team).is_dir() else []
         return folder + (list(self.loose) if team == self.teams[0] else [])

@@ -11,7 +11,7 @@ class DagFile(Protocol):
 
 
 def team_of(dag: DagFile) -> str | None:
-    """The team in whose part of `dags/` the DAG's file lies; None in shared code."""
+    """Returns the team that owns the DAG's file, or None if the file is shared code."""
     teams = [team.name for team in settings.current().teams]
     top, *below = PurePath(dag.relative_fileloc or "loose.py").parts
     if top in teams:

@@ -1,4 +1,4 @@
-"""A project is the folder `dags/<team>/<project>/` and its optional `config.yml`. Imports no Airflow."""
+"""A project is the folder `dags/<team>/<project>/`. This module finds it and reads its optional `config.yml`."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class ProjectError(ValueError):
-    """A fault in a project's place or settings."""
+    """A file is outside any project, or a project's settings are invalid."""
 
     def __init__(self, file: Path, reason: str, line: int = 1) -> None:
         super().__init__(file, reason, line)
@@ -26,7 +26,7 @@ class ProjectError(ValueError):
         return f"{self.file}:{self.line}: {self.reason}"
 
 
-def _known_zone(name: str) -> str:
+def _validate_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -41,7 +41,7 @@ class ProjectConfig(BaseModel):
 
     owner: Text | None = None
     tags: list[Text] = Field(default_factory=list)
-    timezone: Annotated[Text, AfterValidator(_known_zone)] | None = None
+    timezone: Annotated[Text, AfterValidator(_validate_zone)] | None = None
     retries: int | None = Field(default=None, ge=0, strict=False)
     project_id: Text | None = None
     impersonation_chain: Text | list[Text] | None = None
@@ -49,7 +49,7 @@ class ProjectConfig(BaseModel):
 
     @field_validator("owner", "timezone", "retries", "project_id", "impersonation_chain", "image", mode="before")
     @classmethod
-    def _is_given(cls, value: Any) -> Any:
+    def _require_value(cls, value: Any) -> Any:
         # An environment's empty project_id would otherwise mean another environment's project, or none.
         if value is None or isinstance(value, bool):
             raise ValueError("has no value" if value is None else "YAML reads this as true or false")
@@ -68,7 +68,7 @@ class Project:
 
     @classmethod
     def of(cls, file: Path | str, root: Path | None = None) -> "Project":
-        """The project that holds `file`."""
+        """Returns the project that holds `file`."""
         file = Path(os.path.normpath(Path(file).absolute()))
         root = root.absolute() if root else _root_of(file)
         parts = file.relative_to(root).parts if root else ()
@@ -85,7 +85,7 @@ class Project:
         return (self.folder / "Dockerfile").is_file()
 
     def dag_id(self, file: Path | str, name: str | None = None) -> str:
-        """`<team>__<project>__<path of the file in the project, or name>`: a valid name in every secret store."""
+        """Returns `<team>__<project>__<name, or the file's path in the project>`, a valid name in any secret store."""
         path = Path(os.path.normpath(Path(file).absolute())).relative_to(self.folder)
         return "__".join([self.team, self.name, *([name] if name else path.with_suffix("").parts)])
 
@@ -96,35 +96,35 @@ class Project:
 
 
 def _root_of(file: Path) -> Path | None:
-    # Airflow puts a bundle's root on the import path; elsewhere the folder goes by its name.
+    # Airflow puts a bundle's root on the import path. In a checkout, the root is the folder named `dags`.
     import_roots = {Path(entry) for entry in sys.path}
     return next((above for above in file.parents[2:] if above in import_roots or above.name == "dags"), None)
 
 
 def read_config(file: Path, environment: str) -> ProjectConfig:
-    """The settings that hold in one environment. A missing file has the defaults."""
+    """Returns the settings for one environment. A missing file gives the defaults."""
     if not file.is_file():
         return ProjectConfig()
     document, lines = _read_yaml(file)
     try:
-        whole = _ConfigFile.model_validate({} if document is None else document)
+        parsed = _ConfigFile.model_validate({} if document is None else document)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         path = next(error["loc"][:n] for n in range(len(error["loc"]), -1, -1) if error["loc"][:n] in lines)
-        raise ProjectError(file, _explained(path, error["type"], error["msg"]), lines[path]) from None
+        raise ProjectError(file, _error_message(path, error["type"], error["msg"]), lines[path]) from None
 
-    variants = {
+    overrides = {
         name: config.model_dump(exclude_unset=True) if config else {}
-        for name, config in (whole.environments or {}).items()
+        for name, config in (parsed.environments or {}).items()
     }
-    values = whole.model_dump(exclude_unset=True, exclude={"environments"}) | variants.get(environment, {})
-    if "project_id" not in values and (others := [name for name in variants if "project_id" in variants[name]]):
+    values = parsed.model_dump(exclude_unset=True, exclude={"environments"}) | overrides.get(environment, {})
+    if "project_id" not in values and (others := [name for name in overrides if "project_id" in overrides[name]]):
         reason = f"project_id has no value for the environment {environment!r}, only for {', '.join(others)}"
         raise ProjectError(file, reason, lines["environments",])
     return ProjectConfig.model_construct(**values)
 
 
-def _explained(path: tuple[Any, ...], kind: str, message: str) -> str:
+def _error_message(path: tuple[Any, ...], kind: str, message: str) -> str:
     where = ".".join(map(str, path)) or "the file"
     if kind == "extra_forbidden":
         keys = list((_ConfigFile if len(path) == 1 else ProjectConfig).model_fields)
@@ -136,11 +136,11 @@ def _explained(path: tuple[Any, ...], kind: str, message: str) -> str:
 
 
 def _read_yaml(file: Path) -> tuple[Any, dict[tuple[Any, ...], int]]:
-    """The document, and the line of each key. YAML itself lets a repeated key win in silence."""
+    """Returns the document and the line of each key. Refuses a repeated key, which PyYAML would silently accept."""
     lines: dict[tuple[Any, ...], int] = {(): 1}
 
     def visit(node: yaml.Node | None, path: tuple[Any, ...]) -> None:
-        # The model is three levels deep, and an anchor can nest without end.
+        # The depth is limited, because an anchor can nest infinitely. The model has three levels.
         for key, value in node.value if isinstance(node, yaml.MappingNode) and len(path) < 3 else []:
             here = (*path, str(key.value))
             if here in lines:

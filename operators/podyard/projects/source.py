@@ -1,4 +1,4 @@
-"""What only a file's text can tell. Airflow keeps no line for a DAG or a task."""
+"""Finds DAGs, tasks, imports and start dates in a file's text. Airflow keeps no line number for a DAG or a task."""
 
 import ast
 import zipfile
@@ -11,12 +11,12 @@ import yaml
 
 from podyard.projects.discovery import YAML_SUFFIXES
 
-_CLOCKS = {"now", "utcnow", "today", "yesterday", "tomorrow", "days_ago"}
-_DAG_MAKERS = {"make_pipeline", "DAG", "dag"}
+_CLOCK_FUNCTIONS = {"now", "utcnow", "today", "yesterday", "tomorrow", "days_ago"}
+_DAG_FACTORIES = {"make_pipeline", "DAG", "dag"}
 
 
 def last_name(node: ast.AST) -> str:
-    """`c` of `a.b.c`."""
+    """Returns the last part of a dotted name, such as `c` for `a.b.c`."""
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
@@ -40,7 +40,7 @@ def _yaml_entries(text: bytes) -> Iterator[tuple[str, str, int]]:
                     yield key.value, value.value, value.start_mark.line + 1
 
 
-class Source:
+class SourceFile:
     """A Python file has a `tree`, and a YAML file has `entries`. The other is empty."""
 
     def __init__(self, root: Path, file: str) -> None:
@@ -69,7 +69,7 @@ class Source:
 
     @cached_property
     def _lines(self) -> dict[str, int]:
-        """The line of each name: where it is an id, else where it is a function, else where it is any string."""
+        """Maps each name to its line. Its use as an id comes first, then as a function, then as any string."""
         ranked = [(0 if key in ("id", "dag_id") else 2, line, value) for key, value, line in self.entries]
         ranked += [(0, line, "") for key, _, line in self.entries if key == "dag_id"]
         for node in self.nodes:
@@ -80,25 +80,24 @@ class Source:
                     ranked.append((1, node.lineno, text))
                 case ast.Constant(str(text)):
                     ranked.append((2, node.lineno, text))
-                case ast.Call(function) if last_name(function) in _DAG_MAKERS:
+                case ast.Call(function) if last_name(function) in _DAG_FACTORIES:
                     ranked.append((0, node.lineno, ""))
         return {text: line for _, line, text in sorted(ranked, reverse=True)}
 
     def line_of(self, *names: str) -> int:
-        """The line of the first of these names that the file has, else that of its first DAG."""
+        """Returns the line of the first of these names that the file has, else that of its first DAG."""
         return next((self._lines[name] for name in (*names, "") if name in self._lines), 1)
 
     def line_of_task(self, task_id: str) -> int:
         return self.line_of(task_id, task_id.rpartition(".")[2])
 
     def start_dates(self) -> Iterator[ast.expr]:
-        """The values given as the `start_date` of a DAG, or in any dictionary of `default_args`."""
-        defined = self._definitions
+        """Yields the expressions given as `start_date`, to a DAG or in any `default_args`."""
         for node in self.nodes:
-            if isinstance(node, ast.Call) and last_name(node.func) in _DAG_MAKERS:
+            if isinstance(node, ast.Call) and last_name(node.func) in _DAG_FACTORIES:
                 yield from (keyword.value for keyword in node.keywords if keyword.arg == "start_date")
             elif isinstance(node, ast.keyword) and node.arg == "default_args":
-                match defined.get(last_name(node.value), node.value):
+                match self._definitions.get(last_name(node.value), node.value):
                     case ast.Dict(keys, values):
                         pairs = zip(keys, values, strict=True)
                         yield from (value for key, value in pairs if getattr(key, "value", "") == "start_date")
@@ -113,11 +112,11 @@ class Source:
         return {name: node for name, node in (assigned | typed | functions).items() if name}
 
     def reads_clock(self, expression: ast.AST) -> bool:
-        """Whether it does so itself, or through the file's variables and functions."""
+        """Whether the expression reads the current time, directly or through the file's variables and functions."""
         unseen, pending = dict(self._definitions), [expression]
         while pending:
             for node in ast.walk(pending.pop()):
-                if isinstance(node, ast.Call) and last_name(node.func) in _CLOCKS:
+                if isinstance(node, ast.Call) and last_name(node.func) in _CLOCK_FUNCTIONS:
                     return True
                 if isinstance(node, ast.Name) and node.id in unseen:
                     pending.append(unseen.pop(node.id))

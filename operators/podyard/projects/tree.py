@@ -1,4 +1,4 @@
-"""Reads part of a `dags/` folder that anyone may have pushed to: within limits, and never beyond its own bounds."""
+"""Reads part of an untrusted `dags/` folder. It limits the size, and follows no link out of the permitted folders."""
 
 import os
 import stat
@@ -10,7 +10,7 @@ from pathlib import Path
 from podyard.projects.files import File, Files
 
 MAX_ENTRIES = 20_000
-_LEFT_OUT = {".git", "__pycache__", ".DS_Store", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_EXCLUDED = {".git", "__pycache__", ".DS_Store", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
@@ -19,7 +19,7 @@ class Problem:
     path: str
     message: str
     line: int = 1
-    whole_part: bool = False
+    whole_part: bool = False  # True if the problem kept all of the part's files from being read.
 
     def __str__(self) -> str:
         return f"{self.path}{f':{self.line}' if self.line > 1 else ''}: {self.message}"
@@ -27,31 +27,31 @@ class Problem:
 
 @dataclass
 class Part:
-    """One team's folder, or all the shared code."""
+    """The files of one team's folder or of all the shared code, and the problems found in them."""
 
     files: Files = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
 
 def read(root: Path, names: Iterable[str], may_link_to: Collection[str], max_bytes: int) -> Part:
-    """Read these entries at the top of `root`. A link becomes a copy, if it stays within `may_link_to`."""
+    """Reads these entries at the top of `root`. A link becomes a copy if its target is within `may_link_to`."""
     part = Part()
 
-    def walk(path: str, real: Path, above: tuple[Path, ...]) -> Iterator[tuple[str, Path, os.stat_result]]:
+    def walk(path: str, real: Path, ancestors: tuple[Path, ...]) -> Iterator[tuple[str, Path, os.stat_result]]:
         status = real.lstat()
         if stat.S_ISLNK(status.st_mode):
             real = Path(os.path.realpath(real))
             inside = real.relative_to(root).parts if real.is_relative_to(root) else ()
-            if not inside or inside[0] not in may_link_to or _LEFT_OUT.intersection(inside):
+            if not inside or inside[0] not in may_link_to or _EXCLUDED.intersection(inside):
                 part.problems.append(Problem(path, "a link may lead only into its own team's folder or shared code"))
-            elif not os.path.exists(real) or real in above:  # noqa: PTH110 - Path.exists() raises on a long name
+            elif not os.path.exists(real) or real in ancestors:  # noqa: PTH110 - Path.exists() raises on a long name
                 part.problems.append(Problem(path, "this link leads nowhere, or in a circle"))
             else:
                 status = real.stat()
         yield path, real, status
         if stat.S_ISDIR(status.st_mode):
-            for name in sorted({entry.name for entry in real.iterdir()} - _LEFT_OUT):
-                yield from walk(f"{path}/{name}", real / name, (*above, real))
+            for name in sorted({entry.name for entry in real.iterdir()} - _EXCLUDED):
+                yield from walk(f"{path}/{name}", real / name, (*ancestors, real))
 
     everything = (entry for name in names for entry in walk(name, root / name, ()))
     found = list(islice(everything, MAX_ENTRIES + 1))

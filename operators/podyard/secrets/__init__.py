@@ -1,4 +1,4 @@
-"""Connections and Variables from Vault or Google Secret Manager, masked wherever they might show.
+"""Reads Connections and Variables from Vault or Google Secret Manager, and masks them in a task's output.
 
 Importing this package loads neither Airflow nor a store's client.
 """
@@ -11,10 +11,10 @@ __all__ = ["SecretAbsent", "SecretError", "pipeline_settings", "secret"]
 
 
 def secret(name: str) -> str:
-    """The Variable `name`, masked as a secret even if it is in Airflow's database.
+    """Returns the Variable `name`, and masks it as a secret even if it is in Airflow's database.
 
-    `name@3` pins a version, and `name#key` picks a key of a JSON object.
-    `vault:PATH` and `projects/PROJECT/secrets/ID` reach a secret outside Airflow's layout.
+    `name@3` pins a version, and `name#key` picks a key of a JSON object. `vault:PATH` and `projects/PROJECT/secrets/ID`
+    name a secret outside Airflow's layout.
     """
     from podyard.secrets.backend import read_secret
 
@@ -22,7 +22,7 @@ def secret(name: str) -> str:
 
 
 def pipeline_settings(name: str) -> dict[str, Any] | None:
-    """The JSON object in the Variable `name`, or None if no source has it. Only its sensitive keys are masked."""
+    """Returns the JSON object in the Variable `name`, or None if it is absent. Only sensitive keys are masked."""
     from podyard.secrets.backend import read_settings
 
     return read_settings(name)

@@ -1,6 +1,6 @@
-"""Airflow's `[workers] secrets_backend`: the stores, then the environment, then the database.
+"""Airflow's `[workers] secrets_backend`. It searches the secret stores, then the environment, then the database.
 
-Podyard asks the last two itself, so that their secrets are masked alike and their failures stop the task too.
+Podyard reads the last two itself, so that their secrets are masked in the same way and their errors fail the task too.
 """
 
 import json
@@ -16,9 +16,9 @@ from airflow.sdk.exceptions import AirflowSecretsBackendAccessDenied
 
 from podyard import settings
 from podyard.compat import secrets_search_path, supervisor_comms
-from podyard.secrets import database, origin
+from podyard.secrets import errors, origin
 from podyard.secrets.connections import parse_connection
-from podyard.secrets.errors import SecretAbsent, SecretError, SecretUnusable, StoreNotAsked
+from podyard.secrets.errors import SecretAbsent, SecretError, SecretUnusable
 from podyard.secrets.layout import Kind, uses_google
 from podyard.secrets.lookup import Search, own_lookup
 from podyard.secrets.masking import mask
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class LookupFailed(AirflowSecretsBackendAccessDenied, SecretError):
-    """The one kind of exception after which Airflow tries no other source and no default."""
+    """Ends a look-up. After any other exception, Airflow would try the next backend or use a default."""
 
 
 class PodyardBackend(BaseSecretsBackend):
@@ -36,7 +36,7 @@ class PodyardBackend(BaseSecretsBackend):
         secrets_search_path.install(DatabaseVariables)
 
     def get_connection(self, conn_id: str, team_name: str | None = None) -> Connection | None:
-        with _stopping_airflow():
+        with _raise_as_lookup_failed():
             search = _search("connection", conn_id)
             if search.value is None:
                 log.warning("%s", search.report(SecretAbsent.verdict))
@@ -47,18 +47,18 @@ class PodyardBackend(BaseSecretsBackend):
             return connection
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
-        with _stopping_airflow():
+        with _raise_as_lookup_failed():
             search = _search_stores("variable", key)
             search.ask_environment()
             return _masked_variable(search)
 
 
 class DatabaseVariables(secrets_search_path.ApiServerBackend):
-    """Airflow asks this back end for a Variable that PodyardBackend did not find. `Variable.set` does not ask it."""
+    """Airflow calls this backend for a Variable that PodyardBackend did not find. `Variable.set` does not call it."""
 
     def get_variable(self, key: str, team_name: str | None = None) -> str | None:
-        with _stopping_airflow():
-            # The stores' answers come from the cache. The report needs them to name every place that was tried.
+        with _raise_as_lookup_failed():
+            # The stores' results come from the cache. The report needs them to list every place that was tried.
             search = _search("variable", key)
             if search.value is None:
                 log.info("%s", search.report(SecretAbsent.verdict))
@@ -68,7 +68,8 @@ class DatabaseVariables(secrets_search_path.ApiServerBackend):
 def _masked_variable(search: Search) -> str | None:
     if search.value is None:
         return None
-    if search.from_store and not (search.name == _own_dag_id() and search.value.lstrip().startswith("{")):
+    # A store's Variable is secret as a whole, unless it is the JSON object with the running DAG's own settings.
+    if search.from_store and not (search.name == _current_dag_id() and search.value.lstrip().startswith("{")):
         mask(*origin.value_secrets(search.value))
     else:
         mask(*origin.settings_secrets(search.name, search.value))
@@ -114,7 +115,7 @@ def _search(kind: Kind, name: str) -> Search:
     search = _search_stores(kind, name)
     search.ask_environment()
     if supervisor_comms.has_supervisor():
-        search.ask("Airflow's database", lambda: database.read(kind, name))
+        search.ask("Airflow's database", lambda: _read_database(kind, name))
     if _is_dag_processor():
         # A store may have the secret, so neither "not found" nor a default would be true.
         if settings.current().secrets.vault.url:
@@ -124,15 +125,25 @@ def _search(kind: Kind, name: str) -> Search:
     return search
 
 
+def _read_database(kind: Kind, name: str) -> str | None:
+    get = supervisor_comms.get_connection_json if kind == "connection" else supervisor_comms.get_variable
+    try:
+        return get(name)
+    except PermissionError:
+        raise errors.SecretDenied("the API server refuses it to this task; it may be another team's") from None
+    except ConnectionError as error:
+        raise errors.StoreUnreachable(f"the API server failed: {error}") from None
+
+
 def _refuse_without_identity() -> NoReturn:
-    raise StoreNotAsked(
+    raise errors.StoreNotAsked(
         "a DAG file's top-level code and a DAG's own callbacks run in the dag-processor, which has no team's identity "
         "and cannot read this store. Move the look-up into a task or a template, or put the value in Airflow's database"
     )
 
 
 @contextmanager
-def _stopping_airflow() -> Iterator[None]:
+def _raise_as_lookup_failed() -> Iterator[None]:
     try:
         yield
     except SecretError as error:
@@ -151,7 +162,7 @@ def _json_object(text: str) -> dict[str, Any]:
     return fields
 
 
-def _own_dag_id() -> str | None:
+def _current_dag_id() -> str | None:
     try:
         return get_current_context()["dag"].dag_id
     except RuntimeError:

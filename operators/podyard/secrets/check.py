@@ -1,4 +1,4 @@
-"""`podyard secrets check`: a task's look-up, told step by step."""
+"""`podyard secrets check`: repeats a task's look-up and reports the result at each place, without the value."""
 
 from podyard.secrets.errors import SecretAbsent, SecretError
 from podyard.secrets.layout import KINDS, is_absolute, split_version
@@ -7,9 +7,9 @@ from podyard.settings import Settings
 
 
 def explain(settings: Settings, team: str, name: str) -> tuple[str, int]:
-    """The report, and the command's exit status."""
-    impatient = settings.secrets.model_copy(update={"retry_seconds": 0})
-    lookup = Lookup(settings.model_copy(update={"secrets": impatient}), team)
+    """Returns the report and the exit status: 0 if the name is found, 1 if it is absent, and 2 on an error."""
+    without_retries = settings.secrets.model_copy(update={"retry_seconds": 0})
+    lookup = Lookup(settings.model_copy(update={"secrets": without_retries}), team)
     reports, found, failed = [], False, False
     for kind in ("variable",) if is_absolute(split_version(name)[0]) else KINDS:
         try:

@@ -1,4 +1,4 @@
-"""A stored connection's text, parsed without Airflow's errors, which quote it."""
+"""Parses a stored Connection. Airflow's own parse errors are replaced, because they quote the secret text."""
 
 import json
 import re
@@ -8,9 +8,9 @@ from airflow.sdk import Connection
 from podyard.secrets.errors import SecretUnusable
 
 _KEYS = ("conn_type", "description", "host", "schema", "login", "password", "port", "extra")
-# Airflow would take the start of such a password for the port, and its rest for the schema or an option.
-_CUT_PASSWORD = re.compile(r"//[^/?#@:]*:[0-9]*(?!//)[/?#][^=@]*@")
-_ENCODE = "percent-encode `/`, `?`, `#` and `@` in its login and password, or store it as JSON"
+# Matches a password with an unescaped `/`, `?` or `#`. Airflow would read its parts as the port and the schema.
+_UNESCAPED_PASSWORD = re.compile(r"//[^/?#@:]*:[0-9]*(?!//)[/?#][^=@]*@")
+_ESCAPING_HINT = "percent-encode `/`, `?`, `#` and `@` in its login and password, or store it as JSON"
 
 
 def parse_connection(name: str, text: str) -> Connection:
@@ -34,9 +34,9 @@ def _from_uri(name: str, text: str) -> Connection:
     if not re.match(r"([A-Za-z][A-Za-z0-9+.-]*:)?//", text):
         raise SecretUnusable("it is neither a JSON object nor a URI such as `postgres://login:password@host/schema`")
     try:
-        connection = None if _CUT_PASSWORD.search(text) else Connection.from_uri(text, conn_id=name)
+        connection = None if _UNESCAPED_PASSWORD.search(text) else Connection.from_uri(text, conn_id=name)
     except Exception:
         connection = None
     if connection is None:
-        raise SecretUnusable(f"its URI is malformed: {_ENCODE}")
+        raise SecretUnusable(f"its URI is malformed: {_ESCAPING_HINT}")
     return connection

@@ -1,12 +1,12 @@
-"""Why a look-up gave no value. No message holds a secret."""
+"""The reasons why a secret look-up returns no value. No message contains a secret."""
 
 
 class SecretError(Exception):
-    verdict = "failed"
+    verdict = "failed"  # The word that a look-up's report uses for this error.
 
 
 class SecretAbsent(SecretError, LookupError):
-    """Every source answered, and none has it. The only case in which a default is safe."""
+    """No source has the secret, and none failed. Only in this case is it safe to use a default."""
 
     verdict = "absent"
 
@@ -28,7 +28,7 @@ class SecretUnusable(SecretError):
 
 
 class TransientError(SecretError):
-    """Worth another try."""
+    """A retryable error."""
 
 
 class StoreSealed(TransientError):

@@ -1,4 +1,4 @@
-"""Where a name lives in each store. Look-ups and the printed policies both follow this."""
+"""Maps the name of a Connection or Variable to its paths in each store. Look-ups and access policies both use it."""
 
 import re
 from typing import Literal
@@ -57,13 +57,13 @@ def google_prefix(google: Google, kind: Kind) -> str:
     return (google.connections_prefix if kind == "connection" else google.variables_prefix) + "-"
 
 
-def google_paths(google: Google, team: str | None, own: TeamSecrets, kind: Kind, name: str) -> list[str]:
+def google_paths(google: Google, team: str | None, team_secrets: TeamSecrets, kind: Kind, name: str) -> list[str]:
     if is_absolute(name):
         return [] if name.startswith("vault:") else [name]
     prefix = google_prefix(google, kind)
     places = []
-    if own.google_project:
-        places.append((own.google_project, prefix + name))
+    if team_secrets.google_project:
+        places.append((team_secrets.google_project, prefix + name))
     elif team:
         places.append((google.project, prefix + team + GOOGLE_TEAM_SEPARATOR + name))
     # A shared name with the separator could be another team's.

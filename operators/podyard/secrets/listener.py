@@ -1,6 +1,5 @@
-"""An Airflow listener that mends what Airflow's masker lets through in a task's process."""
+"""An Airflow listener that masks, in a task's process, the secrets that Airflow's masker misses."""
 
-from typing import Any
 
 from airflow.listeners import hookimpl
 
@@ -19,16 +18,12 @@ def on_starting(component: object) -> None:
 
     from podyard.compat import rendered_fields
 
-    rendered_fields.filter_with(_hide_secrets)
+    # Airflow's masker misses short secrets and a dictionary's keys.
+    rendered_fields.filter_with(lambda field: redact(field) if knows_secrets() else field)
 
 
-# First, so that other listeners and the failure mail get the masked exception.
+# This hook runs first, so that other listeners and the failure mail get the masked exception.
 @hookimpl(tryfirst=True)
 def on_task_instance_failed(error: object) -> None:
     if isinstance(error, BaseException):
         scrub(error)
-
-
-def _hide_secrets(field: Any) -> Any:
-    """Airflow's masker misses short secrets and a dictionary's keys."""
-    return redact(field) if knows_secrets() else field

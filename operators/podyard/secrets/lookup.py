@@ -1,4 +1,4 @@
-"""Walks the stores in order. Only "absent" moves on to the next place."""
+"""Searches the secret stores in order, with retries and a cache. Only an absent secret leads on to the next place."""
 
 import os
 import threading
@@ -12,13 +12,13 @@ import tenacity
 
 from podyard.secrets.errors import SecretError, SecretUnusable, TransientError
 from podyard.secrets.layout import Kind, split_version, uses_google
-from podyard.secrets.store import Store
+from podyard.secrets.store import SecretStore
 from podyard.settings import Settings, current, own_team
 
 
 @dataclass
 class Search:
-    """One look-up: the places asked so far, and what they said."""
+    """The state of one look-up: the places tried so far with their results, and the value once it is found."""
 
     kind: Kind
     name: str
@@ -27,8 +27,9 @@ class Search:
     from_store: bool = False
 
     def ask(self, place: str, read: Callable[[], str | None]) -> None:
+        """Reads from `place`, unless an earlier place had the value."""
         if self.value is None:
-            with self.blaming(place):
+            with self.reporting_errors(place):
                 self.value = read()
             self.tried += (f"{place}: {'absent' if self.value is None else 'found'}",)
 
@@ -37,11 +38,11 @@ class Search:
         self.ask(f"environment {variable}", lambda: os.environ.get(variable))
 
     def using_value(self) -> AbstractContextManager[None]:
-        return self.blaming("its value")
+        return self.reporting_errors("its value")
 
     @contextmanager
-    def blaming(self, place: str) -> Iterator[None]:
-        """Puts every place tried into an error's message."""
+    def reporting_errors(self, place: str) -> Iterator[None]:
+        """Adds the list of places tried to an error that is raised at `place`."""
         try:
             yield
         except SecretError as error:
@@ -60,22 +61,22 @@ class Lookup:
     def __init__(self, settings: Settings, team: str | None) -> None:
         self._settings = settings
         self._team = team
-        self._recent: dict[tuple[Kind, str], tuple[float, Search]] = {}
+        self._cache: dict[tuple[Kind, str], tuple[float, Search]] = {}
         self._lock = threading.RLock()
 
     def find(self, kind: Kind, name: str) -> Search:
-        # One look-up at a time, so that threads share the login and each other's answers.
+        # Look-ups run one at a time, so that threads share the login and the cache.
         with self._lock:
-            expiry, search = self._recent.get((kind, name), (0, None))
+            expiry, search = self._cache.get((kind, name), (0, None))
             if search is None or time.monotonic() >= expiry:
-                search = self._walk(Search(kind, name))
-                self._recent[kind, name] = time.monotonic() + self._settings.secrets.cache_seconds, search
+                search = self._search_stores(Search(kind, name))
+                self._cache[kind, name] = time.monotonic() + self._settings.secrets.cache_seconds, search
             return replace(search)
 
     @cached_property
-    def _stores(self) -> list[Store]:
+    def _stores(self) -> list[SecretStore]:
         secrets = self._settings.secrets
-        stores: list[Store] = []
+        stores: list[SecretStore] = []
         if secrets.vault.url:
             from podyard.secrets.vault import VaultStore
 
@@ -86,10 +87,10 @@ class Lookup:
             stores.append(GoogleStore(self._settings, self._team))
         return stores if secrets.first == "vault" else stores[::-1]
 
-    def _walk(self, search: Search) -> Search:
+    def _search_stores(self, search: Search) -> Search:
         name, version = split_version(search.name)
         deadline = time.monotonic() + self._settings.secrets.retry_seconds
-        patiently = tenacity.Retrying(
+        with_retries = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TransientError),
             wait=tenacity.wait_exponential_jitter(initial=0.1, max=4, jitter=0.2),
             stop=lambda attempt: time.monotonic() + attempt.upcoming_sleep > deadline,
@@ -98,17 +99,17 @@ class Lookup:
         for store in self._stores:
             paths = store.paths(search.kind, name)
             for path in paths:
-                search.ask(f"{store.title} {path}", partial(patiently, _read, store, search.kind, path, version))
+                search.ask(f"{store.title} {path}", partial(with_retries, _read, store, search.kind, path, version))
             if search.value is not None:
                 search.from_store = True
                 break
             if paths:
-                with search.blaming(store.title):
-                    patiently(store.confirm_absence)
+                with search.reporting_errors(store.title):
+                    with_retries(store.confirm_absence)
         return search
 
 
-def _read(store: Store, kind: Kind, path: str, version: int | None) -> str | None:
+def _read(store: SecretStore, kind: Kind, path: str, version: int | None) -> str | None:
     value = store.read(kind, path, version)
     # The same number in the next place would be a version of another secret.
     if value is None and version and store.read(kind, path, None) is not None:
@@ -118,7 +119,7 @@ def _read(store: Store, kind: Kind, path: str, version: int | None) -> str | Non
 
 @cache
 def own_lookup() -> Lookup:
-    """This process's look-up, with its pod's identity."""
+    """Returns this process's `Lookup`, which has the pod's identity."""
     return Lookup(current(), own_team())
 
 

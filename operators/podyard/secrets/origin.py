@@ -1,4 +1,4 @@
-"""The rule for which parts of a Connection or Variable are secret."""
+"""Decides which parts of a Connection or Variable are secret. That depends on where the value came from."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from airflow.sdk import Connection
 
 from podyard.secrets.masking import airflow_redact
 
-# Options that say where or how to connect. Masking `require` or `utf-8` would ruin logs and protect nothing.
+# These options describe where or how to connect. Masking `require` or `utf-8` would only make logs unreadable.
 _PLAIN_KEY = re.compile(
     r"(.*_)?(host|hostname|port|schema|database|dbname|catalog|warehouse|role|region|region_name|location|project"
     r"|project_id|bucket|share|domain|folder|mailbox|endpoint_url|endpoint_override|scheme|protocol|driver|type"
@@ -18,9 +18,9 @@ _PLAIN_KEY = re.compile(
     r"|user|username)",
     re.IGNORECASE,
 )
-_SMALL_OR_ROUND = re.compile(r"-?[0-9.]{1,3}|[0-9]{2,3}00")
+_PLAIN_NUMBER = re.compile(r"-?[0-9.]{1,3}|[0-9]{2,3}00")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-# An API key that serves as a login or as a JSON key. Names are shorter, or have no digit, or have an `@`.
+# Matches an API key that is used as a login or a JSON key. Names are shorter, or have no digit, or have an `@`.
 _TOKEN = re.compile(r"(?=.*[0-9])[^@\\\s]{20,}")
 
 
@@ -35,21 +35,21 @@ def connection_secrets(connection: Connection) -> Iterator[str]:
 
 
 def value_secrets(text: str) -> Iterator[str]:
-    """Text is secret whole, and JSON value by value."""
-    parsed = _parsed(text)
+    """Yields the secrets in a secret value: all of a plain text, or each value of a JSON document."""
+    parsed = _parse_json(text)
     if not isinstance(parsed, dict | list):
         yield text
         yield from url_passwords(text)
     if isinstance(parsed, dict | list | str):
-        yield from _fields(parsed, "", by_name=False)
+        yield from _json_secrets(parsed, "", only_sensitive=False)
 
 
 def settings_secrets(name: str, text: str) -> Iterator[str]:
-    """Settings are plain, but for sensitive names and passwords in URLs."""
-    parsed = _parsed(text)
+    """Yields the secrets in plain settings: the values of sensitive keys, and passwords in URLs."""
+    parsed = _parse_json(text)
     if isinstance(parsed, dict | list):
-        return _fields(parsed, "" if isinstance(parsed, dict) else name, by_name=True)
-    return _fields(text, name, by_name=True)
+        return _json_secrets(parsed, "" if isinstance(parsed, dict) else name, only_sensitive=True)
+    return _json_secrets(text, name, only_sensitive=True)
 
 
 def url_passwords(text: str) -> Iterator[str]:
@@ -57,30 +57,26 @@ def url_passwords(text: str) -> Iterator[str]:
         yield from (password, unquote(password))
 
 
-def _is_sensitive(name: str) -> bool:
-    """By Airflow's list, which `[core] sensitive_var_conn_names` extends."""
-    return bool(airflow_redact("", name=name))
-
-
-def _fields(value: Any, key: str, *, by_name: bool) -> Iterator[str]:
-    sensitive = _is_sensitive(key)
+def _json_secrets(value: Any, key: str, *, only_sensitive: bool) -> Iterator[str]:
+    # Airflow has the list of sensitive keys, which `[core] sensitive_var_conn_names` extends.
+    sensitive = bool(airflow_redact("", name=key))
     if isinstance(value, dict):
         for inner, item in value.items():
-            if not by_name and _TOKEN.fullmatch(inner):
+            if not only_sensitive and _TOKEN.fullmatch(inner):
                 yield inner
-            yield from _fields(item, inner, by_name=by_name and not sensitive)
+            yield from _json_secrets(item, inner, only_sensitive=only_sensitive and not sensitive)
     elif isinstance(value, list):
         for item in value:
-            yield from _fields(item, key, by_name=by_name)
+            yield from _json_secrets(item, key, only_sensitive=only_sensitive)
     elif value is not None and not isinstance(value, bool):
         text = str(value)
-        if sensitive or not (by_name or _PLAIN_KEY.fullmatch(key) or _SMALL_OR_ROUND.fullmatch(text)):
+        if sensitive or not (only_sensitive or _PLAIN_KEY.fullmatch(key) or _PLAIN_NUMBER.fullmatch(text)):
             yield from value_secrets(text)
         else:
             yield from url_passwords(text)
 
 
-def _parsed(text: str) -> Any:
+def _parse_json(text: str) -> Any:
     try:
         return json.loads(text.lstrip("\ufeff"))
     except ValueError:

@@ -1,4 +1,4 @@
-"""The commands that let each team read its own secrets and the shared ones, and no others."""
+"""`podyard secrets policy`: the Vault and gcloud commands that give each team its own and the shared secrets."""
 
 import shlex
 from collections import Counter
@@ -14,7 +14,7 @@ _GOOGLE_ACCOUNT_ANNOTATION = "iam.gke.io/gcp-service-account"
 
 
 def script(settings: Settings, cluster_project: str = "") -> str:
-    """A shell script that is safe to run again. `cluster_project` is the GKE cluster's, if not the secrets' own."""
+    """Returns an idempotent shell script. `cluster_project` is needed if GKE runs in another project than the store."""
     vault = settings.secrets.vault
     if not (vault.url or layout.uses_google(settings)):
         raise SecretUnusable("these values turn no store on: set `secrets.vault.url` or `secrets.google.project`")
@@ -24,7 +24,7 @@ def script(settings: Settings, cluster_project: str = "") -> str:
     if vault.url and vault.namespace:
         lines.append(f"export VAULT_NAMESPACE={shlex.quote(vault.namespace)}")
     if vault.url and vault.kv_version == 2:
-        # Checked here once, so that tasks need not: a KV 1 engine would answer that every secret is absent.
+        # The script checks this once, so that tasks need not. A KV 1 engine would report every secret as absent.
         lines += [
             f"vault read -field=options sys/mounts/{vault.mount} | grep -q version:2 ||",
             f"  {{ echo '{vault.mount}/ is not a KV 2 engine; see secrets.vault.kvVersion' >&2; exit 1; }}",
@@ -32,27 +32,27 @@ def script(settings: Settings, cluster_project: str = "") -> str:
     for team in settings.teams:
         lines += ["", f"# {team.name}"]
         if vault.url:
-            lines += _vault(settings, team)
+            lines += _vault_commands(settings, team)
         if layout.uses_google(settings):
-            lines += _google(settings, team, cluster_project or settings.secrets.google.project)
+            lines += _google_commands(settings, team, cluster_project or settings.secrets.google.project)
     return "\n".join(lines)
 
 
 def _service_accounts(settings: Settings, team: Team) -> dict[bool, tuple[str, str]]:
-    """The namespace and name of the team's accounts, by whether it is the triggerer's."""
+    """Returns the namespace and name of each of the team's service accounts. The key is True for the triggerer's."""
     accounts = {False: (settings.team_namespace(team.name), TASK_SERVICE_ACCOUNT)}
     if team.triggerer:
         accounts[True] = settings.namespace, team_object_name("triggerer", settings.release, team.name)
     return accounts
 
 
-def _vault(settings: Settings, team: Team) -> Iterator[str]:
+def _vault_commands(settings: Settings, team: Team) -> Iterator[str]:
     vault = settings.secrets.vault
     policy = layout.vault_role(settings.release, team.name)
     yield f"vault policy write {shlex.quote(policy)} - <<'POLICY'"
     for kind in layout.KINDS:
         folder = layout.vault_api_path(vault, layout.vault_folder(vault, kind))
-        # `+` stands for one part of a path, so it reaches into no team's folder.
+        # `+` matches one path segment, so it matches nothing in a team's folder.
         for names in (f"{team.name}/*", "+"):
             yield f'path "{folder}/{names}" {{ capabilities = ["read"] }}'
     yield "POLICY"
@@ -61,7 +61,7 @@ def _vault(settings: Settings, team: Team) -> Iterator[str]:
     if vault.auth == "approle":
         yield _command(["vault", "write", f"{roles}/{policy}"], token)
     if vault.auth == "kubernetes":
-        # A role for each account: one role would admit each of its names in each of its namespaces.
+        # Each account gets its own role, because one role would admit each of its names in each of its namespaces.
         for triggerer, (namespace, account) in _service_accounts(settings, team).items():
             bounds = [f"bound_service_account_names={account}", f"bound_service_account_namespaces={namespace}"]
             role = layout.vault_role(settings.release, team.name, triggerer=triggerer)
@@ -70,7 +70,7 @@ def _vault(settings: Settings, team: Team) -> Iterator[str]:
             )
 
 
-def _google(settings: Settings, team: Team, cluster_project: str) -> Iterator[str]:
+def _google_commands(settings: Settings, team: Team, cluster_project: str) -> Iterator[str]:
     if not cluster_project:
         raise SecretUnusable("name the GKE cluster's project with --cluster-project")
     accounts = _service_accounts(settings, team).values()
@@ -91,13 +91,13 @@ def _google(settings: Settings, team: Team, cluster_project: str) -> Iterator[st
 
 
 def _own_or_shared(settings: Settings, team: Team) -> str:
-    """An IAM condition. These have no `contains`, but `extract` gives "" when its suffix is missing."""
+    """Returns an IAM condition. Conditions have no `contains`, but `extract` gives "" when its suffix is missing."""
     secret_id = 'resource.name.extract("/secrets/{id}/versions/")'
     prefixes = [layout.google_prefix(settings.secrets.google, kind) for kind in layout.KINDS]
     own = [f'{secret_id}.startsWith("{prefix}{team.name}{layout.GOOGLE_TEAM_SEPARATOR}")' for prefix in prefixes]
-    airflows = " || ".join(f'{secret_id}.startsWith("{prefix}")' for prefix in prefixes)
-    no_teams = f'resource.name.extract("/secrets/{{id}}{layout.GOOGLE_TEAM_SEPARATOR}") == ""'
-    return " || ".join([*own, f"(({airflows}) && {no_teams})"])
+    has_prefix = " || ".join(f'{secret_id}.startsWith("{prefix}")' for prefix in prefixes)
+    has_no_team = f'resource.name.extract("/secrets/{{id}}{layout.GOOGLE_TEAM_SEPARATOR}") == ""'
+    return " || ".join([*own, f"(({has_prefix}) && {has_no_team})"])
 
 
 def _refuse_shared_google_access(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Google Secret Manager, read over one channel for each process."""
+"""The client for Google Secret Manager. Each process uses one gRPC channel."""
 
 from functools import cached_property
 from typing import Any
@@ -29,10 +29,10 @@ class GoogleStore:
     def __init__(self, settings: Settings, team: str | None) -> None:
         self._google = settings.secrets.google
         self._team = team
-        self._own = settings.team(team).secrets if team else TeamSecrets()
+        self._team_secrets = settings.team(team).secrets if team else TeamSecrets()
 
     def paths(self, kind: Kind, name: str) -> list[str]:
-        return layout.google_paths(self._google, self._team, self._own, kind, name)
+        return layout.google_paths(self._google, self._team, self._team_secrets, kind, name)
 
     def read(self, kind: Kind, path: str, version: int | None) -> str | None:
         try:
@@ -40,7 +40,7 @@ class GoogleStore:
         except api.NotFound:
             return None
         except (api.GoogleAPICallError, auth.GoogleAuthError) as error:
-            raise _failure(error) from None
+            raise _translate_error(error) from None
         if "data_crc32c" in payload and google_crc32c.value(payload.data) != payload.data_crc32c:
             raise StoreUnreachable("the value does not match its checksum")
         try:
@@ -49,17 +49,17 @@ class GoogleStore:
             raise SecretUnusable("it is not UTF-8 text; store a binary secret as base64") from None
 
     def confirm_absence(self) -> None:
-        """Google answers "denied" for a wrong project."""
+        """Needs no check, because Google reports a wrong project as denied and not as absent."""
 
     def _access(self, name: str) -> SecretPayload:
-        # Left to gRPC, a refused login would read as "unavailable".
-        fresh = not self._credentials.valid
-        if fresh:
-            self._credentials.refresh(_TimedRequest())
+        # The login comes first, because gRPC would report a refused login as "unavailable".
+        new_login = not self._credentials.valid
+        if new_login:
+            self._credentials.refresh(_RequestWithTimeout())
         try:
             return self._client.access_secret_version(name=name, retry=None, timeout=REQUEST_SECONDS).payload
         except api.Unauthenticated:
-            if fresh:
+            if new_login:
                 raise
             self._credentials.token = None
             return self._access(name)
@@ -76,24 +76,24 @@ class GoogleStore:
             own = service_account.Credentials.from_service_account_file(key_file, scopes=_SCOPES)  # type: ignore[no-untyped-call]
         else:
             own, _ = google.auth.default(scopes=_SCOPES)
-        if not (account := self._own.google_impersonate):
+        if not (account := self._team_secrets.google_impersonate):
             return own
         url = f"https://{self._google.iam_endpoint}/v1/projects/-/serviceAccounts/{account}:generateAccessToken"
         return impersonated_credentials.Credentials(own, account, _SCOPES, iam_endpoint_override=url)  # type: ignore[no-untyped-call]
 
 
-class _TimedRequest(Request):
+class _RequestWithTimeout(Request):
     def __call__(self, *args: Any, **options: Any) -> Any:
         return super().__call__(*args, **{"timeout": REQUEST_SECONDS} | options)  # type: ignore[no-untyped-call]
 
 
-def _failure(error: Exception) -> SecretError:
-    said = " ".join(str(error).split())
+def _translate_error(error: Exception) -> SecretError:
+    message = " ".join(str(error).split())
     if isinstance(error, api.TooManyRequests):
-        return StoreRateLimited(said)
+        return StoreRateLimited(message)
     if isinstance(error, api.ServerError | api.Aborted | auth.TransportError) or getattr(error, "retryable", False):
-        return StoreUnreachable(said)
+        return StoreUnreachable(message)
     if isinstance(error, api.Forbidden | api.Unauthorized | auth.GoogleAuthError):
-        return SecretDenied(said)
+        return SecretDenied(message)
     # Among these is FAILED_PRECONDITION: the version is disabled or destroyed.
-    return SecretUnusable(said)
+    return SecretUnusable(message)

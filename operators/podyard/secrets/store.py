@@ -1,4 +1,4 @@
-"""What the look-up needs of a store."""
+"""The interface that the clients for Vault and Google Secret Manager implement."""
 
 from pathlib import Path
 from typing import Protocol
@@ -9,14 +9,14 @@ MOUNTED_CREDENTIALS = Path("/etc/podyard/credentials")
 REQUEST_SECONDS = 30
 
 
-class Store(Protocol):
+class SecretStore(Protocol):
     title: str
 
     def paths(self, kind: Kind, name: str) -> list[str]:
-        """Where to look, in order."""
+        """Returns the paths at which to look for the name, in order."""
 
     def read(self, kind: Kind, path: str, version: int | None) -> str | None:
-        """The text at `path`, or None if the store says there is none. Anything else is a `SecretError`."""
+        """Returns the text at `path`, or None if it is absent. Any other outcome raises a `SecretError`."""
 
     def confirm_absence(self) -> None:
-        """Called when no path held the name. Raises if wrong settings would make every name look absent."""
+        """Runs when no path had the name. Raises if wrong settings would make every name look absent."""

@@ -1,4 +1,4 @@
-"""Vault's KV engine, read with one login for each process."""
+"""The client for Vault's KV engine. Each process logs in once."""
 
 import atexit
 import base64
@@ -15,15 +15,8 @@ import hvac
 import requests
 from requests.adapters import HTTPAdapter
 
-from podyard.secrets import layout
-from podyard.secrets.errors import (
-    SecretDenied,
-    SecretError,
-    SecretUnusable,
-    StoreRateLimited,
-    StoreSealed,
-    StoreUnreachable,
-)
+from podyard.secrets import errors, layout
+from podyard.secrets.errors import SecretDenied, SecretError, SecretUnusable, StoreUnreachable
 from podyard.secrets.layout import Kind
 from podyard.secrets.store import MOUNTED_CREDENTIALS, REQUEST_SECONDS
 from podyard.settings import Settings
@@ -45,8 +38,8 @@ class VaultStore:
     def _http(self) -> Any:
         session = requests.Session()
         if self._vault.ca_cert:
-            session.mount("https://", _PrivateAuthority(self._vault.ca_cert))
-        # Raw replies, since hvac's exceptions drop what tells an absent secret from a wrong mount.
+            session.mount("https://", _CustomCaAdapter(self._vault.ca_cert))
+        # This adapter returns raw replies. hvac's exceptions do not distinguish an absent secret from a wrong mount.
         return hvac.adapters.RawAdapter(
             base_uri=self._vault.url,
             namespace=self._vault.namespace or None,
@@ -67,30 +60,30 @@ class VaultStore:
         if status == 404 and not body.get("errors") and not body.get("warnings"):
             return None
         if status != 200:
-            raise _failure(status, body)
+            raise _translate_error(status, body)
         self._mount_confirmed = True
         fields = body["data"]["data"] if self._vault.kv_version == 2 else body["data"]
         value = (fields.get("conn_uri") or fields) if kind == "connection" else fields.get("value", fields)
         return value if isinstance(value, str) else json.dumps(value)
 
     def confirm_absence(self) -> None:
-        """A KV 1 engine answers every KV 2 path with a plain 404."""
+        """Checks the engine's version, because a KV 1 engine answers every KV 2 path with a plain 404."""
         if self._mount_confirmed or self._vault.kv_version == 1:
             return
         status, body = self._get(f"sys/internal/ui/mounts/{self._vault.mount}")
         if status != 200:
-            raise _failure(status, body)
+            raise _translate_error(status, body)
         if (body["data"].get("options") or {}).get("version") != "2":
             raise SecretUnusable(f"{self._vault.mount}/ is not a KV 2 engine; see `secrets.vault.kvVersion`")
         self._mount_confirmed = True
 
     def _get(self, path: str, **query: object) -> tuple[int, dict[str, Any]]:
-        fresh = not self._http.token
-        if fresh:
+        new_login = not self._http.token
+        if new_login:
             self._log_in()
         status, body = self._send("GET", path, params=query)
         # An expired token and a forbidden path both give 403.
-        if status == 403 and not fresh and self._send("GET", "auth/token/lookup-self")[0] == 403:
+        if status == 403 and not new_login and self._send("GET", "auth/token/lookup-self")[0] == 403:
             self._http.token = None
             return self._get(path, **query)
         return status, body
@@ -103,16 +96,15 @@ class VaultStore:
             return
         if method == "kubernetes":
             token = PROJECTED_TOKEN.read_text().strip()
-            role = layout.vault_role(self._release, self._team or "", triggerer=not _is_a_tasks(token))
-            proof = {"role": role, "jwt": token}
+            role = layout.vault_role(self._release, self._team or "", triggerer=not _is_task_token(token))
+            credentials = {"role": role, "jwt": token}
         else:
-            proof = {"role_id": _credential("role-id"), "secret_id": _credential("secret-id")}
+            credentials = {"role_id": _credential("role-id"), "secret_id": _credential("secret-id")}
         path = f"auth/{self._vault.auth_mount or method}/login"
-        status, body = self._send("POST", path, json=proof)
+        status, body = self._send("POST", path, json=credentials)
         if status != 200:
-            raise _failure(
-                403 if status == 400 else status, body, f"the login as {proof.get('role', 'an AppRole')} at {path}: "
-            )
+            prefix = f"the login as {credentials.get('role', 'an AppRole')} at {path}: "
+            raise _translate_error(403 if status == 400 else status, body, prefix)
         self._http.token = body["auth"]["client_token"]
         # The script that writes this policy has checked the mount.
         if layout.vault_role(self._release, self._team or "") in (body["auth"].get("policies") or []):
@@ -121,8 +113,8 @@ class VaultStore:
         if body["auth"].get("token_type") != "batch":
             atexit.register(self._revoke, os.getpid())
 
-    def _revoke(self, owner: int) -> None:
-        if os.getpid() == owner and self._http.token:
+    def _revoke(self, owner_pid: int) -> None:
+        if os.getpid() == owner_pid and self._http.token:
             with suppress(SecretError):
                 self._send("POST", "auth/token/revoke-self")
             self._http.token = None
@@ -139,11 +131,11 @@ class VaultStore:
         with suppress(ValueError):
             if isinstance(body := reply.json(), dict) and body.keys() & {"errors", "data", "auth"}:
                 return reply.status_code, body
-        # A proxy's own 404 must not pass for an absent secret, nor its login page for a value.
-        raise _failure(reply.status_code, {"errors": [f"the reply from {self._vault.url} is not Vault's"]})
+        # A proxy's 404 must not count as an absent secret, nor its login page as a value.
+        raise _translate_error(reply.status_code, {"errors": [f"the reply from {self._vault.url} is not Vault's"]})
 
 
-class _PrivateAuthority(HTTPAdapter):
+class _CustomCaAdapter(HTTPAdapter):
     def __init__(self, pem: str) -> None:
         try:
             self._context = ssl.create_default_context(cadata=pem)
@@ -155,22 +147,22 @@ class _PrivateAuthority(HTTPAdapter):
         super().init_poolmanager(*args, **options, ssl_context=self._context)
 
 
-def _failure(status: int, body: dict[str, Any], during: str = "") -> SecretError:
-    said = " ".join(" ".join(body.get("errors") or body.get("warnings") or []).split())
-    message = f"{during}{said} (HTTP {status})"
+def _translate_error(status: int, body: dict[str, Any], prefix: str = "") -> SecretError:
+    reason = " ".join(" ".join(body.get("errors") or body.get("warnings") or []).split())
+    message = f"{prefix}{reason} (HTTP {status})"
     if status in (401, 403):
         return SecretDenied(message)
     if status == 429:
-        return StoreRateLimited(message)
-    if status == 503 and "sealed" in said:
-        return StoreSealed(message)
-    # 412: a replica has not caught up yet.
+        return errors.StoreRateLimited(message)
+    if status == 503 and "sealed" in reason:
+        return errors.StoreSealed(message)
+    # Vault answers 412 when a replica has not caught up yet.
     if status >= 500 or status == 412:
         return StoreUnreachable(message)
     return SecretUnusable(message)
 
 
-def _is_a_tasks(token: str) -> bool:
+def _is_task_token(token: str) -> bool:
     claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
     return str(claims["sub"]).endswith(f":{TASK_SERVICE_ACCOUNT}")
 

@@ -1,4 +1,4 @@
-"""Airflow's `[core] xcom_backend`."""
+"""Airflow's `[core] xcom_backend`. It keeps secrets and very large values out of the database."""
 
 import json
 from typing import Any
@@ -8,8 +8,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from podyard.secrets.masking import holds_secret, redact
 
-# Operators store names under these. A namespace `prod-sales` must not fail a task that has read the secret `prod`.
-_NAMES = {"pod_name", "pod_namespace", "skipmixin_key", "trigger_run_id"}
+# Operators store names under these keys. The namespace `prod-sales` must not fail a task that read the secret `prod`.
+_EXEMPT_KEYS = {"pod_name", "pod_namespace", "skipmixin_key", "trigger_run_id"}
 MAX_XCOM_BYTES = 64 << 20
 
 
@@ -26,8 +26,8 @@ class SecretFreeXCom(BaseXCom):
                 f"{MAX_XCOM_BYTES >> 20} MiB, so it was not stored. Write the data to a bucket or a table, and pass "
                 "on its location."
             )
-        if key not in _NAMES and holds_secret([key, stored]):
-            # Another try would do the task's work again, and fail again.
+        if key not in _EXEMPT_KEYS and holds_secret([key, stored]):
+            # This exception allows no retry, which would repeat the task's work and fail again.
             raise AirflowFailException(
                 f"The XCom {redact(key)!r} holds a secret, so it was not stored. Pass on the secret's name, and let "
                 "the next task read it. If the value is a plain setting, keep it in the pipeline's own Variable."

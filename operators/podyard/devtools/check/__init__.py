@@ -1,7 +1,7 @@
-"""`podyard check`: parse every DAG as the cluster would, with no cluster, database or network.
+"""`podyard check`: parses every DAG as the cluster would, with no cluster, database or network.
 
-One process imports Airflow and forks for each file (`parser`), so no file can harm or help another. This process
-imports no Airflow, and judges what lies between the files.
+A child process (`parser`) imports Airflow and forks for each file, so that no file affects another. This process
+imports no Airflow, and checks the relations between the files.
 """
 
 import pickle
@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from podyard.devtools.check import base_image, links
-from podyard.devtools.check.facts import DagFacts, Finding, Parsed
-from podyard.devtools.workspace import UsageError, Workspace, python_running, settings_for, workspace
+from podyard.devtools.check.facts import CheckFinding, DagFacts, ParseResult
+from podyard.devtools.workspace import UsageError, Workspace, python_command, settings_for, workspace
 from podyard.projects.build import Builder
 from podyard.settings import SETTINGS_VARIABLE
 
@@ -21,15 +21,15 @@ DEFAULT_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
-class Report:
+class CheckReport:
     root: Path
-    findings: list[Finding]
+    findings: list[CheckFinding]
     dags: list[DagFacts]
     files: int
     pods: list[dict[str, Any]]
 
     @property
-    def errors(self) -> list[Finding]:
+    def errors(self) -> list[CheckFinding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
     def lines(self) -> list[str]:
@@ -43,40 +43,40 @@ def check(
     *,
     timeout: float = DEFAULT_TIMEOUT,
     pod_of: tuple[str, str] | None = None,
-) -> Report:
+) -> CheckReport:
     settings = settings_for(dags, values, environment)
     with workspace(dags, settings) as space:
         parsed = parse(space, timeout=timeout, pod_of=pod_of)
     facts = sorted((dag for file in parsed for dag in file.dags), key=lambda dag: (dag.dag_id, dag.file))
     unknown = Builder(dags, settings).unknown_teams()
     findings = {
-        *(Finding(p.path, p.line, "project", p.message) for p in space.problems if p not in unknown),
-        *(Finding(p.path, 1, "unknown-team", p.message) for p in unknown),
+        *(CheckFinding(p.path, p.line, "project", p.message) for p in space.problems if p not in unknown),
+        *(CheckFinding(p.path, 1, "unknown-team", p.message) for p in unknown),
         *(finding for file in parsed for finding in file.findings),
         *base_image.findings([each for file in parsed for each in file.imports], dags, settings),
         *links.findings(facts, settings, teams_are_known=bool(values)),
     }
-    # A fault that has its own rule also breaks the import; say it once.
+    # An error that has its own rule also breaks the import, and is reported only once.
     explained = {(f.file, f.line) for f in findings if f.rule != "import" and f.severity == "error"}
     kept = sorted(f for f in findings if f.rule != "import" or (f.file, f.line) not in explained)
-    return Report(dags, kept, facts, len(parsed), [pod for file in parsed for pod in file.pods])
+    return CheckReport(dags, kept, facts, len(parsed), [pod for file in parsed for pod in file.pods])
 
 
-def parse(space: Workspace, *, timeout: float = DEFAULT_TIMEOUT, **options: Any) -> list[Parsed]:
-    """Have `parser.parse_all` run in a process whose Airflow is set up for the workspace."""
-    exchange = space.folder / "exchange"
+def parse(space: Workspace, *, timeout: float = DEFAULT_TIMEOUT, **options: Any) -> list[ParseResult]:
+    """Runs `parser.parse_all` in a process whose Airflow is configured for the workspace."""
+    exchange_file = space.folder / "exchange"
     bundles = {team.name: space.bundle(team.name) for team in space.settings.teams}
-    exchange.write_bytes(pickle.dumps({"bundles": bundles, "timeout": timeout, **options}))
-    secret = ("AIRFLOW_CONN_", "AIRFLOW_VAR_")
-    environ = {name: value for name, value in space.environ().items() if not name.startswith(secret)} | {
+    exchange_file.write_bytes(pickle.dumps({"bundles": bundles, "timeout": timeout, **options}))
+    secret_prefixes = ("AIRFLOW_CONN_", "AIRFLOW_VAR_")
+    environ = {name: value for name, value in space.environ().items() if not name.startswith(secret_prefixes)} | {
         SETTINGS_VARIABLE: space.settings.model_dump_json(exclude={"secrets"}),
         "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": str(timeout),
         "AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH": "200",
         "AIRFLOW__SECRETS__BACKEND": f"{__name__}.offline.NoStore",
     }
-    command = [*python_running(f"{__name__}.parser"), str(exchange)]
+    command = [*python_command(f"{__name__}.parser"), str(exchange_file)]
     done = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if done.returncode:
         raise UsageError(f"Airflow did not start; is podyard[airflow] installed?\n{done.stderr[-3000:]}")
-    parsed: list[Parsed] = pickle.loads(exchange.read_bytes())
+    parsed: list[ParseResult] = pickle.loads(exchange_file.read_bytes())
     return parsed

@@ -13,7 +13,7 @@ from podyard.settings.shared_rules import DEFAULT_TOLERATIONS, RESERVED_TOLERATI
 
 
 def refusals(task: Any, settings: Settings) -> Iterator[str]:
-    """A message for each field that the author has set and that the values do not allow."""
+    """Yields a message for each field that the author has set and that the chart's values do not allow."""
     policies = settings.policies
     names = {
         "priority_class_name": (policies.allowed_priority_classes, "policies.allowedPriorityClasses does not list it"),
@@ -42,7 +42,7 @@ def refusals(task: Any, settings: Settings) -> Iterator[str]:
 
 
 def _specs(task: Any) -> Iterator[Any]:
-    """The parts of pod specs that the author gave, as models or as dicts. A part may be None."""
+    """Yields the parts of pod specs that the author gave, as models or as dicts. A part may be None."""
     yield _field(_field(task.executor_config, "pod_override"), "spec")
     if is_a(task, "KubernetesPodOperator"):
         yield _field(get_argument(task, "full_pod_spec"), "spec")

@@ -1,11 +1,11 @@
-"""Airflow 2's idioms and their replacements. They are found in the text, so a file's are all reported at once."""
+"""Finds Airflow 2 idioms and names their replacements. It reads a file's text, so all are reported at once."""
 
 import ast
 import re
 from collections.abc import Iterator
 
-from podyard.devtools.check.facts import Finding
-from podyard.projects.source import Source, last_name
+from podyard.devtools.check.facts import CheckFinding
+from podyard.projects.source import SourceFile, last_name
 
 _STANDARD = "airflow.providers.standard"
 _SQL = "SQLExecuteQueryOperator from airflow.providers.common.sql.operators.sql"
@@ -29,7 +29,7 @@ _IMPORTS = {
 }
 _ANY_TASK = r"task|\w*Operator|\w*Sensor"
 _ANY_DAG = "DAG|dag|make_pipeline"
-# Argument: the calls in which it is wrong, and its replacement.
+# Maps an argument to the calls that no longer take it, and to its replacement.
 _ARGUMENTS = {
     "schedule_interval": (_ANY_DAG, "schedule="),
     "timetable": (_ANY_DAG, "schedule="),
@@ -53,24 +53,23 @@ CONTEXT_KEYS = {
 }
 
 
-def findings(source: Source) -> Iterator[Finding]:
+def findings(source: SourceFile) -> Iterator[CheckFinding]:
     for line, old, new in _idioms(source):
-        yield Finding(source.file, line, "airflow-2", f"{old} is gone from Airflow 3: use {new}")
+        yield CheckFinding(source.file, line, "airflow-2", f"{old} is gone from Airflow 3: use {new}")
     for line in _empty_intervals(source):
         message = (
             "in Airflow 3 this schedule gives data_interval_start = data_interval_end, so a query of the interval "
             "finds nothing: use make_pipeline, or CronDataIntervalTimetable from airflow.sdk"
         )
-        yield Finding(source.file, line, "empty-interval", message, "warning")
+        yield CheckFinding(source.file, line, "empty-interval", message, "warning")
 
 
-def _empty_intervals(source: Source) -> Iterator[int]:
+def _empty_intervals(source: SourceFile) -> Iterator[int]:
     words = (getattr(node, field, None) for node in source.nodes for field in ("value", "arg", "attr"))
     if any(isinstance(word, str) and "data_interval_start" in word for word in words):
-        for call in (
-            node for node in source.nodes if isinstance(node, ast.Call) and last_name(node.func) in ("DAG", "dag")
-        ):
-            for keyword in call.keywords:
+        calls = (node for node in source.nodes if isinstance(node, ast.Call))
+        for dag in (call for call in calls if last_name(call.func) in ("DAG", "dag")):
+            for keyword in dag.keywords:
                 match keyword:
                     case ast.keyword("schedule", ast.Constant(str(cron))) if cron not in ("@once", "@continuous"):
                         yield keyword.lineno
@@ -78,7 +77,7 @@ def _empty_intervals(source: Source) -> Iterator[int]:
                         yield keyword.lineno
 
 
-def _idioms(source: Source) -> Iterator[tuple[int, str, str]]:
+def _idioms(source: SourceFile) -> Iterator[tuple[int, str, str]]:
     imports = [
         (node.lineno, f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name)
         for node in source.nodes

@@ -1,4 +1,4 @@
-"""The dag-processor parses every file in the base image, whatever this machine or a project's own image has."""
+"""Finds top-level imports that the base image lacks. The dag-processor parses every file in that image."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,25 +8,25 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from podyard.devtools.check.facts import Finding, OutsideImport
+from podyard.devtools.check.facts import CheckFinding, OutsideImport
 from podyard.settings import Settings
 
 BASE_REQUIREMENT = "podyard[airflow,vault,google,loaders]"
 _REMEDY_WITH_OWN_IMAGE = "import it inside the task or, if the file defines no DAG, list the file in .airflowignore"
 
 
-def findings(imports: list[OutsideImport], dags: Path, settings: Settings) -> Iterator[Finding]:
+def findings(imports: list[OutsideImport], dags: Path, settings: Settings) -> Iterator[CheckFinding]:
     files = _installed_files([BASE_REQUIREMENT, *settings.pipelines.base_packages]) if imports else set()
     for each in imports:
         if each.origin not in files:
             own_image = dags.joinpath(*Path(each.file).parts[:2], "Dockerfile").is_file()
             remedy = _REMEDY_WITH_OWN_IMAGE if own_image else "add it to that image and to pipelines.basePackages"
             message = f"{each.module} is not in the base image, where this file is parsed: {remedy}"
-            yield Finding(each.file, each.line, "base-image", message, "error" if own_image else "warning")
+            yield CheckFinding(each.file, each.line, "base-image", message, "error" if own_image else "warning")
 
 
 def _installed_files(requirements: list[str]) -> set[str]:
-    """The files of these packages, and of all that they need, as installed here."""
+    """Returns the files of these packages and of all their dependencies, as installed on this machine."""
     pending, seen = [Requirement(text) for text in requirements], set()
     files: set[str] = set()
     while pending:

@@ -1,4 +1,4 @@
-"""Reduces a DAG to what ties it to other DAGs."""
+"""Extracts from a DAG the facts that link it to other DAGs: its triggers, sensors and assets."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +9,12 @@ from airflow.sdk import DAG, Asset
 
 from podyard.devtools.check.facts import AssetUse, DagFacts, Reference
 from podyard.devtools.check.templates import Renderer, field_of
-from podyard.projects.source import Source
+from podyard.projects.source import SourceFile
+
+_LINKING_OPERATORS = (TriggerDagRunOperator, ExternalTaskSensor)
 
 
-def describe(dag: DAG, team: str, source: Source, renderer: Renderer) -> DagFacts:
+def describe(dag: DAG, team: str, source: SourceFile, renderer: Renderer) -> DagFacts:
     line = source.line_of(dag.dag_id, dag.dag_id.rpartition("__")[2] if dag.dag_id.count("__") > 1 else "")
     groups = {name: [task.task_id for task in group.iter_tasks()] for name, group in dag.task_group_dict.items()}
     return DagFacts(
@@ -25,28 +27,26 @@ def describe(dag: DAG, team: str, source: Source, renderer: Renderer) -> DagFact
         groups=groups,
         pools={task.pool: source.line_of(task.pool) for task in dag.tasks},
         references=[each for task in dag.tasks for each in _references(task, source, renderer)],
-        linking_tasks=[
-            t.task_id for t in dag.tasks if issubclass(_kind(t), TriggerDagRunOperator | ExternalTaskSensor)
-        ],
+        linking_tasks=[task.task_id for task in dag.tasks if issubclass(_operator_class(task), _LINKING_OPERATORS)],
         produces=[each for task in dag.tasks for each in _outlets(task, source)],
         started_by=list(_conditions(getattr(dag.timetable, "asset_condition", None), line)),
     )
 
 
-def _kind(task: Any) -> type:
+def _operator_class(task: Any) -> type:
     return task.operator_class if task.is_mapped else type(task)
 
 
-def _references(task: Any, source: Source, renderer: Renderer) -> Iterator[Reference]:
-    kind = _kind(task)
+def _references(task: Any, source: SourceFile, renderer: Renderer) -> Iterator[Reference]:
+    operator = _operator_class(task)
 
     def text(field: str) -> str | None:
         value = field_of(task, field)
         return renderer.value(task, value) if isinstance(value, str) else None
 
-    if issubclass(kind, TriggerDagRunOperator) and (dag_id := text("trigger_dag_id")):
+    if issubclass(operator, TriggerDagRunOperator) and (dag_id := text("trigger_dag_id")):
         yield Reference("trigger", task.task_id, source.line_of_task(task.task_id), dag_id)
-    elif issubclass(kind, ExternalTaskSensor) and (dag_id := text("external_dag_id")):
+    elif issubclass(operator, ExternalTaskSensor) and (dag_id := text("external_dag_id")):
         listed = field_of(task, "external_task_ids")
         tasks = [renderer.value(task, each) for each in listed] if isinstance(listed, list | tuple | set) else []
         targets = dict.fromkeys(filter(None, [*tasks, text("external_task_id"), text("external_task_group_id")]))
@@ -54,7 +54,7 @@ def _references(task: Any, source: Source, renderer: Renderer) -> Iterator[Refer
         yield Reference("sensor", task.task_id, source.line_of_task(task.task_id), dag_id, tuple(targets), same_run)
 
 
-def _outlets(task: Any, source: Source) -> Iterator[AssetUse]:
+def _outlets(task: Any, source: SourceFile) -> Iterator[AssetUse]:
     for outlet in task.outlets:
         if name := getattr(outlet, "name", None) or getattr(outlet, "uri", None):
             teams = outlet.access_control.consumer_teams if isinstance(outlet, Asset) else None

@@ -1,11 +1,11 @@
-"""What `check` learns. The parsing processes send these back, so they hold plain data only."""
+"""The results of `podyard check`. The parsing processes send them back pickled, so they hold only plain data."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
 @dataclass(frozen=True, order=True)
-class Finding:
+class CheckFinding:
     file: str
     """Relative to the `dags/` folder."""
     line: int
@@ -23,7 +23,7 @@ class Reference:
     line: int
     dag_id: str
     targets: tuple[str, ...] = ()
-    """The tasks or the task group waited for; none means the whole run."""
+    """The tasks or the task group that a sensor waits for. If empty, it waits for the whole run."""
     same_run: bool = True
     """False if the sensor looks at a run with another date."""
 
@@ -34,7 +34,7 @@ class AssetUse:
     uri: str | None
     line: int
     teams: tuple[str, ...] | None
-    """The other teams that may be at the far end; None means any."""
+    """The other teams that may consume a produced asset, or produce a consumed one. None allows every team."""
     task_id: str = ""
 
 
@@ -46,20 +46,20 @@ class DagFacts:
     line: int
     tags: list[str]
     downstream: dict[str, list[str]]
-    """Each task, and those that follow it."""
+    """Maps each task to its downstream tasks."""
     groups: dict[str, list[str]]
     pools: dict[str, int]
-    """Each pool in use, and a line that names it."""
+    """Maps each pool in use to a line that names it."""
     references: list[Reference]
     linking_tasks: list[str]
-    """Those that trigger or await a DAG, also one that only the run can name."""
+    """The tasks that trigger or wait for a DAG, even if that DAG's id is known only at run time."""
     produces: list[AssetUse]
     started_by: list[AssetUse]
 
 
 @dataclass(frozen=True)
 class OutsideImport:
-    """A top-level import of something that is neither Python's, Podyard's nor in `dags/`."""
+    """A top-level import of a module that is not in the standard library, in Podyard or in `dags/`."""
 
     file: str
     line: int
@@ -68,10 +68,10 @@ class OutsideImport:
 
 
 @dataclass
-class Parsed:
-    """What came of one file."""
+class ParseResult:
+    """The result of parsing one file."""
 
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[CheckFinding] = field(default_factory=list)
     dags: list[DagFacts] = field(default_factory=list)
     imports: list[OutsideImport] = field(default_factory=list)
     pods: list[dict[str, Any]] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""What lies between DAGs: ids, references, grants across teams, and cycles."""
+"""Checks the relations between DAGs: duplicate ids, references, grants to other teams, and cycles."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,19 +8,19 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from podyard.compat.default_pools import default_pool_of
-from podyard.devtools.check.facts import AssetUse, DagFacts, Finding
+from podyard.devtools.check.facts import AssetUse, CheckFinding, DagFacts
 from podyard.projects.grants import Grant
 from podyard.settings import Settings
 
 Node = tuple[str, str]
-"""A DAG's id with one of its tasks, or with one of these two, which no task can be called."""
+"""A DAG id with a task id, or with `_START` or `_END`, which are not valid task ids."""
 _START, _END = "<start>", "<end>"
 _MAX_CYCLES = 20
 
 
 @dataclass(frozen=True)
 class Link:
-    """`before` must happen for `after` to go on."""
+    """A dependency between two DAGs, in which `after` waits for `before`."""
 
     label: str
     before: Node
@@ -30,35 +30,35 @@ class Link:
     same_run: bool = True
 
 
-def findings(dags: list[DagFacts], settings: Settings, *, teams_are_known: bool) -> Iterator[Finding]:
+def findings(dags: list[DagFacts], settings: Settings, *, teams_are_known: bool) -> Iterator[CheckFinding]:
     first: dict[str, DagFacts] = {}
     for dag in dags:
         if (other := first.setdefault(dag.dag_id, dag)) is not dag:
             message = f"the DAG id {dag.dag_id} is also used at {other.file}:{other.line}"
             hint = ": give each make_pipeline() its own name=" if other.file == dag.file else ""
-            yield Finding(dag.file, dag.line, "duplicate-id", message + hint)
+            yield CheckFinding(dag.file, dag.line, "duplicate-id", message + hint)
         if teams_are_known:
-            yield from _unknown_to_install(dag, settings)
-    links, faults = _links(dags)
-    yield from faults
+            yield from _unknown_teams_and_pools(dag, settings)
+    links, link_findings = _links(dags)
+    yield from link_findings
     yield from _cycles(dags, links)
 
 
-def _unknown_to_install(dag: DagFacts, settings: Settings) -> Iterator[Finding]:
+def _unknown_teams_and_pools(dag: DagFacts, settings: Settings) -> Iterator[CheckFinding]:
     teams = [team.name for team in settings.teams]
     for name in {name for grant in Grant for name in grant.teams(dag.tags)}.difference(teams):
-        yield Finding(dag.file, dag.line, "unknown-team", f"no team is called {name!r}{_nearest(name, teams)}")
+        yield CheckFinding(dag.file, dag.line, "unknown-team", f"no team is called {name!r}{_suggestion(name, teams)}")
     for pool in dag.pools.keys() - {"default_pool", default_pool_of(dag.team), *settings.team(dag.team).pools}:
         message = f"the values give {dag.team} no pool {pool!r}, and a task waits for its pool for ever"
-        yield Finding(dag.file, dag.pools[pool], "unknown-pool", message, "warning")
+        yield CheckFinding(dag.file, dag.pools[pool], "unknown-pool", message, "warning")
 
 
-def _nearest(name: str, known: list[str]) -> str:
+def _suggestion(name: str, known: list[str]) -> str:
     close = get_close_matches(name, known, 1)
     return f": did you mean {close[0]!r}?" if close else ""
 
 
-def _links(dags: list[DagFacts]) -> tuple[list[Link], list[Finding]]:
+def _links(dags: list[DagFacts]) -> tuple[list[Link], list[CheckFinding]]:
     by_id = {dag.dag_id: dag for dag in dags}
     producers = defaultdict(list)
     for dag in dags:
@@ -66,16 +66,18 @@ def _links(dags: list[DagFacts]) -> tuple[list[Link], list[Finding]]:
             for key in {asset.name, asset.uri}:
                 producers[key].append((dag, asset))
     found = [each for dag in dags for each in (*_references(dag, by_id), *_assets(dag, producers))]
-    return [each for each in found if isinstance(each, Link)], [each for each in found if isinstance(each, Finding)]
+    return [each for each in found if isinstance(each, Link)], [
+        each for each in found if isinstance(each, CheckFinding)
+    ]
 
 
-def _references(dag: DagFacts, by_id: dict[str, DagFacts]) -> Iterator[Link | Finding]:
+def _references(dag: DagFacts, by_id: dict[str, DagFacts]) -> Iterator[Link | CheckFinding]:
     for reference in dag.references:
         place, task = (dag.file, reference.line), (dag.dag_id, reference.task_id)
         if (used := by_id.get(reference.dag_id)) is None:
             siblings = [name for name in by_id if name[:3] == reference.dag_id[:3]][:100]
-            message = f"there is no DAG {reference.dag_id!r}{_nearest(reference.dag_id, siblings)}"
-            yield Finding(*place, "missing-reference", message)
+            message = f"there is no DAG {reference.dag_id!r}{_suggestion(reference.dag_id, siblings)}"
+            yield CheckFinding(*place, "missing-reference", message)
             continue
         grant = Grant.TRIGGER if reference.kind == "trigger" else Grant.WATCH
         if used.team != dag.team and dag.team not in grant.teams(used.tags):
@@ -83,25 +85,27 @@ def _references(dag: DagFacts, by_id: dict[str, DagFacts]) -> Iterator[Link | Fi
                 f"{used.dag_id} belongs to {used.team}, and allows no {reference.kind} of {dag.team}: in {used.file}, "
                 f'add {grant.replace("-", "_")}=["{dag.team}"], or to a plain DAG the tag {grant.tag(dag.team)}'
             )
-            yield Finding(*place, "undeclared-cross-team", message)
+            yield CheckFinding(*place, "undeclared-cross-team", message)
         if reference.kind == "trigger":
             yield Link("triggers", task, (used.dag_id, _START), *place)
             continue
         for target in reference.targets or [_END]:
             if target != _END and target not in used.downstream and target not in used.groups:
-                message = f"{used.dag_id} has no task {target!r}{_nearest(target, [*used.downstream, *used.groups])}"
-                yield Finding(*place, "missing-reference", message)
+                message = f"{used.dag_id} has no task {target!r}{_suggestion(target, [*used.downstream, *used.groups])}"
+                yield CheckFinding(*place, "missing-reference", message)
             for awaited in used.groups.get(target, [target]):
                 yield Link("is awaited by", (used.dag_id, awaited), task, *place, reference.same_run)
 
 
-def _assets(dag: DagFacts, producers: dict[str | None, list[tuple[DagFacts, AssetUse]]]) -> Iterator[Link | Finding]:
+def _assets(
+    dag: DagFacts, producers: dict[str | None, list[tuple[DagFacts, AssetUse]]]
+) -> Iterator[Link | CheckFinding]:
     for asset in dag.started_by:
         name, place = asset.name or asset.uri, (dag.file, dag.line)
-        # An Asset is its name and its URI together; a reference to one has only either.
+        # An Asset is identified by its name and its URI together. A reference to an asset has only one of them.
         sources = [each for each in producers[name] if not (asset.name and asset.uri) or each[1].uri == asset.uri]
         if not sources:
-            yield Finding(*place, "missing-reference", f"no task produces the asset {name!r}", "warning")
+            yield CheckFinding(*place, "missing-reference", f"no task produces the asset {name!r}", "warning")
         for producer, outlet in sources:
             yield Link(f"asset {name}", (producer.dag_id, outlet.task_id), (dag.dag_id, _START), *place)
             if producer.team != dag.team and producer.team not in (asset.teams or ()):
@@ -109,14 +113,14 @@ def _assets(dag: DagFacts, producers: dict[str | None, list[tuple[DagFacts, Asse
                     f"the asset {name!r} comes from {producer.team}, so it would start nothing: add "
                     f'assets_from=["{producer.team}"], or in a plain DAG give the Asset those producer_teams'
                 )
-                yield Finding(*place, "undeclared-cross-team", message)
+                yield CheckFinding(*place, "undeclared-cross-team", message)
             if producer.team != dag.team and outlet.teams is not None and dag.team not in outlet.teams:
                 message = f"{producer.file} leaves {dag.team} out of the consumer_teams of the asset {name!r}"
-                yield Finding(*place, "undeclared-cross-team", message)
+                yield CheckFinding(*place, "undeclared-cross-team", message)
 
 
-def _cycles(dags: list[DagFacts], links: list[Link]) -> Iterator[Finding]:
-    """Among tasks, not DAGs: to trigger a DAG and then wait for it is no cycle."""
+def _cycles(dags: list[DagFacts], links: list[Link]) -> Iterator[CheckFinding]:
+    """Finds cycles among tasks and not among DAGs, because triggering a DAG and then waiting for it is no cycle."""
     needs: dict[Node, set[Node]] = defaultdict(set)
     for dag in dags:
         for task, followers in dag.downstream.items():
@@ -131,16 +135,18 @@ def _cycles(dags: list[DagFacts], links: list[Link]) -> Iterator[Finding]:
             TopologicalSorter(needs).prepare()
             return
         except CycleError as error:
-            ring = [by_edge[edge] for edge in pairwise(error.args[1]) if edge in by_edge]
-            blamed = min(ring, key=lambda link: (link.file, link.line))
-            ring = ring[ring.index(blamed) :] + ring[: ring.index(blamed)]
-            path = " -> ".join([*(link.before[0] for link in ring), blamed.before[0]])
-            yield Finding(blamed.file, blamed.line, "cycle", f"these DAGs start or await each other for ever: {path}")
-            needs[blamed.after].remove(blamed.before)
+            cycle = [by_edge[edge] for edge in pairwise(error.args[1]) if edge in by_edge]
+            reported = min(cycle, key=lambda link: (link.file, link.line))
+            cycle = cycle[cycle.index(reported) :] + cycle[: cycle.index(reported)]
+            path = " -> ".join([*(link.before[0] for link in cycle), reported.before[0]])
+            yield CheckFinding(
+                reported.file, reported.line, "cycle", f"these DAGs start or await each other for ever: {path}"
+            )
+            needs[reported.after].remove(reported.before)
 
 
 def mermaid(dags: list[DagFacts]) -> str:
-    """The DAGs that have links, grouped by team. A dotted arrow is a sensor."""
+    """Returns a Mermaid graph of the DAGs that have links, grouped by team. A dotted arrow is a sensor."""
     edges = sorted({(link.before[0], link.after[0], link.label) for link in _links(dags)[0]})
     nodes = {name: f"d{n}" for n, name in enumerate(sorted({name for edge in edges for name in edge[:2]}))}
     lines = ["flowchart LR"]

@@ -1,4 +1,4 @@
-"""Keeps DAG code away from stores and the network while it is checked, and notes each attempt."""
+"""Blocks secret look-ups and network access while DAG code is checked, and records each attempt."""
 
 import sys
 import traceback
@@ -12,7 +12,7 @@ attempts: list[tuple[str, traceback.StackSummary]] = []
 
 def _refuse(what: str) -> None:
     attempts.append((what, traceback.extract_stack()))
-    # The one error that Airflow does not answer by asking the next back end. To socket code it is an OSError.
+    # After this error Airflow tries no other backend. It is also an OSError, which socket code expects.
     raise AirflowSecretsBackendAccessDenied(f"podyard check does not let a DAG {what}")
 
 

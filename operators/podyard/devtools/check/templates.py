@@ -1,4 +1,4 @@
-"""Renders a task's templates for an imagined run."""
+"""Renders a task's templates with a simulated run's context, to find those that would fail."""
 
 import re
 import traceback
@@ -17,8 +17,8 @@ from podyard.authoring.pipeline import Pipeline
 from podyard.compat import dag_loading
 from podyard.devtools.check import offline
 from podyard.devtools.check.airflow2 import CONTEXT_KEYS
-from podyard.devtools.check.facts import Finding
-from podyard.projects.source import Source
+from podyard.devtools.check.facts import CheckFinding
+from podyard.projects.source import SourceFile
 from podyard.secrets import SecretError
 
 _KNOWN_ONLY_AT_RUN_TIME = """ti task_instance var conn inlets outlets inlet_events outlet_events triggering_asset_events
@@ -26,42 +26,42 @@ _KNOWN_ONLY_AT_RUN_TIME = """ti task_instance var conn inlets outlets inlet_even
     prev_data_interval_start_success prev_data_interval_end_success task_instance_key_str expanded_ti_count loop"""
 
 
-class Unknown:
-    """Stands for what only a real run has, such as an XCom. Once one is used, a wrong type proves nothing."""
+class Placeholder:
+    """A placeholder for a value that only a real run has, such as an XCom. Type errors after its use are ignored."""
 
     used = False
 
-    def __getattr__(self, name: str) -> "Unknown":
+    def __getattr__(self, name: str) -> "Placeholder":
         # Jinja's sandbox asks whether a callable is marked as unsafe.
         if name.startswith("_") or name in ("unsafe_callable", "alters_data", "jinja_pass_arg"):
             raise AttributeError(name)
         return self()
 
     def __call__(self, *_: Any, **__: Any) -> Self:
-        Unknown.used = True
+        Placeholder.used = True
         return self
 
     __getitem__ = __add__ = __radd__ = __sub__ = __mul__ = __call__
 
-    def __iter__(self) -> Iterator["Unknown"]:
+    def __iter__(self) -> Iterator["Placeholder"]:
         return iter([self()])
 
     def __str__(self) -> str:
-        Unknown.used = True
+        Placeholder.used = True
         return "unknown"
 
 
 class Renderer:
-    def __init__(self, dag: DAG, source: Source, root: Path) -> None:
+    def __init__(self, dag: DAG, source: SourceFile, root: Path) -> None:
         self.dag, self.source, self.root = dag, source, root
         self.environment = dag.get_template_env()
         dates = dict.fromkeys(["logical_date", "data_interval_start", "data_interval_end"])
         run = SimpleNamespace(**dates, run_after=pendulum.now("UTC") - timedelta(days=1))
         context: Any = {"dag": dag, "dag_run": run}
-        self.dateless = dag_loading.is_only_started_by_assets(dag) and not isinstance(dag, Pipeline)
-        if not self.dateless:
+        self.has_no_dates = dag_loading.is_only_started_by_assets(dag) and not isinstance(dag, Pipeline)
+        if not self.has_no_dates:
             complete_context(context)
-        context |= dict.fromkeys([*_KNOWN_ONLY_AT_RUN_TIME.split(), "dag_run"], Unknown())
+        context |= dict.fromkeys([*_KNOWN_ONLY_AT_RUN_TIME.split(), "dag_run"], Placeholder())
         self.context = context | {
             "run_id": "check",
             "macros": dag_loading.template_macros(),
@@ -69,48 +69,52 @@ class Renderer:
         }
 
     def context_of(self, task: Any) -> Any:
-        params = {name: Unknown() if value is None else value for name, value in task.params.dump().items()}
+        params = {name: Placeholder() if value is None else value for name, value in task.params.dump().items()}
         return self.context | {"task": task, "params": params}
 
     def value(self, task: Any, template: Any) -> str | None:
-        """A field's text, unless it depends on the run."""
-        Unknown.used = False
+        """Returns a template's rendered text, or None if it fails or depends on the run."""
+        Placeholder.used = False
         try:
             rendered = task.render_template(template, self.context_of(task), self.environment)
         except Exception:
             return None
-        return rendered if isinstance(rendered, str) and not Unknown.used else None
+        return rendered if isinstance(rendered, str) and not Placeholder.used else None
 
-    def findings(self, task: Any) -> Iterator[Finding]:
+    def findings(self, task: Any) -> Iterator[CheckFinding]:
         context = self.context_of(task)
         for field in task.template_fields:
             for template in _strings(field_of(task, field), set()):
                 is_file = template.endswith(tuple(task.template_ext))
                 if is_file or "{" in template:
-                    Unknown.used, attempts = False, len(offline.attempts)
+                    Placeholder.used, attempts = False, len(offline.attempts)
                     try:
                         # Jinja's own call, unlike Airflow's, puts the template's lines in the traceback.
                         load = self.environment.get_template if is_file else self.environment.from_string
                         load(template).render(context)
                     except Exception as error:
-                        excused = Unknown.used or isinstance(error, SecretError) or len(offline.attempts) > attempts
-                        if isinstance(error, jinja2.TemplateError) or not excused:
-                            message = f"{field} of the task {task.task_id} does not render: {self._explained(error)}"
-                            yield Finding(*self._place(task, template, error), "template", message)
+                        needs_real_run = (
+                            Placeholder.used or isinstance(error, SecretError) or len(offline.attempts) > attempts
+                        )
+                        if isinstance(error, jinja2.TemplateError) or not needs_real_run:
+                            message = (
+                                f"{field} of the task {task.task_id} does not render: {self._error_message(error)}"
+                            )
+                            yield CheckFinding(*self._location(task, template, error), "template", message)
 
-    def _explained(self, error: Exception) -> str:
+    def _error_message(self, error: Exception) -> str:
         if isinstance(error, jinja2.TemplateNotFound):
             return f"the DAG's folder has no file {error.name!r}"
         text = str(getattr(error, "message", None) or f"{type(error).__name__}: {error}")
         name = match[1] if (match := re.fullmatch(r"'(\w+)' is undefined", text)) else ""
         if name in CONTEXT_KEYS:
             return f"{name} is gone from Airflow 3: use {CONTEXT_KEYS[name]}"
-        if self.dateless and re.match(r"(ds|ts)(_|$)|logical_date|data_interval", name):
+        if self.has_no_dates and re.match(r"(ds|ts)(_|$)|logical_date|data_interval", name):
             return f"{text}, as an asset run of a plain DAG has no dates. make_pipeline gives it some"
         return text
 
-    def _place(self, task: Any, template: str, error: Exception) -> tuple[str, int]:
-        """The line in the template's own file, if it has one; else the task's."""
+    def _location(self, task: Any, template: str, error: Exception) -> tuple[str, int]:
+        """Returns the file and line of the error: in the template's own file if it has one, else the task's line."""
         for frame in reversed(traceback.extract_tb(error.__traceback__)):
             file = Path(frame.filename)
             if frame.filename in ("<template>", "<unknown>"):
@@ -123,7 +127,7 @@ class Renderer:
 
 
 def field_of(task: Any, name: str) -> Any:
-    """A mapped task keeps its arguments apart."""
+    """Returns a task's argument. A mapped task keeps its arguments in `partial_kwargs`."""
     return task.partial_kwargs.get(name) if task.is_mapped else getattr(task, name, None)
 
 

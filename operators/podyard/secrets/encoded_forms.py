@@ -1,4 +1,4 @@
-"""The forms in which a secret turns up in text."""
+"""Lists the encodings in which a secret can appear in text: JSON, URL, HTML, shell, base64 and others."""
 
 import base64
 import html
@@ -8,8 +8,8 @@ from functools import lru_cache
 from itertools import product
 from urllib.parse import quote, quote_plus
 
-# Up to this length a secret is also matched under two escapes. A longer one, such as a key, goes line by line.
-_SHORT = 200
+# A secret up to this length is also matched when escaped twice. A longer one, such as a key, is matched by line.
+_MAX_NESTED_LENGTH = 200
 
 
 def _json(text: str) -> str:
@@ -17,12 +17,8 @@ def _json(text: str) -> str:
 
 
 def _repr(text: str) -> str:
-    """As inside a longer string that has both kinds of quote."""
+    """Escapes the text as `repr` does inside a longer string that has both kinds of quote."""
     return repr("'\"" + text)[4:-1]
-
-
-def _bytes(text: str) -> str:
-    return repr(b"'\"" + _utf8(text))[5:-1]
 
 
 def _utf8(text: str) -> bytes:
@@ -43,7 +39,7 @@ _ESCAPES: tuple[Callable[[str], str], ...] = (
     # Jinja's `tojson`.
     lambda text: _json(text).translate({ord(char): f"\\u{ord(char):04x}" for char in "<>&'"}),
     lambda text: repr(text)[1:-1],
-    _bytes,
+    lambda text: repr(b"'\"" + _utf8(text))[5:-1],
     lambda text: repr(_utf8(text))[2:-1],
     lambda text: quote(_utf8(text)),
     html.escape,
@@ -57,19 +53,19 @@ _ESCAPES: tuple[Callable[[str], str], ...] = (
 
 
 @lru_cache(maxsize=256)
-def spellings(secret: str) -> frozenset[str]:
+def encoded_forms(secret: str) -> frozenset[str]:
     # Output is logged a line at a time, without the white space at its end.
     pieces = {line.strip() for line in secret.splitlines() if any(map(str.isalnum, line))}
-    if len(secret) <= _SHORT or not pieces:
-        pieces = _wholes(secret).union(*map(_wholes, pieces))
+    if len(secret) <= _MAX_NESTED_LENGTH or not pieces:
+        pieces = _inner_forms(secret).union(*map(_inner_forms, pieces))
     escaped = {escape(piece) for piece in pieces for escape in _ESCAPES}
-    hexadecimal = {_utf8(whole).hex() for whole in _wholes(secret) if len(whole) >= 4}
-    return frozenset((escaped | hexadecimal | {*base64_spellings(secret)}) - {""})
+    hexadecimal = {_utf8(form).hex() for form in _inner_forms(secret) if len(form) >= 4}
+    return frozenset((escaped | hexadecimal | {*base64_forms(secret)}) - {""})
 
 
-def base64_spellings(secret: str) -> Iterator[str]:
-    """The characters that the secret alone decides, at each of the three places that it can have in longer data."""
-    for data, encode in product(map(_utf8, _wholes(secret)), (base64.b64encode, base64.urlsafe_b64encode)):
+def base64_forms(secret: str) -> Iterator[str]:
+    """Yields the base64 characters that depend on the secret alone, for each of its three alignments in longer data."""
+    for data, encode in product(map(_utf8, _inner_forms(secret)), (base64.b64encode, base64.urlsafe_b64encode)):
         if len(data) < 6:
             yield encode(data).decode()
         for before, shared in ((0, 0), (1, 2), (2, 3)):
@@ -78,5 +74,6 @@ def base64_spellings(secret: str) -> Iterator[str]:
                 yield core
 
 
-def _wholes(secret: str) -> set[str]:
-    return {escape(secret.strip()) for escape in (_INNER_ESCAPES if len(secret) <= _SHORT else (str, _json))}
+def _inner_forms(secret: str) -> set[str]:
+    escapes = _INNER_ESCAPES if len(secret) <= _MAX_NESTED_LENGTH else (str, _json)
+    return {escape(secret.strip()) for escape in escapes}
