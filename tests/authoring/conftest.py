@@ -6,7 +6,7 @@ from podyard import settings
 
 
 @pytest.fixture
-def install(monkeypatch):
+def use_values(monkeypatch):
     """Sets the chart's values for this test."""
 
     def use(**values):

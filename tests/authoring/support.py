@@ -27,14 +27,14 @@ def podyard(*arguments, cwd, **environ):
     return subprocess.run(command, cwd=cwd, env=environ, capture_output=True, text=True, timeout=280, check=False)
 
 
-def dags_of(file):
-    """Run a DAG file, and give what it has left in its variables."""
+def run_dag_file(file):
+    """Runs a DAG file, and returns its global variables."""
     return SimpleNamespace(**runpy.run_path(str(file)))
 
 
 @contextmanager
-def running(dag, *, conf=None, events=(), **fields):
-    """What Airflow's task runner does before a task renders its templates."""
+def task_context(dag, *, conf=None, events=(), **fields):
+    """Sets up a task's context, as Airflow's task runner does before it renders the templates."""
     from airflow.sdk.execution_time.context import set_current_context
 
     dates = {"logical_date": None, "data_interval_start": None, "data_interval_end": None}

@@ -6,7 +6,7 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from podyard.monitoring.alerts import alert_on_failure
 from podyard.projects.grants import Grant
-from tests.authoring.support import ROOT, dags_of, running, write
+from tests.authoring.support import ROOT, run_dag_file, task_context, write
 
 FILE = """
 from datetime import datetime, timedelta
@@ -27,10 +27,10 @@ dag = make_pipeline(pipeline, %s)
 
 
 @pytest.fixture
-def make(tmp_path, install):
+def make(tmp_path, use_values):
     def made(arguments="", config="timezone: Europe/Oslo"):
         write(tmp_path, {"dags/analytics/sales/daily.py": FILE % arguments, "dags/analytics/sales/config.yml": config})
-        return dags_of(tmp_path / "dags/analytics/sales/daily.py")
+        return run_dag_file(tmp_path / "dags/analytics/sales/daily.py")
 
     return made
 
@@ -50,8 +50,8 @@ def test_a_pipeline_needs_no_setting_and_has_nothing_of_google(make):
     assert context.image.startswith("localhost/podyard-airflow:")
 
 
-def test_the_call_beats_the_project_which_beats_the_install(make, install):
-    install(pipelines={"retries": 5, "timezone": "Asia/Tokyo"})
+def test_the_call_overrides_the_project_which_overrides_the_chart(make, use_values):
+    use_values(pipelines={"retries": 5, "timezone": "Asia/Tokyo"})
     assert (make(config="").dag.get_task("one").retries, make(config="").dag.timezone.name) == (5, "Asia/Tokyo")
     assert make(config="retries: 0").dag.get_task("one").retries == 0
     dag = make("default_args={'retries': 7}, tags=['b'], max_active_runs=3", "retries: 0\ntags: [a]\nowner: bi").dag
@@ -69,8 +69,8 @@ def test_the_call_beats_the_project_which_beats_the_install(make, install):
         ({}, "impersonation_chain: []", None),
     ],
 )
-def test_the_google_identity_is_configurable(make, install, values, config, chain):
-    install(pipelines=values)
+def test_the_google_identity_is_configurable(make, use_values, values, config, chain):
+    use_values(pipelines=values)
     file = make(config=f"project_id: sales-1\n{config}")
     assert file.seen[0].impersonation_chain == file.dag.default_args.get("impersonation_chain") == chain
 
@@ -118,11 +118,11 @@ def test_the_alert_comes_after_an_authors_own_callback(make):
     assert dag.get_task("many").on_failure_callback == [print, alert_on_failure]
 
 
-def test_shared_code_builds_a_pipeline_for_the_team_that_calls_it(tmp_path, monkeypatch, install):
+def test_shared_code_builds_a_pipeline_for_the_team_that_calls_it(tmp_path, monkeypatch, use_values):
     factory = "from podyard import make_pipeline\ndef build(): return make_pipeline(lambda context: None, name='x')"
     write(tmp_path, {"lib/deep/factory.py": factory, "one/a/f.py": "from lib.deep.factory import build\ndag = build()"})
     monkeypatch.syspath_prepend(tmp_path)
-    assert dags_of(tmp_path / "one/a/f.py").dag.dag_id == "one__a__x"
+    assert run_dag_file(tmp_path / "one/a/f.py").dag.dag_id == "one__a__x"
 
 
 def event(start, end):
@@ -151,7 +151,7 @@ NO_SOURCE = SimpleNamespace(extra={}, source_dag_run=None)
     ],
 )
 def test_every_run_has_an_interval_and_ds_is_its_first_local_day(make, schedule, run, start, end):
-    with running(make(schedule).dag, **run) as context:
+    with task_context(make(schedule).dag, **run) as context:
         assert (context["data_interval_start"], context["data_interval_end"]) == (oslo(start), oslo(end))
         assert (context["ds"], context["data_interval_start"].timezone_name) == (start[:10], "Europe/Oslo")
 
@@ -160,27 +160,27 @@ def test_an_interval_is_handed_down_a_chain_of_assets(make):
     from airflow.sdk.execution_time.context import OutletEventAccessors
 
     file = make("ORDERS")
-    with running(file.dag, events=[event("2026-01-05", "2026-01-06")]) as context:
+    with task_context(file.dag, events=[event("2026-01-05", "2026-01-06")]) as context:
         context |= {"outlets": [file.ORDERS], "outlet_events": OutletEventAccessors()}
         file.dag.get_template_env()
-    with running(file.dag, events=[SimpleNamespace(extra=context["outlet_events"][file.ORDERS].extra)]) as further:
+    with task_context(file.dag, events=[SimpleNamespace(extra=context["outlet_events"][file.ORDERS].extra)]) as further:
         assert further["ds"] == "2026-01-05"
 
 
-def test_the_bigquery_example_asks_as_the_projects_service_account(install):
+def test_the_bigquery_example_asks_as_the_projects_service_account(use_values):
     # No client is made, so nothing looks for credentials.
     from airflow.sdk.definitions._internal.contextmanager import DagContext
 
-    install(environment="prod")
+    use_values(environment="prod")
     DagContext.current_autoregister_module_name = "sys"
     try:
-        dags_of(ROOT / "examples/dags/analytics/bigquery_sales/daily.py")
+        run_dag_file(ROOT / "examples/dags/analytics/bigquery_sales/daily.py")
         [(dag, _)] = DagContext.autoregistered_dags
     finally:
         DagContext.current_autoregister_module_name = None
         DagContext.autoregistered_dags.clear()
     summarise, export = dag.get_task("summarise"), dag.get_task("export")
-    with running(dag) as context:
+    with task_context(dag) as context:
         for task in dag.tasks:
             task.render_template_fields(context)
 

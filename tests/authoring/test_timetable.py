@@ -54,7 +54,7 @@ def test_every_hourly_interval_is_an_hour_long(schedule, first):
     assert {(each.end - each.start).in_minutes() for each in hours} == {60}
 
 
-def test_several_crons_cut_time_into_one_row_of_intervals():
+def test_several_crons_give_one_sequence_of_intervals():
     timetable = IntervalTimetable(OSLO, ["0 6 * * *", "30 18 * * 1-5", "0 6 * * 5"])
     assert [end[:8] for end in ends(timetable, at("2026-01-02"), 4)] == ["02 18:30", "03 06:00", "04 06:00", "05 06:00"]
 

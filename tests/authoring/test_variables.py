@@ -10,20 +10,20 @@ from podyard import vars_from
 from podyard.authoring.variables import VarsError, camel_case, is_span, look_back
 from podyard.secrets import SecretError
 from podyard.secrets.lookup import own_lookup
-from tests.authoring.support import running
+from tests.authoring.support import task_context
 from tools.servers.running import free_port
 
 DAILY = DAG("sales", start_date=pendulum.datetime(2022, 1, 1, tz="Europe/Oslo"))
 
 
 @pytest.fixture
-def task(monkeypatch, install):
+def task(monkeypatch, use_values):
     @contextmanager
     def run(conf=None, variable=None):
         if variable is not None:
             monkeypatch.setenv("AIRFLOW_VAR_SALES", variable if isinstance(variable, str) else json.dumps(variable))
         own_lookup.cache_clear()
-        with running(DAILY, conf=conf) as context:
+        with task_context(DAILY, conf=conf) as context:
             yield context
 
     yield run
@@ -80,8 +80,8 @@ def test_a_broken_variable_is_an_error_and_not_the_defaults(task, variable, caus
         _a = vars_from(1)
 
 
-def test_an_unreachable_store_is_an_error_and_not_the_defaults(task, install, monkeypatch):
-    install(secrets={"vault": {"url": f"http://127.0.0.1:{free_port()}"}, "retrySeconds": 1})
+def test_an_unreachable_store_is_an_error_and_not_the_defaults(task, use_values, monkeypatch):
+    use_values(secrets={"vault": {"url": f"http://127.0.0.1:{free_port()}"}, "retrySeconds": 1})
     monkeypatch.setenv("VAULT_TOKEN", "made-up-token")
     with task(), pytest.raises(SecretError, match=r"127\.0\.0\.1"):
         _a = vars_from(1)

@@ -9,7 +9,7 @@ import pytest
 
 from podyard.distribution.images import ImageSpec
 from podyard.execution.dag_bundle import NOTICE_FILE
-from tests.projects.trees import contents, plant, snippet
+from tests.projects.trees import contents, snippet, write_files
 from tools.stack import images
 from tools.stack.shell import run, wait_for
 
@@ -140,7 +140,9 @@ def test_with_git_down_tasks_start_even_across_a_restart_of_the_hub(stack, push)
 def test_a_plain_dags_task_runs_in_its_projects_own_image(stack, push, tmp_path):
     base = f"localhost/{stack.images['airflow'].rpartition('/')[2]}"
     dockerfile = snippet("dockerfile").replace("${BASE_IMAGE}", base)
-    plant(tmp_path / "dags/analytics/imaged", {"Dockerfile": dockerfile, "dag.py": IN_OWN_IMAGE, "config.yml": ""})
+    write_files(
+        tmp_path / "dags/analytics/imaged", {"Dockerfile": dockerfile, "dag.py": IN_OWN_IMAGE, "config.yml": ""}
+    )
     spec = ImageSpec("project", "project/Dockerfile", {"project": tmp_path / "dags/analytics/imaged"})
     local = images.build(spec, stack.cluster.builder)
     tag = local.rpartition(":")[2]

@@ -13,7 +13,7 @@ from podyard import settings
 from podyard.hub import auth
 from podyard.hub.dags import routes
 from podyard.hub_client import client
-from tests.projects.trees import install
+from tests.projects.trees import make_settings
 from tools.stack.shell import wait_for
 
 
@@ -57,7 +57,7 @@ def hub(tmp_path, monkeypatch):
     hub = Hub(tmp_path / "dags")
     monkeypatch.setenv("PODYARD_HUB_DATA", str(tmp_path / "volume"))
     monkeypatch.setenv("AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH", str(tmp_path / "bundles"))
-    monkeypatch.setattr(settings, "current", install)
+    monkeypatch.setattr(settings, "current", make_settings)
     monkeypatch.setattr(routes, "BAKED_DAGS", hub.dags)
     monkeypatch.setattr(client, "connect", hub.connect)
     return hub

@@ -14,7 +14,7 @@ from podyard.execution import dag_bundle
 from podyard.execution.dag_bundle import NOTICE_FILE, DeliveryError, HubBundle
 from podyard.projects import files
 from tests.execution import dag_hub
-from tests.projects.trees import contents, plant
+from tests.projects.trees import contents, write_files
 
 hub = dag_hub.hub
 
@@ -41,7 +41,9 @@ def shown(folder):
 
 
 def test_a_team_gets_its_own_folder_and_the_shared_code_built(hub):
-    plant(hub.dags, {"first/a/x.py": "1", "second/b/x.py": "'__PROJECT_BASE__'", "common/u.py": "2", "top.py": "3"})
+    write_files(
+        hub.dags, {"first/a/x.py": "1", "second/b/x.py": "'__PROJECT_BASE__'", "common/u.py": "2", "top.py": "3"}
+    )
     (hub.dags / "second/b/x.py").chmod(0o755)
     with hub.running():
         second = opened("second")
@@ -55,7 +57,7 @@ def test_a_team_gets_its_own_folder_and_the_shared_code_built(hub):
 
 
 def test_a_team_may_not_fetch_another_teams_dags(hub):
-    plant(hub.dags, {"first/a/x.py": "1", "second/b/x.py": "2"})
+    write_files(hub.dags, {"first/a/x.py": "1", "second/b/x.py": "2"})
     with hub.running(), hub.connect("second") as second, hub.connect() as control_plane:
         version = control_plane.get("/dags/first/latest").json()["version"]
         assert control_plane.get(f"/dags/first/versions/{version}").status_code == 200
@@ -71,8 +73,10 @@ def test_airflow_finds_zipped_dags_and_obeys_every_ignore_file(hub):
     with zipfile.ZipFile(zipped, "w") as archive:
         archive.writestr("inner.py", DAG.format("zipped"))
     names = ["first/a/dag.py", "second/b/dag.py", "second/b/draft_x.py", "second/b/old/dag.py", "common/stray.py"]
-    plant(hub.dags, {name: DAG.format("x") for name in names})
-    plant(hub.dags, {".airflowignore": "draft_*", "second/b/.airflowignore": "old/", "second/z.zip": zipped.getvalue()})
+    write_files(hub.dags, {name: DAG.format("x") for name in names})
+    write_files(
+        hub.dags, {".airflowignore": "draft_*", "second/b/.airflowignore": "old/", "second/z.zip": zipped.getvalue()}
+    )
 
     def found(team):
         return {str(file.rel_path) for file in DagFileProcessorManager(max_runs=1)._find_files_in_bundle(opened(team))}
@@ -112,7 +116,7 @@ def test_after_a_revert_every_file_is_due_for_parsing_and_the_changed_one_first(
 
 @pytest.mark.parametrize("name", ["dag.yaml", "dag.yml"])
 def test_a_yaml_dag_is_due_for_parsing_too(tmp_path, name):
-    plant(tmp_path, {name: "dag_id: daily"})
+    write_files(tmp_path, {name: "dag_id: daily"})
     os.utime(tmp_path / name, (0, 0))
     last_parse = time.time()
     dag_bundle._mark_for_parsing(tmp_path, previous=tmp_path / "absent")
@@ -120,7 +124,7 @@ def test_a_yaml_dag_is_due_for_parsing_too(tmp_path, name):
 
 
 def test_a_problem_is_an_import_error_of_its_team_alone(hub):
-    plant(hub.dags, {"first/a/config.yml": "retries: 1\nprojekt_id: '\"); {x}'", "second/b/x.py": ""})
+    write_files(hub.dags, {"first/a/config.yml": "retries: 1\nprojekt_id: '\"); {x}'", "second/b/x.py": ""})
     with hub.running():
         assert "first/a/config.yml:2: unknown key 'projekt_id'" in shown(opened("first").path)
         assert shown(opened("second").path) is None
@@ -128,7 +132,7 @@ def test_a_problem_is_an_import_error_of_its_team_alone(hub):
 
 def test_an_absent_hub_is_shown_and_the_dags_stay(hub, monkeypatch):
     monkeypatch.setattr(dag_bundle, "UNREPORTED_SECONDS", 0)
-    plant(hub.dags, {"first/a/x.py": "1"})
+    write_files(hub.dags, {"first/a/x.py": "1"})
     with hub.running():
         processor = opened()
     version = processor.get_current_version()
@@ -182,7 +186,7 @@ def test_a_damaged_archive_or_one_that_leaves_its_folder_is_not_unpacked(hub, tm
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 def test_processes_that_start_together_each_see_a_whole_version(hub):
-    plant(hub.dags, {f"first/a/{number}.py": "" for number in range(200)})
+    write_files(hub.dags, {f"first/a/{number}.py": "" for number in range(200)})
 
     def task():
         assert len(list(opened(version=version).path.glob("first/a/*.py"))) == 200
@@ -236,5 +240,5 @@ def test_a_runners_slot_undoes_each_change_of_its_copy_and_keeps_one_version(hub
             change(folder)
             assert listing(opened(version=version).path) == unpacked, name
     # The hub has stopped, so this is the same copy.
-    plant(folder, {"__pycache__/a.pyc": ""})
+    write_files(folder, {"__pycache__/a.pyc": ""})
     assert opened(version=version).path == folder

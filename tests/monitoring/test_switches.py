@@ -14,7 +14,7 @@ from podyard.hub.dags.store import Store
 from podyard.monitoring import canary
 from tests.authoring.support import podyard, write
 from tests.chart.rendering import render
-from tests.projects.trees import install, plant
+from tests.projects.trees import make_settings, write_files
 from tools.stack.shell import ROOT
 
 MANUAL = (ROOT / "docs/monitoring.md").read_text()
@@ -25,11 +25,11 @@ def snippets(language):
 
 
 def test_each_bundle_holds_a_canary_that_has_a_schedule_only_when_asked(tmp_path, monkeypatch):
-    dags, store = plant(tmp_path / "dags", {"first/a/x.py": "pass"}), Store(tmp_path / "volume")
-    Publisher(install(), store, dags).poll()
+    dags, store = write_files(tmp_path / "dags", {"first/a/x.py": "pass"}), Store(tmp_path / "volume")
+    Publisher(make_settings(), store, dags).poll()
     assert all(f"{team}/_podyard_canary.py" in store.latest_files(team) for team in ("first", "second"))
     for asked, schedule in ((False, None), (True, "*/5 * * * *")):
-        monkeypatch.setattr(settings, "current", partial(install, monitoring={"canary": asked}))
+        monkeypatch.setattr(settings, "current", partial(make_settings, monitoring={"canary": asked}))
         assert canary.build("first", "file.py").schedule == schedule
 
 

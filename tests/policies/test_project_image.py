@@ -5,7 +5,7 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from podyard.projects.build import build_bundle
 from podyard.settings import Settings
-from tests.projects.trees import plant
+from tests.projects.trees import write_files
 
 PLAIN_DAG = """
 from airflow.sdk import DAG, task
@@ -25,7 +25,7 @@ with DAG("plain___PROJECT_BASE__"):
 def test_the_cluster_policy_gives_every_task_of_a_folder_its_image(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     dags = {f"{project}/deep/dag.py": PLAIN_DAG for project in ("own", "named", "none")}
-    plant(tmp_path / "dags/data_engineering", dags | {"own/Dockerfile": "", "named/config.yml": "image: named:2"})
+    write_files(tmp_path / "dags/data_engineering", dags | {"own/Dockerfile": "", "named/config.yml": "image: named:2"})
     assert build_bundle(tmp_path / "dags", tmp_path / "bundle", Settings(), "data_engineering") == []
     bag = BundleDagBag(dag_folder=tmp_path / "bundle", bundle_path=tmp_path / "bundle")
     assert bag.import_errors == {}

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from podyard.cli.commands.build import app
 from podyard.projects import tree
 from podyard.projects.build import build
-from tests.projects.trees import contents, install, plant
+from tests.projects.trees import contents, make_settings, write_files
 from tools.stack.shell import ROOT
 
 CONFIG = "environments:\n  test: {project_id: shop-test}\n  prod: {project_id: shop-prod}\n"
@@ -22,8 +22,8 @@ DIGEST = "sha256:" + "a" * 64
 def dags(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     values = "teams: [{name: first}, {name: second}]\nimages: {registry: r.invalid, tag: v1}\ndags: {shared: [common]}"
-    plant(tmp_path, {"values.yaml": values})
-    return plant(tmp_path / "dags", {"first/shop/config.yml": CONFIG, "first/shop/sql/q.sql": ALL_THREE})
+    write_files(tmp_path, {"values.yaml": values})
+    return write_files(tmp_path / "dags", {"first/shop/config.yml": CONFIG, "first/shop/sql/q.sql": ALL_THREE})
 
 
 def podyard_build(*arguments, env="test", tag="pr-7"):
@@ -49,7 +49,7 @@ def test_placeholders_get_the_environments_values(dags, tmp_path, env):
 
 
 def test_a_folder_with_a_dockerfile_gets_its_own_image_which_can_be_pinned(dags, tmp_path):
-    plant(dags, {"first/shop/Dockerfile": "FROM scratch"})
+    write_files(dags, {"first/shop/Dockerfile": "FROM scratch"})
     assert built()["images"] == [{"image": "r.invalid/first-shop:pr-7", "context": "build/first/shop"}]
     assert (tmp_path / "build/first/shop/sql/q.sql").read_text().endswith(" r.invalid/first-shop:pr-7")
     pinned = f"other.invalid:5000/first-shop:pr-7@{DIGEST}"
@@ -61,12 +61,12 @@ def test_a_folder_with_a_dockerfile_gets_its_own_image_which_can_be_pinned(dags,
 
 
 def test_a_build_is_reproducible_and_keeps_nothing_of_the_last(dags, tmp_path):
-    plant(dags, {"second/gone/x.py": "", "first/shop/run.sh": ""})
+    write_files(dags, {"second/gone/x.py": "", "first/shop/run.sh": ""})
     (dags / "first/shop/run.sh").chmod(0o700)
     built()
     (dags / "second/gone/x.py").unlink()
     built()
-    plant(dags, {"first/shop/__pycache__/x.pyc": ""})
+    write_files(dags, {"first/shop/__pycache__/x.pyc": ""})
     os.utime(dags / "first/shop/config.yml", (0, 0))
     built("--output", "again")
     built("again", "--output", "passed/through", tag="other")
@@ -77,8 +77,8 @@ def test_a_build_is_reproducible_and_keeps_nothing_of_the_last(dags, tmp_path):
 
 def test_binary_files_stay_whole_and_text_keeps_its_encoding_and_line_ends(dags, tmp_path):
     binary, text = b"\x89PNG\0__PROJECT_ID__", "-- цена\r\n{}\r\n"
-    plant(dags, {"first/shop/a.png": binary, "first/shop/a.sql": text.format("__PROJECT_ID__").encode("cp1251")})
-    plant(dags, {"README.md": ALL_THREE})
+    write_files(dags, {"first/shop/a.png": binary, "first/shop/a.sql": text.format("__PROJECT_ID__").encode("cp1251")})
+    write_files(dags, {"README.md": ALL_THREE})
     built()
     got = contents(tmp_path / "build")
     assert (got["first/shop/a.png"], got["README.md"]) == (binary, ALL_THREE.encode())
@@ -93,8 +93,8 @@ def test_binary_files_stay_whole_and_text_keeps_its_encoding_and_line_ends(dags,
 def test_a_value_is_put_in_once_and_all_else_stays(tmp_path_factory, pieces, value):
     folder = tmp_path_factory.mktemp("build")
     text = b"#" + b"__PROJECT_ID__".join(pieces)
-    plant(folder / "dags/first/a", {"config.yml": f"project_id: '{value}'", "q.sql": text})
-    assert build(folder / "dags", folder / "build", install()).problems == []
+    write_files(folder / "dags/first/a", {"config.yml": f"project_id: '{value}'", "q.sql": text})
+    assert build(folder / "dags", folder / "build", make_settings()).problems == []
     assert (folder / "build/first/a/q.sql").read_bytes() == b"#" + value.encode().join(pieces)
 
 
@@ -120,14 +120,14 @@ def test_a_value_is_put_in_once_and_all_else_stays(tmp_path_factory, pieces, val
 def test_a_fault_stops_the_build_and_the_last_one_stays(dags, tmp_path, files, cause):
     built()
     before = contents(tmp_path / "build")
-    plant(dags, files)
+    write_files(dags, files)
     assert cause in refusal()
     assert contents(tmp_path / "build") == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["build", "dags", "values.yaml"]
 
 
 def test_bad_arguments_are_named_and_no_other_folder_is_overwritten(dags, tmp_path):
-    plant(tmp_path, {"notes/mine.txt": "precious"})
+    write_files(tmp_path, {"notes/mine.txt": "precious"})
     assert "other than an earlier build" in refusal("--output", "notes")
     assert "within each other" in refusal("--output", ".")
     assert "within each other" in refusal("--output", "dags/build")
@@ -138,7 +138,7 @@ def test_bad_arguments_are_named_and_no_other_folder_is_overwritten(dags, tmp_pa
 
 
 def test_a_link_within_a_team_or_into_shared_code_becomes_a_copy(dags, tmp_path):
-    plant(dags, {"common/sql/base.sql": "base"})
+    write_files(dags, {"common/sql/base.sql": "base"})
     (dags / "first/shop/shared").symlink_to("../../common/sql")
     (dags / "first/shop/copy.sql").symlink_to("sql/q.sql")
     built()
@@ -164,10 +164,10 @@ def test_a_link_within_a_team_or_into_shared_code_becomes_a_copy(dags, tmp_path)
     ],
 )
 def test_no_other_link_is_followed(dags, tmp_path, link, target):
-    plant(tmp_path, dict.fromkeys(["outside/private.yml", "dags/first/private.yml"], "confidential: 1"))
-    plant(dags, {"second/b/dag.py": "", "common/u.py": ""})
+    write_files(tmp_path, dict.fromkeys(["outside/private.yml", "dags/first/private.yml"], "confidential: 1"))
+    write_files(dags, {"second/b/dag.py": "", "common/u.py": ""})
     (dags / link).symlink_to(target.format(root=tmp_path))
-    problems = build(dags, tmp_path / "build", install()).problems
+    problems = build(dags, tmp_path / "build", make_settings()).problems
     assert [(problem.path, "link" in problem.message) for problem in problems] == [(link, True)]
     assert [name for name, data in contents(tmp_path / "build").items() if b"confid" in data] == ["first/private.yml"]
 

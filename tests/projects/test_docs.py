@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from podyard.cli import build_app
 from podyard.settings import Settings
-from tests.projects.trees import plant, snippet
+from tests.projects.trees import snippet, write_files
 
 
 def test_the_values_are_valid():
@@ -13,6 +13,6 @@ def test_the_values_are_valid():
 
 
 def test_the_command_builds(tmp_path, monkeypatch):
-    monkeypatch.chdir(plant(tmp_path, {"dags/data_engineering/shop/Dockerfile": snippet("dockerfile")}))
+    monkeypatch.chdir(write_files(tmp_path, {"dags/data_engineering/shop/Dockerfile": snippet("dockerfile")}))
     result = CliRunner().invoke(build_app(), shlex.split(snippet("sh"))[1:])
     assert (result.exit_code, "data_engineering-shop:pr-7" in result.stdout) == (0, True)

@@ -1,3 +1,5 @@
+"""Settings and folders of DAGs for the tests of the build and of delivery."""
+
 import re
 
 from podyard.settings import Settings
@@ -6,12 +8,12 @@ from tools.stack.shell import ROOT
 TEAMS = [{"name": "first"}, {"name": "second"}]
 
 
-def install(**values):
+def make_settings(**values):
     dags = {"shared": ["common"]} | values.pop("dags", {})
     return Settings.model_validate({"environment": "test", "teams": TEAMS, "dags": dags} | values)
 
 
-def plant(root, files):
+def write_files(root, files):
     """Write text or bytes to each relative path."""
     for path, content in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)

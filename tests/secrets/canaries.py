@@ -1,7 +1,7 @@
-"""Awkward secrets, and a search for them that shares nothing with the masker.
+"""Secrets with special characters, and a search for leaks that shares no code with the masker.
 
-Each secret has random marks of letters and digits on both sides of its awkward part. No text escape changes a mark,
-so the search has only base64 and hex to undo, and it also finds a secret that is partly masked.
+Each secret has a random marker of letters and digits on both sides of its special characters. No text escape changes a
+marker, so the search needs to decode only base64 and hex, and it also finds a secret that is partly masked.
 """
 
 import base64
@@ -16,11 +16,11 @@ _mark = iter(MARKS).__next__
 PIN = "7Qz"
 
 
-def _awkward():
+def _new_secret():
     return f"{_mark()}@/\"\\' <&Пароль{_mark()}"
 
 
-_plain = _awkward()
+_plain = _new_secret()
 CONNECTIONS = {
     "canary_db": {
         "conn_type": "postgres",
@@ -28,15 +28,15 @@ CONNECTIONS = {
         "port": 5432,
         "schema": "ledger",
         "login": "etl",
-        "password": _awkward(),
-        "extra": json.dumps({"sslmode": "require", "innocent": _awkward()}),
+        "password": _new_secret(),
+        "extra": json.dumps({"sslmode": "require", "innocent": _new_secret()}),
     },
 }
 VARIABLES = {
     "canary_plain": _plain,
     "canary_longer": _plain + _mark(),
-    "canary_lines": f"{_awkward()}\n  {_mark()} второй\r\n{_mark()}\n",
-    "canary_json": json.dumps({"inner": {"word": _awkward()}}),
+    "canary_lines": f"{_new_secret()}\n  {_mark()} второй\r\n{_mark()}\n",
+    "canary_json": json.dumps({"inner": {"word": _new_secret()}}),
     "canary_pin": PIN,
     "canary_leaks": json.dumps({"batch": "weekly-totals", "api_key": _mark()}),
 }
@@ -51,14 +51,14 @@ def plant(put, team="data_engineering"):
 
 
 def leaks(text):
-    """The lines that hold part of a secret."""
+    """Returns the lines that hold part of a secret."""
     return [line for line in text.splitlines() if _shows_mark(line) or f"pin is {PIN}" in line]
 
 
 def _shows_mark(line):
-    readings = [line]
+    decodings = [line]
     for run in re.findall(r"[A-Za-z0-9+/_-]{16,}", line):
         for start in range(4):
             whole = run[start : len(run) - (len(run) - start) % 4]
-            readings.append(base64.b64decode(whole.replace("-", "+").replace("_", "/")).decode("latin-1"))
-    return any(mark in reading or mark.encode().hex() in reading for mark in MARKS for reading in readings)
+            decodings.append(base64.b64decode(whole.replace("-", "+").replace("_", "/")).decode("latin-1"))
+    return any(mark in reading or mark.encode().hex() in reading for mark in MARKS for reading in decodings)

@@ -9,7 +9,7 @@ from tools.servers import vault as vault_server
 
 @pytest.fixture(scope="session")
 def vault(tmp_path_factory):
-    """With the printed policies and AppRoles of the teams `data_engineering` and `analytics`."""
+    """A Vault server with the printed policies and AppRoles of the teams `data_engineering` and `analytics`."""
     with vault_server.serve(tmp_path_factory.mktemp("vault")) as server:
         teams = [{"name": "data_engineering"}, {"name": "analytics"}]
         values = {"teams": teams, "secrets": {"vault": {"url": server.url, "auth": "approle"}}}
@@ -26,7 +26,7 @@ def no_outside_credentials(monkeypatch, tmp_path):
 
 @pytest.fixture
 def airflows_masker(monkeypatch):
-    """Airflow's own masker, set up as in a team's pod, and knowing no secret."""
+    """Airflow's own masker, configured as in a team's pod, with no secrets registered."""
     from airflow.sdk._shared.secrets_masker import DEFAULT_SENSITIVE_FIELDS, _secrets_masker
 
     masker = _secrets_masker()

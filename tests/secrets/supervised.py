@@ -1,4 +1,4 @@
-"""Runs tasks under Airflow's real supervisor, with no cluster. A stand-in API server keeps all that they send."""
+"""Runs tasks under Airflow's real supervisor, with no cluster. A fake API server records all that they send."""
 
 import email
 import email.policy
@@ -115,8 +115,10 @@ def run_tasks(folder, dag_file, dag_id, task_ids, environment, database=None):
 
 
 def _api_server(outcome, dag_id, task_ids, database):
-    moment = "2026-01-01T00:00:00Z"
-    run = dict.fromkeys(["logical_date", "data_interval_start", "data_interval_end", "run_after", "start_date"], moment)
+    timestamp = "2026-01-01T00:00:00Z"
+    run = dict.fromkeys(
+        ["logical_date", "data_interval_start", "data_interval_end", "run_after", "start_date"], timestamp
+    )
     run |= {"dag_id": dag_id, "run_id": "run", "run_type": "manual", "state": "running", "consumed_asset_events": []}
     run |= {"end_date": None, "partition_key": None}
 

@@ -48,7 +48,7 @@ def test_check_says_where_a_name_resolves_and_not_its_value(vault, check):
         (["nothing", "--team", "typo"], 2, "unknown team 'typo'"),
     ],
 )
-def test_check_says_why_not(vault, check, words, status, said):
+def test_check_reports_why_a_look_up_fails(vault, check, words, status, said):
     vault.put("connections/broken", conn_uri="postgres://etl:hidden/password@crm/sales")
     result = check(*words)
     assert (result.exit_code, said in result.output, "hidden" in result.output) == (status, True, False)
@@ -66,13 +66,16 @@ def test_each_vault_role_admits_one_account_in_one_namespace(podyard):
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
-        ({}, "turn no store on"),
+        ({}, "enable no secret store"),
         ({"secrets": {"vault": {"url": "https://vault", "mount": 'a" {} path "*'}}}, "secrets.vault.mount"),
-        ({"teams": [team | {"secrets": {"googleProject": "one"}} for team in TEAMS]}, "one is not one team's alone"),
+        (
+            {"teams": [team | {"secrets": {"googleProject": "one"}} for team in TEAMS]},
+            "one is not used by one team only",
+        ),
         ({"teams": [{"name": "sales", "secrets": {"googleProject": "one"}}]}, "--cluster-project"),
     ],
 )
-def test_policy_refuses_values_that_would_not_part_the_teams(podyard, values, cause):
+def test_policy_refuses_values_that_would_not_isolate_the_teams(podyard, values, cause):
     result = podyard(values, "policy")
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr

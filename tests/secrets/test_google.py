@@ -109,7 +109,7 @@ def test_versions_can_be_pinned(google, lookup):
 
 
 @pytest.mark.parametrize(("value", "cause"), [(server.DISABLED, "DISABLED"), (b"\xff\xfe", "not UTF-8")])
-def test_an_unusable_secret_does_not_give_way_to_the_shared_one(google, lookup, value, cause):
+def test_an_unusable_secret_does_not_fall_back_to_the_shared_one(google, lookup, value, cause):
     google.put("shared", "airflow-variables-sales--key", value)
     google.put("shared", "airflow-variables-key", "shared")
     with pytest.raises(errors.SecretUnusable, match=cause):
@@ -126,7 +126,7 @@ def test_an_unusable_secret_does_not_give_way_to_the_shared_one(google, lookup, 
         ("corrupt", errors.StoreUnreachable),
     ],
 )
-def test_a_passing_fault_is_named_and_retried(google, lookup, fault, error):
+def test_a_transient_error_is_named_and_retried(google, lookup, fault, error):
     google.put("shared", "airflow-variables-sales--key", "found")
     google.faults += [fault, fault]
     with pytest.raises(error, match=f"airflow-variables-sales--key: {error.verdict}"):
@@ -164,7 +164,7 @@ def test_both_stores_are_asked_in_order(google, lookup, vault, monkeypatch, firs
     assert values == [first, "vault", "google"]
 
 
-def test_a_failing_store_does_not_give_way_to_the_next(google, lookup, vault, monkeypatch):
+def test_a_failing_store_does_not_fall_back_to_the_next(google, lookup, vault, monkeypatch):
     monkeypatch.setenv("VAULT_TOKEN", "revoked")
     google.put("shared", "airflow-variables-key", "google")
     with pytest.raises(errors.SecretDenied):

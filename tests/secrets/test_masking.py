@@ -48,7 +48,7 @@ def test_a_secret_is_hidden_in_any_encoding_and_any_surroundings(airflows_masker
 
 
 @pytest.mark.parametrize("longer_first", [False, True])
-def test_secrets_that_begin_alike_leave_no_tail(airflows_masker, longer_first):
+def test_secrets_that_share_a_prefix_are_masked_whole(airflows_masker, longer_first):
     family = [MARKS[0], MARKS[0] + "9", MARKS[0] + MARKS[1], MARKS[0] + MARKS[1] + MARKS[2], MARKS[1][:6]]
     for secret in reversed(family) if longer_first else family:
         mask(secret)
@@ -201,7 +201,7 @@ def test_a_malformed_connection_is_refused_without_being_quoted(text, cause):
         "sqlite:////data/me@host.db",
     ],
 )
-def test_a_sound_uri_is_read_as_airflow_reads_it(uri):
+def test_a_valid_uri_is_read_as_airflow_reads_it(uri):
     from airflow.sdk import Connection
 
     from podyard.secrets.connections import parse_connection

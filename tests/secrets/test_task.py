@@ -103,7 +103,7 @@ def test_sources_are_asked_in_order(reads, read, value):
         ("bad settings", "not valid JSON"),
     ],
 )
-def test_only_an_absent_secret_gives_way_to_a_default(reads, read, said):
+def test_only_an_absent_secret_falls_back_to_a_default(reads, read, said):
     assert said in reads.xcoms["chain"][read]
 
 

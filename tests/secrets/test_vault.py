@@ -81,7 +81,7 @@ def test_the_stock_layouts_are_read(vault, lookup, kind, fields, text):
 
 
 @pytest.mark.parametrize("name", ["with space", "кириллица", "a?version=1", "a#b", "100%2F", "nested/deep", "me@x.org"])
-def test_a_name_stays_a_name(vault, lookup, name):
+def test_a_name_cannot_alter_the_request_path(vault, lookup, name):
     vault.put(quote(f"variables/{TEAM}/{name}"), value=name)
     assert lookup().find("variable", name).value == name
 
@@ -138,7 +138,7 @@ def test_kv_1_is_read_with_its_own_policy(vault, lookup):
     ("options", "cause"),
     [({"mount": "old"}, "not a KV 2 engine"), ({"kvVersion": 1}, "versioned K/V"), ({"mount": "typo"}, "no handler")],
 )
-def test_a_wrong_mount_does_not_pass_for_an_absent_secret(vault, lookup, monkeypatch, options, cause):
+def test_a_wrong_mount_is_not_mistaken_for_an_absent_secret(vault, lookup, monkeypatch, options, cause):
     monkeypatch.setenv("VAULT_TOKEN", vault.root.token)
     with pytest.raises(errors.SecretUnusable, match=cause):
         lookup(**options).find("variable", "key")
@@ -222,7 +222,7 @@ def test_a_rate_limit_is_named(vault, lookup):
 
 
 @pytest.mark.parametrize(("status", "body"), [(404, "<h1>Not Found</h1>"), (404, "{}"), (200, "<h1>Sign in</h1>")])
-def test_a_proxys_page_does_not_pass_for_an_absent_secret(lookup, monkeypatch, status, body):
+def test_a_proxys_page_is_not_mistaken_for_an_absent_secret(lookup, monkeypatch, status, body):
     monkeypatch.setenv("VAULT_TOKEN", "any")
     with answering(status, body) as url, pytest.raises(errors.SecretUnusable, match="is not Vault's"):
         lookup(url=url).find("variable", "key")

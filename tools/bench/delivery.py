@@ -8,7 +8,7 @@ from pathlib import Path
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
 from podyard.projects import files
-from tests.projects.trees import install, plant
+from tests.projects.trees import make_settings, write_files
 
 
 def _cpu_milliseconds(work):
@@ -20,9 +20,9 @@ def _cpu_milliseconds(work):
 def _row(count, root):
     source = "".join(f"step_{line} = task(lambda: '__PROJECT_ID__.{{0}}.{line * 7919}')\n" for line in range(40))
     dags = {f"first/p{number // 10}/dag_{number}.py": source.format(number) for number in range(count)}
-    plant(root / "dags", dags | {f"first/p{number}/config.yml": "project_id: p" for number in range(count // 10)})
+    write_files(root / "dags", dags | {f"first/p{number}/config.yml": "project_id: p" for number in range(count // 10)})
     store = Store(root / "volume")
-    build = _cpu_milliseconds(Publisher(install(), store, root / "dags").poll)
+    build = _cpu_milliseconds(Publisher(make_settings(), store, root / "dags").poll)
     version = store.latest("first")
     archive = store.archive("first", version).read_bytes()
     unpack = _cpu_milliseconds(lambda: files.write(files.unpack(io.BytesIO(archive), version), root / "pod"))

@@ -48,7 +48,7 @@ class IntervalTimetable(Timetable):
             try:
                 next(self._cron_ticks(cron, datetime(2022, 1, 1), 1))
             except CroniterError as error:
-                raise ValueError(f"the schedule {cron!r} is no cron that ever fires: {error}") from None
+                raise ValueError(f"the schedule {cron!r} is an invalid cron or never fires: {error}") from None
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction

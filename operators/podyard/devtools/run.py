@@ -51,7 +51,7 @@ def run(
         exchange_file.write_text(json.dumps(asdict(options) | {"skip": skip, "dag_id": dag_id, "file": file}))
         command = [*python_command("podyard.devtools.local_run"), str(root), str(exchange_file)]
         if subprocess.run(command, env=_environ(space, dag.team), stdout=2, check=False).returncode:
-            raise UsageError(f"the run of {dag_id} broke off; the cause is above")
+            raise UsageError(f"the run of {dag_id} crashed; the cause is above")
         outcome: dict[str, Any] = json.loads(exchange_file.read_text())
         return outcome
 

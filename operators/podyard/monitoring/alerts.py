@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from podyard import settings
 from podyard.monitoring import canary, identify_try
-from podyard.projects.placement import team_of
+from podyard.projects.dag_team import team_of
 from podyard.settings.pipelines import TeamAlerts
 
 if TYPE_CHECKING:

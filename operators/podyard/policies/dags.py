@@ -4,7 +4,7 @@ from podyard import settings
 from podyard.policies.labels import project_of
 from podyard.policies.placement import refuse_misplaced
 from podyard.policies.violation import violation
-from podyard.projects.placement import team_of
+from podyard.projects.dag_team import team_of
 
 
 def apply(dag: Any) -> None:

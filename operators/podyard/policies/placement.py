@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from airflow.exceptions import AirflowClusterPolicyViolation
 
 from podyard import settings
-from podyard.projects.placement import team_of
+from podyard.projects.dag_team import team_of
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG

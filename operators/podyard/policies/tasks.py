@@ -9,7 +9,7 @@ from podyard.policies.operator_classes import is_a
 from podyard.policies.overrides import OverrideRefused, check_executor_config
 from podyard.policies.project_image import use_project_image
 from podyard.policies.violation import violation
-from podyard.projects.placement import team_of
+from podyard.projects.dag_team import team_of
 from podyard.secrets.guards import guard_callbacks
 from podyard.settings import Settings
 

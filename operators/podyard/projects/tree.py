@@ -45,7 +45,7 @@ def read(root: Path, names: Iterable[str], may_link_to: Collection[str], max_byt
             if not inside or inside[0] not in may_link_to or _EXCLUDED.intersection(inside):
                 part.problems.append(Problem(path, "a link may lead only into its own team's folder or shared code"))
             elif not os.path.exists(real) or real in ancestors:  # noqa: PTH110 - Path.exists() raises on a long name
-                part.problems.append(Problem(path, "this link leads nowhere, or in a circle"))
+                part.problems.append(Problem(path, "this link leads nowhere, or is a loop"))
             else:
                 status = real.stat()
         yield path, real, status
@@ -56,11 +56,15 @@ def read(root: Path, names: Iterable[str], may_link_to: Collection[str], max_byt
     everything = (entry for name in names for entry in walk(name, root / name, ()))
     found = list(islice(everything, MAX_ENTRIES + 1))
     if len(found) > MAX_ENTRIES:
-        reason = f"a team's folder, or the shared code, may hold {MAX_ENTRIES} files and folders; this is one more"
+        reason = (
+            f"a team's folder, or the shared code, may hold {MAX_ENTRIES} files and folders; the limit is exceeded here"
+        )
         return Part(problems=[Problem(found[-1][0], reason, whole_part=True)])
     sizes = {path: status.st_size for path, _, status in found if stat.S_ISREG(status.st_mode)}
     if (total := sum(sizes.values())) > max_bytes:
-        reason = f"the largest file of {total / 2**20:.1f} MiB in all; dags.maxSizeMb allows {max_bytes >> 20}"
+        reason = (
+            f"this is the largest file; all take {total / 2**20:.1f} MiB, and dags.maxSizeMb allows {max_bytes >> 20}"
+        )
         return Part(problems=[Problem(max(sizes, key=sizes.__getitem__), reason, whole_part=True)])
 
     for path, real, status in found:

@@ -17,7 +17,7 @@ def refuse_secret_in_pod(pod: Any) -> None:
         if holds_secret(value):
             raise SecretLeak(
                 f"The pod's {redact(place)} holds a secret, so the pod was not created. "
-                "Use PodOperator, which hands secrets over outside the pod's spec."
+                "Use PodOperator, which passes secrets outside the pod's spec."
             )
 
 

@@ -26,7 +26,7 @@ _BASE64_RUN = re.compile(rf"[A-Za-z0-9+/_-]{{{_FRAGMENT},}}")
 _MAX_ADAPTED_LENGTH = 64 * 1024
 _NEVER_SECRET = frozenset({"", "true", "false", "yes", "no", "none", "null", "airflow"})
 # Marks a list of secrets for `adapter`, which cannot otherwise tell whether a value is a secret.
-_REGISTER_PREFIX = "podyard-secrets:"
+_LIST_PREFIX = "podyard-secrets:"
 
 # These sets are replaced and never modified, so that a thread that logs can read them without the lock.
 _known: frozenset[str] = frozenset()
@@ -44,15 +44,13 @@ def mask(*secrets: str) -> None:
     if "airflow" in sys.modules:
         from airflow.sdk.log import mask_secret
 
-        mask_secret(
-            [_REGISTER_PREFIX + json.dumps(wanted), *(secret for secret in wanted if len(secret) >= MIN_LENGTH)]
-        )
+        mask_secret([_LIST_PREFIX + json.dumps(wanted), *(secret for secret in wanted if len(secret) >= MIN_LENGTH)])
 
 
 def adapter(value: str) -> Iterable[str]:
     """Airflow's `[logging] secret_mask_adapter`. Returns further strings that Airflow must mask for a value."""
-    if value.startswith(_REGISTER_PREFIX):
-        _register(json.loads(value.removeprefix(_REGISTER_PREFIX)))
+    if value.startswith(_LIST_PREFIX):
+        _register(json.loads(value.removeprefix(_LIST_PREFIX)))
         return _known | _suffixes
     return encoded_forms(value) if len(value) <= _MAX_ADAPTED_LENGTH else ()
 

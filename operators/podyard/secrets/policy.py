@@ -17,7 +17,7 @@ def script(settings: Settings, cluster_project: str = "") -> str:
     """Returns an idempotent shell script. `cluster_project` is needed if GKE runs in another project than the store."""
     vault = settings.secrets.vault
     if not (vault.url or layout.uses_google(settings)):
-        raise SecretUnusable("these values turn no store on: set `secrets.vault.url` or `secrets.google.project`")
+        raise SecretUnusable("these values enable no secret store: set `secrets.vault.url` or `secrets.google.project`")
     if layout.uses_google(settings):
         _refuse_shared_google_access(settings)
     lines = ["#!/bin/sh", "set -eu"]
@@ -106,7 +106,7 @@ def _refuse_shared_google_access(settings: Settings) -> None:
         annotated = team.service_account_annotations.get(_GOOGLE_ACCOUNT_ANNOTATION, "")
         uses.update({team.secrets.google_project, team.secrets.google_impersonate, annotated})
     if shared := sorted(name for name, count in uses.items() if name and count > 1):
-        raise SecretUnusable(f"{shared[0]} is not one team's alone, so teams could read each other's secrets")
+        raise SecretUnusable(f"{shared[0]} is not used by one team only, so teams could read each other's secrets")
 
 
 def _grant(group: list[str], resource: str, member: str, role: str, condition: str = "None") -> str:

@@ -10,7 +10,7 @@ from podyard.hub.dags import git
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
-from tests.projects.trees import install
+from tests.projects.trees import make_settings
 from tools.servers.git import Author, git_server, make_credentials, ssh_access
 
 FILE = "dags/first/a/x.py"
@@ -34,7 +34,7 @@ def start(tmp_path, tmp_path_factory):
     """Starts a hub's publisher, always on the same volume, with its own copy of the credentials."""
 
     def start(server, secret=None, **values):
-        settings, scratch = install(dags={"git": {"url": server.url} | values}), tmp_path_factory.mktemp("hub")
+        settings, scratch = make_settings(dags={"git": {"url": server.url} | values}), tmp_path_factory.mktemp("hub")
         mounted = shutil.copytree(server.credentials, scratch / "mounted")
         for name, text in (secret or {}).items():
             (mounted / name).write_bytes(text.encode())
@@ -186,5 +186,5 @@ def test_ssh_takes_a_key_as_people_save_it_and_trusts_only_the_known_host(server
 )
 def test_unsafe_settings_are_refused_without_being_repeated(values):
     with pytest.raises(ValidationError) as refusal:
-        install(dags={"git": values})
+        make_settings(dags={"git": values})
     assert "hunter2" not in str(refusal.value)

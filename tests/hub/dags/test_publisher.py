@@ -13,14 +13,14 @@ from podyard.hub.dags.store import Store
 from podyard.projects.build import ImageNames, build
 from podyard.projects.files import File
 from podyard.settings import Settings
-from tests.projects.trees import TEAMS, install, plant
+from tests.projects.trees import TEAMS, make_settings, write_files
 
 PROJECTS = ["first/a/x.py", "first/b/x.py", "second/c/x.py", "common/x.py"]
 
 
 @pytest.fixture
 def dags(tmp_path):
-    return plant(tmp_path / "dags", dict.fromkeys(PROJECTS, "old"))
+    return write_files(tmp_path / "dags", dict.fromkeys(PROJECTS, "old"))
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def store(tmp_path):
 
 
 def published(store, dags):
-    publisher = Publisher(install(dags={"maxSizeMb": 1}), store, dags)
+    publisher = Publisher(make_settings(dags={"maxSizeMb": 1}), store, dags)
     publisher.poll()
     return publisher
 
@@ -52,7 +52,7 @@ def renewed(store):
 )
 def test_a_fault_holds_back_only_its_own_folder_and_is_told_to_its_team(store, dags, fault, cause, held):
     published(store, dags)
-    plant(dags, dict.fromkeys(PROJECTS, "new") | fault)
+    write_files(dags, dict.fromkeys(PROJECTS, "new") | fault)
     hub = published(store, dags)
     assert cause in hub.notices("first")[0]
     assert hub.notices("second") == []
@@ -64,7 +64,7 @@ def test_a_fault_holds_back_only_its_own_folder_and_is_told_to_its_team(store, d
 
 
 def test_a_project_that_never_built_is_absent(store, dags):
-    published(store, plant(dags, {"first/a/q.sql": "__PROJECT_ID__"}))
+    published(store, write_files(dags, {"first/a/q.sql": "__PROJECT_ID__"}))
     assert sorted(store.latest_files("first")) == [
         "common/x.py",
         "first/_podyard_canary.py",
@@ -76,7 +76,7 @@ def test_a_project_that_never_built_is_absent(store, dags):
 @pytest.mark.parametrize("fault", ["__IMAGE__", "x" * 2**20], ids=["placeholder", "size"])
 def test_broken_shared_code_stays_as_it_was_and_every_team_is_told(store, dags, fault):
     published(store, dags)
-    hub = published(store, plant(dags, dict.fromkeys(PROJECTS, "new") | {"common/y.py": fault}))
+    hub = published(store, write_files(dags, dict.fromkeys(PROJECTS, "new") | {"common/y.py": fault}))
     assert renewed(store) == PROJECTS[:3]
     assert "common/y.py" in hub.notices("first")[0] and "common/y.py" in hub.notices("second")[0]
 
@@ -84,16 +84,16 @@ def test_broken_shared_code_stays_as_it_was_and_every_team_is_told(store, dags, 
 def test_an_unknown_team_is_reported_unless_ignored_and_changes_no_version(store, dags):
     published(store, dags)
     versions = store.latest("first"), store.latest("second")
-    hub = published(store, plant(dags, {"third/a/config.yml": "", "third/a/x.py": ""}))
+    hub = published(store, write_files(dags, {"third/a/config.yml": "", "third/a/x.py": ""}))
     assert "third: not delivered, as no team has this name" in hub.notices("second")[0]
     assert (store.latest("first"), store.latest("second")) == versions
-    assert published(store, plant(dags, {".airflowignore": "third/  # moved away"})).notices("second") == []
+    assert published(store, write_files(dags, {".airflowignore": "third/  # moved away"})).notices("second") == []
 
 
 def test_a_built_tree_passes_through_but_only_into_its_own_environment(store, dags, tmp_path):
-    plant(dags, {"first/a/Dockerfile": "", "first/a/x.py": "__IMAGE__"})
-    build(dags, tmp_path / "test", install(), ImageNames("t1"))
-    build(dags, tmp_path / "prod", install(environment="prod"), ImageNames("t2"))
+    write_files(dags, {"first/a/Dockerfile": "", "first/a/x.py": "__IMAGE__"})
+    build(dags, tmp_path / "test", make_settings(), ImageNames("t1"))
+    build(dags, tmp_path / "prod", make_settings(environment="prod"), ImageNames("t2"))
     assert published(store, tmp_path / "test").notices("first") == []
     assert "built for 'prod', not for 'test'" in published(store, tmp_path / "prod").notices("first")[0]
     assert store.latest_files("first")["first/a/x.py"].data == b"localhost/first-a:t1"
@@ -113,7 +113,7 @@ def test_a_full_volume_is_reported_and_tried_again(store, dags, monkeypatch):
     published(store, dags)
     with monkeypatch.context() as patch:
         patch.setattr("os.fsync", full)
-        hub = published(store, plant(dags, dict.fromkeys(PROJECTS, "new")))
+        hub = published(store, write_files(dags, dict.fromkeys(PROJECTS, "new")))
     assert "No space left" in hub.notices("first")[0] and renewed(store) == []
     hub.poll()
     assert (hub.notices("first"), renewed(store)) == ([], PROJECTS)
@@ -139,7 +139,7 @@ def test_the_hub_imports_no_airflow():
 
 
 def test_by_default_only_the_folder_named_shared_goes_to_every_team(store, tmp_path):
-    dags = plant(tmp_path / "dags", dict.fromkeys(["first/a/x.py", "shared/x.py", "former/a/x.py"], ""))
+    dags = write_files(tmp_path / "dags", dict.fromkeys(["first/a/x.py", "shared/x.py", "former/a/x.py"], ""))
     hub = Publisher(Settings.model_validate({"teams": TEAMS}), store, dags)
     hub.poll()
     for team in ("first", "second"):

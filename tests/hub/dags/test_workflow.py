@@ -9,7 +9,7 @@ import yaml
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
-from tests.projects.trees import install, plant
+from tests.projects.trees import make_settings, write_files
 from tools.servers.git import Author, git_server
 from tools.stack.shell import ROOT, run
 from tools.stack.tools import program
@@ -33,7 +33,7 @@ make_pipeline(lambda context: task(lambda: "__PROJECT_ID__", task_id="one")())
 
 
 def test_a_pull_request_reaches_the_test_environment_with_its_image_pinned(tmp_path):
-    repository = plant(
+    repository = write_files(
         tmp_path / "repository",
         {
             "values/test.yaml": "environment: test\nteams: [{name: first}]\nimages: {registry: r.invalid}",
@@ -42,7 +42,7 @@ def test_a_pull_request_reaches_the_test_environment_with_its_image_pinned(tmp_p
             "dags/first/shop/daily.py": PIPELINE,
         },
     )
-    tools = plant(tmp_path / "bin", {"docker": DOCKER})
+    tools = write_files(tmp_path / "bin", {"docker": DOCKER})
     (tools / "docker").chmod(0o755)
     steps = yaml.safe_load((ROOT / "examples/ci/deliver-dags.yml").read_text())["jobs"]["deliver"]["steps"]
 
@@ -61,7 +61,7 @@ def test_a_pull_request_reaches_the_test_environment_with_its_image_pinned(tmp_p
             folder = repository / step.get("working-directory", ".")
             run("bash", "-eo", "pipefail", "-c", step["run"], cwd=folder, env=environment)
 
-        settings = install(dags={"git": {"url": server.url, "path": "build"}})
+        settings = make_settings(dags={"git": {"url": server.url, "path": "build"}})
         hub = Publisher(settings, Store(tmp_path / "volume"), Clone(settings.dags.git, server.credentials, tmp_path))
         hub.poll()
 
