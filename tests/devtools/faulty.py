@@ -71,7 +71,7 @@ PARSING = {
     "one/bad/relative.py": "from ..fine import utils  #! import: cannot define a DAG\nfrom lib.tools import *\nbuild()",
     "one/bad/slow.py": "import time  #! slow-parse: every task pays that\ntime.sleep(2.1)",
     "one/bad/early.py": "from lib.tools import *\nsize = vars_from(1)  #! import: move it into a task",
-    "one/bad/cron.py": "from lib.tools import *\nmake_pipeline(nothing, '0 25 * * *')  #! import: no cron that ever",
+    "one/bad/cron.py": "from lib.tools import *\nmake_pipeline(nothing, '0 25 * * *')  #! import: is an invalid cron",
     "one/homeless.py": "from lib.tools import *\nmake_pipeline(nothing)  #! project: move it to dags/<team>/<project>/",
     "one/config/config.yml": "owner: a\ntimzone: UTC  #! project: did you mean 'timezone'?",
     "one/config/daily.py": "from lib.tools import *\nbuild()",

@@ -1,6 +1,5 @@
 """An Airflow listener that masks, in a task's process, the secrets that Airflow's masker misses."""
 
-
 from airflow.listeners import hookimpl
 
 from podyard.compat import task_output, task_process
