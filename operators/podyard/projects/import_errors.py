@@ -9,7 +9,7 @@ from podyard.projects.source import SourceFile
 _FRAME = re.compile(r'^  File "(.+)", line (\d+).*\n(?:  (?!File ").*\n)*', re.MULTILINE)
 _IMPORT_MACHINERY = re.compile(r"<frozen importlib|/airflow/sdk/importers/")
 _TASK_NAME = re.compile(r"\b[Tt]ask:? '?([\w.-]*\w)")
-_DAG_NAME = re.compile(r"\b(?:DAG |Dag:? |DAG id |dag_id=)'?([\w.-]*\w)")
+_DAG_NAME = re.compile(r"\b(?:DAG id |DAG |Dag:? |dag_id=)'?([\w.-]*\w)")
 
 
 class ImportFailure(NamedTuple):
