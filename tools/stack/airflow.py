@@ -7,6 +7,7 @@ from functools import cached_property
 from urllib.parse import quote
 
 import httpx
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from tools.stack.shell import StackError, tail, wait_for
 
@@ -32,7 +33,14 @@ class Airflow:
         return client
 
     def get(self, path: str, **parameters: object) -> dict:
-        return _json_or_raise(self.http.get(path, params=parameters))
+        """Repeats the request while the connection fails, as it does when a busy API server is briefly not ready."""
+        retrying = Retrying(
+            retry=retry_if_exception_type((httpx.NetworkError, httpx.RemoteProtocolError)),
+            stop=stop_after_delay(120),
+            wait=wait_fixed(1),
+            reraise=True,
+        )
+        return _json_or_raise(retrying(self.http.get, path, params=parameters))
 
     def post(self, path: str, **body: object) -> dict:
         return _json_or_raise(self.http.post(path, json=body))

@@ -17,8 +17,19 @@ def copy(source: socket.socket, target: socket.socket) -> None:
         target.shutdown(socket.SHUT_WR)
 
 
+def connect(address: tuple[str, int]) -> socket.socket:
+    """Tries again after a timeout, because the cluster's DNS server can be slow on a busy machine."""
+    for _ in range(5):
+        try:
+            return socket.create_connection(address, timeout=10)
+        except OSError as error:
+            if not isinstance(error, TimeoutError) and error.errno != socket.EAI_AGAIN:
+                raise
+    raise TimeoutError(address)
+
+
 def relay(client: socket.socket, address: tuple[str, int]) -> None:
-    with client, contextlib.suppress(OSError), socket.create_connection(address, timeout=10) as server:
+    with client, contextlib.suppress(OSError), connect(address) as server:
         server.settimeout(None)
         for end in (client, server):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
