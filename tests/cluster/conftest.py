@@ -10,6 +10,7 @@ from tools.stack.stack import Stack
 from tools.stack.tools import program
 
 QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET_BROWSER += ["--disable-gpu", "--force-prefers-reduced-motion"]  # Emulating a GPU and animations costs much CPU.
 
 
 @pytest.fixture(scope="session")
