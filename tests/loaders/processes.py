@@ -1,4 +1,4 @@
-"""Loads in processes of their own, forked from one that has done the imports."""
+"""Runs loads in separate processes, to kill or race them. They are forked from a server that has done the imports."""
 
 import multiprocessing
 import os
@@ -10,28 +10,30 @@ from podyard.loaders import engine
 
 _forks = multiprocessing.get_context("forkserver")
 _DESTINATIONS = "podyard.loaders.destinations"
-_OURS = ("destinations.parquet", "destinations.postgres", "formats.delimited", "sources.local")
+_PRELOADED = ("destinations.parquet", "destinations.postgres", "formats.delimited", "sources.local")
 # A child imports pytest as its main module, and pyarrow imports pandas where it finds it.
-_forks.set_forkserver_preload([__name__, "pytest", "pandas", *(f"podyard.loaders.{name}" for name in _OURS)])
+_forks.set_forkserver_preload([__name__, "pytest", "pandas", *(f"podyard.loaders.{name}" for name in _PRELOADED)])
 
 
 def run_killed(spec, line, delay=0):
     """SIGKILL a load at the given line of the destination's code, or `delay` later, in a native call.
 
-    Returns how many lines it ran if it came to its end first, and else None.
+    Returns the number of lines that ran if the load finished first, and None if it was killed.
     """
     lines = _forks.RawValue("i")
-    [code] = _finish([_forks.Process(target=_load_until, args=(spec, line, delay, lines))])
+    [code] = _run_to_end([_forks.Process(target=_load_and_kill, args=(spec, line, delay, lines))])
     assert code in (0, -signal.SIGKILL)
     return None if code else lines.value
 
 
 def run_at_once(specs):
     start = _forks.Barrier(len(specs))
-    assert _finish([_forks.Process(target=_load_with_others, args=(spec, start)) for spec in specs]) == [0] * len(specs)
+    assert _run_to_end([_forks.Process(target=_load_after_barrier, args=(spec, start)) for spec in specs]) == [0] * len(
+        specs
+    )
 
 
-def _finish(processes):
+def _run_to_end(processes):
     try:
         for process in processes:
             process.start()
@@ -44,12 +46,12 @@ def _finish(processes):
                 process.kill()
 
 
-def _load_with_others(spec, start):
+def _load_after_barrier(spec, start):
     start.wait(200)
     engine.run_load(spec)
 
 
-def _load_until(spec, line, delay, lines):
+def _load_and_kill(spec, line, delay, lines):
     def count(frame, event, _):
         lines.value += event == "line"
         if lines.value == line and event == "line":

@@ -1,4 +1,4 @@
-"""Destinations as tests use them: load the inbox, then read back as any other program would."""
+"""Test destinations. Each loads the files of an inbox folder, and reads the result back without Podyard's code."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +12,11 @@ from podyard.loaders.sources.spec import Storage
 from tools.servers.postgres import query
 
 
-class Answers(Source):
-    """A source whose items are given as {key: CSV text}, and which remembers what was asked of it."""
+class FakeSource(Source):
+    """A source whose items are given as {key: CSV text}. It records which items were fetched and committed."""
 
-    def __init__(self, texts, stamp=None, **traits):
-        vars(self).update(traits, texts=texts, stamp=stamp, fetched=[], acknowledged=[])
+    def __init__(self, texts, stamp=None, **attributes):
+        vars(self).update(attributes, texts=texts, stamp=stamp, fetched=[], acknowledged=[])
 
     def items(self):
         return [Item(key, lambda path, key=key: self.fetch(key, path), self.stamp) for key in self.texts]
@@ -64,7 +64,7 @@ class Target:
         return sorted((row[name] for row in self.records()), key=lambda value: (value is None, value))
 
     def rows(self):
-        """Without the bookkeeping columns, in a fixed order."""
+        """Returns the rows without the bookkeeping columns, in a fixed order."""
         rows = (tuple(v for name, v in row.items() if name not in ("_source", "_load_id")) for row in self.records())
         return sorted(rows, key=lambda row: [(value is None, value) for value in row])
 
@@ -96,7 +96,7 @@ class ParquetTarget(Target):
         return dataset(path, filesystem=files).to_table().to_pylist()
 
     def contents(self):
-        """Everything stored, to show that nothing changed."""
+        """Returns the name and size of every stored file, so that a test can show that nothing changed."""
         from pyarrow.fs import FileSelector
 
         files, path = self.location

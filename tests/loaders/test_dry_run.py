@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from podyard.cli import build_app
-from podyard.loaders.destinations.manifest import staged
+from podyard.loaders.destinations.manifest import staged_path
 
 
 def dry_run(target, *settings):
@@ -77,7 +77,7 @@ def test_a_dry_run_leaves_an_interrupted_publish_as_it_is(on_disk):
     on_disk.put(a="n\n1\n")
     on_disk.load()
     [part] = Path(on_disk.url).glob("*.parquet")
-    part.rename(Path(on_disk.url, staged(part.name)))
+    part.rename(Path(on_disk.url, staged_path(part.name)))
     assert "already loaded" in dry_run(on_disk, "encoding=utf-8")
     assert list(Path(on_disk.url).glob("*.parquet")) == []
 

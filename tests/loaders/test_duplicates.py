@@ -8,7 +8,7 @@ import pytest
 
 from podyard.loaders.engine import load_from
 from tests.loaders.processes import run_at_once
-from tests.loaders.targets import Answers
+from tests.loaders.targets import FakeSource
 
 ROWS = "n\n1\n2\n"
 CHOICE = "same content.*on_duplicate=skip.*on_duplicate=load"
@@ -100,8 +100,8 @@ def test_shards_at_once_load_one_of_many_copies(target):
 
 def test_a_download_is_known_as_a_copy_too(target):
     spec = target.spec(on_duplicate="skip")
-    load_from(Answers({"first": ROWS}), spec)
-    assert load_from(Answers({"second": ROWS}), spec).status == "already_loaded"
+    load_from(FakeSource({"first": ROWS}), spec)
+    assert load_from(FakeSource({"second": ROWS}), spec).status == "already_loaded"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from podyard.loaders.engine import load_from
 from podyard.loaders.errors import NoInputError, TerminalError, TransientError
-from tests.loaders.targets import Answers
+from tests.loaders.targets import FakeSource
 
 
 def test_a_new_run_skips_what_is_loaded_and_says_so(any_target):
@@ -84,25 +84,25 @@ def test_a_cleared_run_whose_file_gave_way_to_another_stops_until_told(target, c
 
 def test_a_retry_keeps_the_rows_of_mail_that_its_first_try_moved_away(target):
     spec = target.spec(run="monday", on_change="replace")
-    load_from(Answers({"first": "n\n1\n"}, consumes=True), spec)
-    load_from(Answers({"second": "n\n2\n"}, consumes=True), spec)
+    load_from(FakeSource({"first": "n\n1\n"}, consumes=True), spec)
+    load_from(FakeSource({"second": "n\n2\n"}, consumes=True), spec)
     assert target.column("n") == [1, 2]
 
 
 def test_a_source_hears_of_its_items_only_after_the_commit(target):
-    failing = Answers({"good": "n\n1\n", "bad": "n,m\n1,2\n1,2,3\n"})
+    failing = FakeSource({"good": "n\n1\n", "bad": "n,m\n1,2\n1,2,3\n"})
     with pytest.raises(TerminalError):
         load_from(failing, target.spec())
     assert failing.acknowledged == []
 
-    load_from(Answers({"good": "n\n1\n"}), target.spec())
-    load_from(skipped := Answers({"good": "n\n1\n"}), target.spec())
+    load_from(FakeSource({"good": "n\n1\n"}), target.spec())
+    load_from(skipped := FakeSource({"good": "n\n1\n"}), target.spec())
     assert skipped.acknowledged == ["good"]
 
 
 def test_a_known_stamp_saves_the_download(target):
     def fetched(texts, stamp):
-        load_from(source := Answers(texts, stamp), target.spec())
+        load_from(source := FakeSource(texts, stamp), target.spec())
         return source.fetched
 
     assert fetched({"a": "n\n1\n"}, "first") == ["a"]
@@ -115,7 +115,7 @@ def test_a_known_stamp_saves_the_download(target):
 def test_a_rest_load_is_known_by_its_task_and_interval(target):
     def load(text, run, interval):
         spec = target.spec(run=run, **{"owner.interval": interval})
-        return load_from(Answers({"https://api.test/rates": text}, per_interval=True), spec).status
+        return load_from(FakeSource({"https://api.test/rates": text}, per_interval=True), spec).status
 
     assert load("n\n1\n", "first", "monday") == "loaded"
     assert load("n\n1\n", "second", "tuesday") == "loaded"

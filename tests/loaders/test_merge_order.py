@@ -1,7 +1,7 @@
 import pytest
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.merge_order import plainly_precedes
+from podyard.loaders.merge_order import clearly_precedes
 
 MERGE = {"mode": "merge", "key": "id"}
 
@@ -28,7 +28,7 @@ MERGE = {"mode": "merge", "key": "id"}
     ],
 )
 def test_numbers_and_iso_dates_are_in_plain_order(first, second):
-    assert (plainly_precedes(first, second), plainly_precedes(second, first)) == (True, False)
+    assert (clearly_precedes(first, second), clearly_precedes(second, first)) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -52,12 +52,12 @@ def test_numbers_and_iso_dates_are_in_plain_order(first, second):
     ids=str,
 )
 def test_other_names_have_no_plain_order(names):
-    assert not plainly_precedes(*names) and not plainly_precedes(*reversed(names))
+    assert not clearly_precedes(*names) and not clearly_precedes(*reversed(names))
 
 
 def test_other_files_may_show_that_a_number_is_no_date():
-    assert not plainly_precedes("part0112", "part0201", ["part0101"])
-    assert plainly_precedes("part0112", "part0201", ["part0101", "part0000"])
+    assert not clearly_precedes("part0112", "part0201", ["part0101"])
+    assert clearly_precedes("part0112", "part0201", ["part0101", "part0000"])
 
 
 @pytest.fixture

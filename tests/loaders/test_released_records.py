@@ -10,7 +10,7 @@ import pytest
 
 from podyard.loaders.engine import load_from
 from podyard.loaders.errors import TerminalError
-from tests.loaders.targets import Answers
+from tests.loaders.targets import FakeSource
 
 RECORDS = Path(__file__).with_name("records") / "0.1.0"
 FIRST = {"exports/a.csv": "id,day\n1,25/04/2024\n", "exports/a (1).csv": "id,day\n1,25/04/2024\n"}
@@ -29,7 +29,7 @@ def released(target):
 
 
 def load(target, more=None, **options):
-    return load_from(Answers(FIRST | SECOND | (more or {})), target.spec(**options))
+    return load_from(FakeSource(FIRST | SECOND | (more or {})), target.spec(**options))
 
 
 @pytest.mark.parametrize("options", [OPTIONS, {}, {"date_format": "%d/%m/%Y"}, OPTIONS | {"on_change": "append"}])

@@ -1,1 +1,1 @@
-"""Exact, exactly-once loads from any source, in any format, to any destination. Nothing here imports Airflow."""
+"""Loads rows from a source into a destination, exactly once. Nothing in this package imports Airflow."""

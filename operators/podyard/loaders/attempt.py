@@ -1,4 +1,4 @@
-"""Carries out one plan: read the inputs, check them, write the rows and commit them with their record."""
+"""Executes one plan: reads the inputs, checks them, writes the rows and commits them with their load record."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ from podyard.loaders.inputs import Input
 from podyard.loaders.ledger import Entry, Load
 from podyard.loaders.merge_order import MergeOrder
 from podyard.loaders.plan import Plan
-from podyard.loaders.quality.inspection import Inspection
+from podyard.loaders.quality.inspection import QualityInspector
 from podyard.loaders.result import LoadResult
 from podyard.loaders.spec import LoadSpec
 from podyard.loaders.stream import labelled_tables
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class LoadAttempt:
-    """Until its commit, whatever fails changes nothing."""
+    """One try at committing a plan. A failure before the commit leaves the destination unchanged."""
 
     def __init__(
         self, spec: LoadSpec, plan: Plan, snapshot: Snapshot, duplicates: DuplicateFinder, destination: Destination
@@ -47,27 +47,27 @@ class LoadAttempt:
             self._inputs = self._order.sorted(self._inputs)
         self._tables = InputTables(self._inputs, duplicates)
         self._load_id = f"{time.time_ns() // 10**6:011x}{secrets.token_hex(4)}"
-        self._rows: Counter[Input] = Counter()
-        self._filled: set[str] = set()
+        self._row_counts: Counter[Input] = Counter()
+        self._non_empty_columns: set[str] = set()
 
     def run(self, rejects_file: str | None) -> LoadResult:
         spec, inputs = self._spec, self._inputs
         result = LoadResult("loaded", spec.destination.uri, self._load_id, files=len(inputs))
         result.bytes = sum(each.size for each in inputs)
         log.info("Reading %d files, %d bytes", result.files, result.bytes)
-        origins = {id(file): each for each in inputs for file in each.files}
+        input_of_file = {id(file): each for each in inputs for file in each.files}
         files = [file for each in inputs for file in each.files]
         with read(files, spec.read, self._snapshot.typed_schema, self._tables) as reading:
             self._check_input(reading.schema)
             change = self._change(reading.schema)
-            batches = ((origins[id(file)], batch) for file, batch in reading.batches())
-            labelled = labelled_tables(batches, self._load_id, self._rows, self._filled)
-            # A load of nothing but skipped copies only records them, so it has no rows to check.
+            batches = ((input_of_file[id(file)], batch) for file, batch in reading.batches())
+            labelled = labelled_tables(batches, self._load_id, self._row_counts, self._non_empty_columns)
+            # If every input is a skipped copy, the load only records them and has no rows to check.
             checks = spec.checks if reading.schema or not self._duplicates.notes else None
-            with closing(Inspection(reading.schema, checks, profiles=spec.profile)) as inspection:
-                with closing(read_ahead(inspection.passing(labelled))) as tables:
+            with closing(QualityInspector(reading.schema, checks, profiles=spec.profile)) as inspector:
+                with closing(read_ahead(inspector.inspect(labelled))) as tables:
                     self._destination.write(change, tables)
-                result.profile = inspection.conclude("Nothing was loaded: the input")
+                result.profile = inspector.finish("Nothing was loaded: the input")
             rejects = [json.dumps(asdict(reject), ensure_ascii=False) for reject in reading.rejects]
             result.notes = [*self._plan.notes, *self._duplicates.notes, *reading.notes]
 
@@ -78,11 +78,11 @@ class LoadAttempt:
             if rejects_file:
                 _copy_rejects(Path(rejects_file), rejects)
 
-        evolution = self._destination.commit(change, self._record(), self._filled)
+        evolution = self._destination.commit(change, self._load_record(), self._non_empty_columns)
         if not inputs:
             schema = type_names(evolution.schema)
             return LoadResult("already_loaded", spec.destination.uri, schema=schema, notes=result.notes)
-        result.rows, result.replaced_files = self._rows.total(), len(self._plan.dropped)
+        result.rows, result.replaced_files = self._row_counts.total(), len(self._plan.dropped)
         result.schema = type_names(evolution.incoming)
         if len(evolution.added) < len(evolution.schema):
             result.added_columns, result.widened_columns = evolution.added, evolution.retyped
@@ -90,8 +90,10 @@ class LoadAttempt:
         return result
 
     def _check_input(self, schema: pa.Schema) -> None:
-        """By now the reader has seen every table whole, or the head of the load's only table."""
-        _refuse_reserved_names(schema)
+        """Runs before any row is written. The reader has then seen every table, or the start of the only table."""
+        for name in schema.names:
+            if name.casefold() in BOOKKEEPING:
+                raise TerminalError(f"the input has a column {name!r}, a name that is reserved for bookkeeping")
         if self._spec.mode == "replace" and not schema:
             raise NoInputError("no input: the input has neither rows nor columns, so nothing is replaced")
         self._duplicates.check(self._tables.has_rows)
@@ -110,18 +112,18 @@ class LoadAttempt:
             deleted=self._plan.deleted,
             amendments=self._plan.amendments,
             replaces_all=self._spec.mode == "replace",
-            refuses_duplicates=self._duplicates.guards_the_commit,
+            refuses_duplicates=self._duplicates.checks_at_commit,
             merge_order=self._order,
-            lacking_inputs=self._tables.lacking_inputs(schema.names) if self._order else {},
+            inputs_without_column=self._tables.inputs_without_column(schema.names) if self._order else {},
         )
 
-    def _record(self) -> Load:
+    def _load_record(self) -> Load:
         entries = [
             Entry(
                 each.key,
                 each.digest,
                 each.item.stamp,
-                self._rows[each],
+                self._row_counts[each],
                 each.size,
                 self._duplicates.member_digests(each, self._tables.has_rows),
                 copy_of=self._duplicates.skipped.get(each),
@@ -133,12 +135,6 @@ class LoadAttempt:
         task, run = (owner.task, owner.run) if owner else (None, None)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         return Load(self._load_id, now, task, run, identity.options_hash, entries, identity.selection)
-
-
-def _refuse_reserved_names(schema: pa.Schema) -> None:
-    for name in schema.names:
-        if name.casefold() in BOOKKEEPING:
-            raise TerminalError(f"the input has a column {name!r}, a name that is kept for bookkeeping")
 
 
 def _copy_rejects(path: Path, lines: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""What `podyard load` and `check-table` do with their arguments: one JSON result on stdout, and no secret anywhere."""
+"""Implements `podyard load` and `podyard check-table`. Each prints one JSON result and masks secrets in its log."""
 
 import atexit
 import gc
@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from podyard.loaders.destinations.spec import destination_fields
 from podyard.loaders.errors import CheckError, LoadError, TerminalError, TransientError
 from podyard.loaders.overrides import build_spec
-from podyard.loaders.report import defused, printable, report_lines
+from podyard.loaders.report import escape_report_prefix, printable, report_lines
 from podyard.loaders.result import LoadFailure, LoadResult, TableResult, termination_message
 from podyard.loaders.secrets import scrub, secret_values
 from podyard.loaders.sources.spec import source_from_url
@@ -27,7 +27,7 @@ from podyard.loaders.spec_file import read_spec_file
 log = logging.getLogger("podyard")
 
 # pyarrow and httpx import these where they are installed, which takes longer than a small load. No load uses them.
-_UNWANTED = ("pandas", "numpy", "httpx._main", "h2", "trio", "anyio")
+_BLOCKED_IMPORTS = ("pandas", "numpy", "httpx._main", "h2", "trio", "anyio")
 
 
 def run_command(
@@ -41,17 +41,17 @@ def run_command(
     only_check: bool = False,
     dry_run: bool = False,
 ) -> int:
-    """Run one load, or only check its destination, and return the exit code."""
+    """Runs one load, or only checks its destination, and returns the exit code."""
     secrets: set[str] = set()
     outcome: LoadResult | TableResult | LoadFailure
-    with _logging(secrets), _lean_and_stoppable():
+    with _masked_logging(secrets), _configure_process():
         try:
-            spec = _spec(source, destination, settings, spec_file, only_check=only_check)
+            spec = _spec_from_arguments(source, destination, settings, spec_file, only_check=only_check)
             secrets |= secret_values(spec)
             outcome, text = _dry_run(spec, secrets) if dry_run else (_run(spec, only_check=only_check), None)
             profile, exit_code = outcome.profile, 0
             shown = {name: value for name, value in vars(outcome).items() if not (report and name == "profile")}
-            # A reader stops at the report, and only lines on its own stream are sure to come before it.
+            # The operator stops reading the log at the report, and only lines on the same stream stay in order.
             stream = sys.stderr if report else sys.stdout
             # JSON is UTF-8 in any locale. The rows are committed by now, so this must not fail.
             stream.buffer.write((text or json.dumps(shown, ensure_ascii=False)).encode(errors="replace") + b"\n")
@@ -65,7 +65,7 @@ def run_command(
                 error = TransientError(f"{type(error).__name__}: {error}")
             log.error("Error: %s", error)
             outcome, exit_code = LoadFailure(error.kind, scrub(str(error), secrets)), error.exit_code
-    # Spares the interpreter a last pass over every object as it exits.
+    # gc.freeze skips the garbage collection at exit, which would visit every object.
     atexit.register(gc.freeze)
     message = termination_message(outcome)
     if result_file:
@@ -94,7 +94,7 @@ def _dry_run(spec: LoadSpec, secrets: set[str]) -> tuple[LoadResult, str]:
     return result, preview.text(result, partial(scrub, secrets=secrets))
 
 
-def _spec(
+def _spec_from_arguments(
     source: str | None, destination: str | None, settings: list[str], spec_file: Path | None, *, only_check: bool
 ) -> LoadSpec:
     options = {}
@@ -115,7 +115,7 @@ def _spec(
                 raise ValueError("must be a mapping or a URL")
             fields[name] = given | (parse(argument) if argument else {})
         except ValueError as error:
-            # urllib quotes what it took for the port: the rest of a password with a `/` in it.
+            # urllib's message quotes the supposed port, which may be part of a password that contains a `/`.
             reason = "bad port; percent-encode any of /?#@ in a password" if "Port" in str(error) else error
             raise TerminalError(f"{name}: {reason}") from None
         if not fields[name] and not any(setting.startswith(name) for setting in settings):
@@ -124,13 +124,13 @@ def _spec(
 
 
 @contextmanager
-def _logging(secrets: set[str]) -> Iterator[None]:
-    class Scrubbing(logging.Formatter):
+def _masked_logging(secrets: set[str]) -> Iterator[None]:
+    class MaskingFormatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return "\n".join(map(printable, defused(scrub(super().format(record), secrets)).split("\n")))
+            return "\n".join(map(printable, escape_report_prefix(scrub(super().format(record), secrets)).split("\n")))
 
     handler = logging.StreamHandler()
-    handler.setFormatter(Scrubbing())
+    handler.setFormatter(MaskingFormatter())
     log.setLevel(logging.INFO)
     logging.root.addHandler(handler)
     try:
@@ -139,24 +139,26 @@ def _logging(secrets: set[str]) -> Iterator[None]:
         logging.root.removeHandler(handler)
 
 
-class _Hider:
+class _ImportBlocker:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in _UNWANTED:
-            raise ModuleNotFoundError(f"a load does without {name}", name=name)
+        if name in _BLOCKED_IMPORTS:
+            raise ModuleNotFoundError(f"{name} is not imported during a load", name=name)
 
 
 @contextmanager
-def _lean_and_stoppable() -> Iterator[None]:
-    def stop(*_: object) -> NoReturn:
-        raise TransientError("the load was told to stop")
+def _configure_process() -> Iterator[None]:
+    """Blocks slow imports that no load needs, and turns SIGTERM into a retryable error."""
 
-    sys.meta_path.insert(0, hider := _Hider())
+    def stop(*_: object) -> NoReturn:
+        raise TransientError("the load was stopped by SIGTERM")
+
+    sys.meta_path.insert(0, blocker := _ImportBlocker())
     # Looking for pydantic's plugins reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # A container's first process ignores SIGTERM unless it has a handler.
-    earlier = signal.signal(signal.SIGTERM, stop)
+    previous_handler = signal.signal(signal.SIGTERM, stop)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
-        sys.meta_path.remove(hider)
+        signal.signal(signal.SIGTERM, previous_handler)
+        sys.meta_path.remove(blocker)

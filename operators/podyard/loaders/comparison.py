@@ -1,7 +1,4 @@
-"""Compares an input with what was loaded earlier from its path: by its first bytes, or by its rows.
-
-Only an input whose path is in the load record is compared, so a new file is still read once.
-"""
+"""Compares an input with what was loaded earlier from its path, by leading bytes or by rows. New files skip this."""
 
 import hashlib
 from array import array
@@ -26,7 +23,7 @@ _LINE_ENDS = (b"\n", b"\r")
 
 
 class Overlap(NamedTuple):
-    """Row counts of an input and of the stored rows that it was compared with."""
+    """The row counts of an input and of the stored rows, and how many rows of each side occur on the other."""
 
     new: int
     stored: int
@@ -39,16 +36,16 @@ class Overlap(NamedTuple):
         return 2 * self.stored_in_new > self.stored or 2 * self.new_in_stored > self.new
 
 
-class _NewMembers(ReadObserver):
-    """Leaves out the members of an archive that have one of these digests."""
+class _MemberFilter(ReadObserver):
+    """Skips the archive members whose digests are in `loaded`."""
 
     def __init__(self, loaded: set[str]) -> None:
         self.loaded = loaded
-        self.left_out: set[str] = set()
+        self.skipped: set[str] = set()
 
     def admits(self, source: int, name: str, path: Path) -> bool:
         if (digest := sha256_of(path)) in self.loaded:
-            self.left_out.add(digest)
+            self.skipped.add(digest)
         return digest not in self.loaded
 
 
@@ -60,18 +57,18 @@ def repeats_loaded_rows(
     # A member that was skipped last time has its rows under an earlier version of the archive.
     compared = versions if skips_members else versions[-1:]
     origins = {recorded.origin for recorded in compared}
-    # A column that the file has gained, or that the destination respells, would make every row look new.
+    # New columns and columns that the destination converts are ignored, because they would make every row look new.
     columns = {
         name.casefold()
         for table in destination.stored_rows(origins)
         for name in table.column_names
         if table[name].null_count < len(table)
     } - {name.casefold() for name in destination.converted_columns()}
-    members = _NewMembers({digest for _, entry in compared for digest in entry.members}) if skips_members else None
+    members = _MemberFilter({digest for _, entry in compared for digest in entry.members}) if skips_members else None
     overlap = compare_rows({each: origins}, spec.read, snapshot, destination, columns=columns, observer=members)[each]
-    if members and members.left_out:
+    if members and members.skipped:
         # The record does not say which rows a changed member had, so any repeated row counts.
-        return bool(overlap.new_in_stored) and members.left_out != members.loaded
+        return bool(overlap.new_in_stored) and members.skipped != members.loaded
     return overlap.is_mostly_repeated
 
 
@@ -84,7 +81,7 @@ def compare_rows(
     columns: Container[str] | None = None,
     observer: ReadObserver | None = None,
 ) -> dict[Input, Overlap]:
-    """Read each input, and compare its rows with the destination's rows of the given origins, in any order.
+    """Reads each input, and compares its rows with the destination's rows of the given origins, in any order.
 
     `columns` limits the comparison to these casefolded names, if the input has any of them.
     """
@@ -97,12 +94,17 @@ def compare_rows(
         for file, batch in reading.batches():
             new[inputs[id(file)]].extend(_row_hashes(pa.Table.from_batches([batch]), names))
 
-    stored: dict[Origin, array[int]] = {origin: array("q") for own in origins.values() for origin in own}
+    stored: dict[Origin, array[int]] = {
+        origin: array("q") for input_origins in origins.values() for origin in input_origins
+    }
     for table in destination.stored_rows(stored.keys()):
         keys, load_ids = (table[name].to_pylist() for name in BOOKKEEPING)
         for load_id, key, row in zip(load_ids, keys, _row_hashes(table, names), strict=True):
             stored[load_id, key].append(row)
-    return {each: _overlap(new[each], sum(map(stored.__getitem__, own), array("q"))) for each, own in origins.items()}
+    return {
+        each: _overlap(new[each], sum(map(stored.__getitem__, input_origins), array("q")))
+        for each, input_origins in origins.items()
+    }
 
 
 def _overlap(new_hashes: "array[int]", stored_hashes: "array[int]") -> Overlap:
@@ -114,7 +116,7 @@ def _overlap(new_hashes: "array[int]", stored_hashes: "array[int]") -> Overlap:
 
 
 def _row_hashes(table: pa.Table, names: list[str]) -> Iterator[int]:
-    """A column that the table lacks counts as null. The hashes hold only within this process."""
+    """Hashes each row, with a missing column as null. The hashes are valid only within this process."""
     columns = {name.casefold(): table[name] for name in table.column_names}
     nulls = pa.nulls(len(table), pa.binary())
     cells = [_as_bytes(columns[name]) if name in columns else nulls for name in names]
@@ -123,7 +125,7 @@ def _row_hashes(table: pa.Table, names: list[str]) -> Iterator[int]:
 
 
 def _as_bytes(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Equal numbers give equal bytes, whatever the number of places of their columns."""
+    """Converts a column to bytes. Equal decimals give equal bytes, even if their columns differ in scale."""
     if column.type == pa.binary():
         return column
     texts = column.cast(pa.string())
@@ -134,8 +136,8 @@ def _as_bytes(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return texts.cast(pa.binary())
 
 
-def leading_versions(each: Input, entries: list[Entry]) -> dict[str, bool]:
-    """The digests of the entries that the file begins with, each with whether that content ends at a line's end."""
+def prefix_versions(each: Input, entries: list[Entry]) -> dict[str, bool]:
+    """Finds the entries whose content is a prefix of the file. Maps each digest to whether it ends at a line break."""
     if len(each.files) != 1:
         return {}
     path, wanted = each.files[0].path, defaultdict(set)
@@ -159,7 +161,7 @@ def _digests_at(path: Path, sizes: Iterable[int]) -> Iterator[tuple[int, str]]:
 
 
 def _line_ends(path: Path) -> Iterator[int]:
-    """The position before and the position after each line break."""
+    """Yields the offsets before and after each line break."""
     position = 0
     with path.open("rb") as stream:
         while line := stream.readline(_BLOCK_BYTES):

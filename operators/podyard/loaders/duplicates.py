@@ -1,4 +1,4 @@
-"""Finds files and archive members whose content was already loaded, or comes twice in a load, under another name."""
+"""Finds files and archive members that have the same content as another one in this load or in an earlier load."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -25,10 +25,10 @@ class Duplicate(NamedTuple):
 
 
 class DuplicateFinder:
-    """Applies `on_duplicate`. Files without rows are exempt, so a refusal waits until the rows are counted."""
+    """Applies `on_duplicate`. Files without rows are exempt, so `check` raises only after the rows are counted."""
 
     def __init__(self, spec: LoadSpec, plan: Plan, snapshot: Snapshot, *, by_interval: bool) -> None:
-        # Two intervals of an API are different inputs, whatever it answers.
+        # Two data intervals of a REST API are different inputs, even if their responses are equal.
         self._action = "load" if by_interval else spec.on_duplicate
         self._is_merge = spec.mode == "merge"
         self._inputs = plan.load
@@ -39,17 +39,17 @@ class DuplicateFinder:
         ]
         # Merging the latest content again changes nothing, but merging older content brings old values back.
         latest = self._loaded[-1:] if self._is_merge and self._action == "fail" else []
-        self._harmless = {digest for entry in latest for digest in (entry.digest, *entry.members)}
+        self._exempt_digests = {digest for entry in latest for digest in (entry.digest, *entry.members)}
         self._members: dict[Input, dict[str, str]] = defaultdict(dict)
-        self._in_this_load: dict[str, str] = {}
+        self._names_by_digest: dict[str, str] = {}
         self._found: list[Duplicate] = []
         self.skipped: dict[Input, str] = {}
         """The inputs that are left out, each with the key of its original."""
         self._find_among_inputs()
 
     @property
-    def guards_the_commit(self) -> bool:
-        """Whether the load must plan again if another one commits the same content first."""
+    def checks_at_commit(self) -> bool:
+        """Whether the load must plan again if another load commits the same content first."""
         return self._action != "load" and not self._is_merge
 
     @property
@@ -63,7 +63,7 @@ class DuplicateFinder:
         if self._action == "load":
             return True
         original = self._loaded_original(archive, digest) or self._original_in_this_load(digest)
-        self._in_this_load.setdefault(digest, name)
+        self._names_by_digest.setdefault(digest, name)
         if original:
             self._found.append(Duplicate(archive, name, original))
         return not (original and self._action == "skip")
@@ -73,58 +73,58 @@ class DuplicateFinder:
 
     def check(self, has_rows: Callable[[Input, str | None], bool]) -> None:
         if self._action == "fail" and (found := [each for each in self._found if has_rows(each.input, each.member)]):
-            raise _refusal(found)
+            raise _duplicate_error(found)
 
     def _find_among_inputs(self) -> None:
         if self._action == "load":
             return
-        # A large file is hashed while it is read. Its digest is awaited here only if its size allows for a copy.
+        # A large file is hashed in the background. This waits for a digest only if another file may have that size.
         sizes = Counter(each.size for each in self._inputs)
         known_sizes = {None if entry.members else entry.size for entry in self._loaded}
         loaded_before = []
-        # The shortest name counts as the original, as `a.csv` is of `a (1).csv`.
+        # The shortest name counts as the original, so `a (1).csv` is the copy of `a.csv`.
         for each in sorted(self._inputs, key=lambda each: len(each.key)):
             if sizes[each.size] == 1 and each.size not in known_sizes and None not in known_sizes:
                 continue
             if original := self._loaded_original(each, each.digest):
                 loaded_before.append(Duplicate(each, None, original))
-            if original := original or self._original_among(self._in_this_load, each.digest):
+            if original := original or self._original_among(self._names_by_digest, each.digest):
                 self._found.append(Duplicate(each, None, original))
-            self._in_this_load.setdefault(each.digest, each.key)
+            self._names_by_digest.setdefault(each.digest, each.key)
         if self._action == "skip":
             self.skipped = {each.input: each.original for each in self._found}
         elif loaded_before:
-            raise _refusal(loaded_before)
+            raise _duplicate_error(loaded_before)
 
     def _loaded_original(self, each: Input, digest: str) -> str | None:
-        """The planner has already judged a path's own earlier entries, but for the members of a changed archive."""
+        """Returns the key of a loaded input with this content. The planner handles an unchanged input itself."""
         for entry in self._loaded_by_digest.get(digest, ()):
             if entry.key != each.key or entry.digest != each.digest:
                 return entry.key
         return None
 
     def _original_in_this_load(self, digest: str) -> str | None:
-        return self._original_among(self._in_this_load, digest) or self._original_among(self._input_keys, digest)
+        return self._original_among(self._names_by_digest, digest) or self._original_among(self._keys_by_digest, digest)
 
     def _original_among(self, names: dict[str, str], digest: str) -> str | None:
-        """Equal files of one merge agree on every key, so they double nothing."""
+        """Equal files in one merge are no error, because they give the same row for every key."""
         return None if self._is_merge and self._action == "fail" else names.get(digest)
 
     @cached_property
-    def _input_keys(self) -> dict[str, str]:
-        """By digest. A lone archive cannot hold itself, so its digest is not awaited."""
+    def _keys_by_digest(self) -> dict[str, str]:
+        """Is empty for a single input: an archive cannot contain itself, so there is no need to wait for its digest."""
         return {each.digest: each.key for each in self._inputs} if self._inputs[1:] else {}
 
     @cached_property
     def _loaded_by_digest(self) -> dict[str, list[Entry]]:
         entries = defaultdict(list)
         for entry in self._loaded:
-            for digest in {entry.digest, *entry.members} - self._harmless:
+            for digest in {entry.digest, *entry.members} - self._exempt_digests:
                 entries[digest].append(entry)
         return entries
 
 
-def _refusal(found: list[Duplicate]) -> TerminalError:
+def _duplicate_error(found: list[Duplicate]) -> TerminalError:
     return TerminalError(
         f"{first_of([each.name for each in found])} has the same content as {found[0].original}. Set "
         "on_duplicate=skip if it is a copy or was renamed, or on_duplicate=load if it holds new rows that happen to "

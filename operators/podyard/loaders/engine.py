@@ -1,4 +1,4 @@
-"""One load, from its spec to its result: list, plan, read, write, commit."""
+"""Runs one load: lists the inputs, plans what to load, and commits. It plans again if another load commits first."""
 
 import logging
 import time
@@ -28,7 +28,7 @@ MAX_PLANS = 20
 
 
 def run_load(spec: LoadSpec, preview: Preview | None = None) -> LoadResult:
-    """Run a load, or raise a `LoadError`. With a `preview` it is a dry run, which fills that and writes nothing."""
+    """Runs a load, or raises a `LoadError`. With `preview`, it is a dry run that fills it and writes nothing."""
     with closing(open_source(spec.source, spec.read)) as source:
         return load_from(source, spec, preview)
 
@@ -40,7 +40,7 @@ def load_from(source: Source, spec: LoadSpec, preview: Preview | None = None) ->
         with closing(_open_destination(spec, preview)) as destination:
             result = _load_until_committed(source, spec, inputs, destination, is_dry_run=preview is not None)
         if result.status == "already_loaded":
-            _check_still_fresh(spec)
+            _check_max_age(spec)
         if not preview:
             source.committed([each.item for each in inputs])
     result.notes += source.notes
@@ -90,8 +90,8 @@ def _load_until_committed(
     raise TransientError("other loads kept changing the destination")
 
 
-def _check_still_fresh(spec: LoadSpec) -> None:
-    """An export that has stopped looks like one that is already loaded, and that is what `max_age` is there to tell."""
+def _check_max_age(spec: LoadSpec) -> None:
+    """Checks `max_age` on the destination, because an export that has stopped looks like one that is already loaded."""
     if spec.checks and spec.checks.max_age:
         from podyard.loaders.quality.tables import check_table
 

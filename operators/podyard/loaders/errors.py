@@ -1,4 +1,4 @@
-"""Why a load stopped, in the three kinds that a scheduler treats differently."""
+"""The errors of a load. Their three kinds tell the operator whether to fail, retry or skip the task."""
 
 from typing import Any, ClassVar, Literal
 
@@ -13,14 +13,14 @@ class LoadError(Exception):
 
 
 class TerminalError(LoadError):
-    """Trying again cannot help: bad data, a wrong option or a refused password."""
+    """A retry cannot help, for example after bad data, a wrong option or a refused password."""
 
     kind = "terminal"
     exit_code = 65  # EX_DATAERR
 
 
 class CheckError(TerminalError):
-    """The rows break a declared check."""
+    """The rows fail a declared data quality check."""
 
     def __init__(self, message: str, profile: dict[str, Any] | None = None) -> None:
         super().__init__(message)
@@ -28,7 +28,7 @@ class CheckError(TerminalError):
 
 
 class TransientError(LoadError):
-    """Trying again may help: a server is down, or a file is still being written."""
+    """A retry may help, for example when a server is down or a file is still being written."""
 
     kind = "transient"
     exit_code = 75  # EX_TEMPFAIL
@@ -42,5 +42,5 @@ class NoInputError(LoadError):
 
 
 def first_of(names: list[str]) -> str:
-    """For a message: the first name, and how many follow it."""
+    """Shortens a list for a message, as in `a.csv (and 2 more)`."""
     return names[0] + (f" (and {len(names) - 1} more)" if len(names) > 1 else "")

@@ -1,4 +1,4 @@
-"""Bringing a source's items to the local disk, each at most once, and telling them by their content."""
+"""Lists a source's items as inputs, fetches each to the local disk at most once, and hashes its content."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -11,23 +11,25 @@ from podyard.loaders.items import File, Item, Source
 from podyard.loaders.sources.local import local_path
 from podyard.loaders.spec import LoadSpec, Shard
 
-_SOUGHT_BY = {"host", "share", "path", "folder", "sender", "subject", "since", "before", "unseen", "attachment"}
-_HASHED_AT_ONCE = 8 * 2**20
+_SEARCH_OPTIONS = {"host", "share", "path", "folder", "sender", "subject", "since", "before", "unseen", "attachment"}
+_BACKGROUND_HASH_BYTES = 8 * 2**20
 _hasher = ThreadPoolExecutor(1)
 
 
 @dataclass(eq=False)
 class Input:
+    """A source's item during one load, with its local files and SHA-256 digest once it is fetched."""
+
     item: Item
     key: str
     scratch: Path
     files: Sequence[File] = ()
     _digest: Future[str] | None = None
-    _versions: list[tuple[int, ...]] = field(default_factory=list)
+    _file_stats: list[tuple[int, ...]] = field(default_factory=list)
 
     @property
     def size(self) -> int:
-        return sum(size for size, *_ in self._versions)
+        return sum(size for size, *_ in self._file_stats)
 
     @property
     def is_fetched(self) -> bool:
@@ -35,35 +37,35 @@ class Input:
 
     @property
     def digest(self) -> str:
-        """Empty until fetched. A new file's is not needed before the commit, so it is hashed beside its load."""
+        """Is empty until the fetch. A large file is hashed in the background, so this may wait."""
         return self._digest.result() if self._digest else ""
 
     def fetch(self) -> None:
         self.files = self.item.fetch(self.scratch)
-        self._versions = [_version(file.path) for file in self.files]
-        if self.size > _HASHED_AT_ONCE:
+        self._file_stats = [_file_stat(file.path) for file in self.files]
+        if self.size > _BACKGROUND_HASH_BYTES:
             self._digest = _hasher.submit(_digest_of, self.files)
         else:
             self._digest = Future()
             self._digest.set_result(_digest_of(self.files))
 
     def check_unchanged(self) -> None:
-        """A local file is read in place, so what was read might not be what was hashed."""
-        if self._versions != [_version(file.path) for file in self.files]:
+        """Raises if a file changed after it was hashed, which can happen because local files are read in place."""
+        if self._file_stats != [_file_stat(file.path) for file in self.files]:
             raise TransientError(f"{self.key} changed while it was being read")
 
 
 def list_inputs(source: Source, spec: LoadSpec, scratch: Path) -> list[Input]:
-    """This process's share of what the source has."""
+    """Returns the source's items that belong to this process's shard."""
     if not (items := list(source.items())):
-        sought = spec.source.model_dump(mode="json", include=_SOUGHT_BY, exclude_none=True)
-        terms = ", ".join(f"{name}={value}" for name, value in sought.items() if value is not False)
+        search = spec.source.model_dump(mode="json", include=_SEARCH_OPTIONS, exclude_none=True)
+        terms = ", ".join(f"{name}={value}" for name, value in search.items() if value is not False)
         raise NoInputError(f"no input: nothing matches {terms}")
     if spec.destination.kind == "parquet":
         # A source folder may hold the destination, whose files must not be loaded into it again.
         url = spec.destination.url
-        own = (url if url.startswith(("s3://", "gs://")) else local_path(url)).rstrip("/")
-        if not (items := [item for item in items if not item.key.startswith(f"{own}/")]):
+        destination_path = (url if url.startswith(("s3://", "gs://")) else local_path(url)).rstrip("/")
+        if not (items := [item for item in items if not item.key.startswith(f"{destination_path}/")]):
             raise TerminalError(f"all that the source matches lies inside the destination, {url}")
     inputs = []
     for number, item in enumerate(items):
@@ -81,14 +83,14 @@ def in_shard(key: str, shard: Shard | None) -> bool:
 
 
 def fetch_all(inputs: Iterable[Input], source: Source) -> None:
-    missing = [each for each in inputs if not each.is_fetched]
-    if source.concurrency == 1 or len(missing) == 1:
-        for each in missing:
+    unfetched = [each for each in inputs if not each.is_fetched]
+    if source.concurrency == 1 or len(unfetched) == 1:
+        for each in unfetched:
             each.fetch()
         return
     pool = ThreadPoolExecutor(source.concurrency)
     try:
-        list(pool.map(Input.fetch, missing))
+        list(pool.map(Input.fetch, unfetched))
     except BaseException:
         source.close()
         raise
@@ -96,7 +98,7 @@ def fetch_all(inputs: Iterable[Input], source: Source) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _version(path: Path) -> tuple[int, ...]:
+def _file_stat(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ino
 

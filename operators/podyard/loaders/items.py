@@ -1,4 +1,4 @@
-"""What sources give to the engine, and what the engine gives to the readers."""
+"""The interfaces between the load engine, the sources and the format readers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -8,60 +8,60 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class File:
-    """Bytes on the local disk, which a reader may go over more than once."""
+    """A file on the local disk, which a reader may read more than once."""
 
     name: str
-    """As the user knows it. It picks the format and stands in errors, but is never used as a path."""
+    """The name that the user knows. It selects the format and appears in errors, but is never used as a path."""
     path: Path
     format: str | None = None
-    """What the server said the format is, for a name that does not tell."""
+    """The format that the server reported. It is used if the name does not show the format."""
     encoding: str | None = None
-    """What the server said the character set is. The `encoding` option wins."""
+    """The character set that the server reported. The `encoding` option overrides it."""
 
 
 @dataclass(frozen=True)
 class Item:
-    """What is loaded, skipped or replaced as a whole: a file, a mail part, or all pages of a REST call."""
+    """The unit that is loaded, skipped or replaced as a whole: a file, a mail part, or all pages of a REST call."""
 
     key: str
-    """The same in every run, and free of credentials: it is stored with each row."""
+    """Identifies the item in every run. It must hold no credentials, because it is stored with each row."""
     fetch: Callable[[Path], Sequence[File]]
-    """Brings the content to disk. It is given an unused path, at which it may make one file or a folder."""
+    """Downloads the content. It is given an unused path, at which it may create one file or a folder."""
     stamp: str | None = None
-    """Anything cheap that changes whenever the content does, such as an ETag. A known stamp saves the fetch."""
+    """A cheap value that changes with the content, such as an ETag. An item with a recorded stamp is not fetched."""
     arrival: tuple[float, int] | None = None
-    """When a mail arrived, and its UID. A merge orders mail by these, and files by their names."""
+    """A mail's arrival time and UID. A merge orders mail by these, and files by their names."""
 
 
 class ReadObserver:
-    """Follows a reading table by table. A table is one of the load's files, or a member of an archive."""
+    """Receives callbacks while the input is read. A table here is one file, or one member of an archive."""
 
     def admits(self, source: int, name: str, path: Path) -> bool:
         """Whether to read this member of the archive at index `source`. It is on disk only during the call."""
         return True
 
     def saw(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
-        """Called for each piece of a table, also for one without rows."""
+        """Is called for each chunk of a table, also for a chunk without rows."""
 
 
 class Source(ABC):
-    """An open connection to wherever the input is."""
+    """An open connection to the system that holds the input."""
 
     concurrency = 1
     """How many items may be fetched at once, each on a thread."""
     per_interval = False
-    """The item is a live answer, known by the task and its interval rather than by its key and content."""
+    """Whether the item is an API response, identified by the task and its data interval instead of by its content."""
     consumes = False
-    """`committed` takes items out of later listings, so a retry must not expect to find them again."""
+    """Whether `committed` removes items from later listings, so that a retry does not find them again."""
     notes: Sequence[str] = ()
-    """What was left out on purpose, for the result."""
+    """Messages for the result about what the source skipped on purpose."""
 
     @abstractmethod
     def items(self) -> Iterable[Item]:
-        """Everything that matches, in a stable order."""
+        """Lists everything that matches, in a stable order."""
 
     def committed(self, items: Sequence[Item]) -> None:  # noqa: B027
-        """Called once these items are safely in the destination, by this load or an earlier one."""
+        """Is called once these items are committed to the destination, by this load or an earlier one."""
 
     def close(self) -> None:  # noqa: B027
-        """Called last, whatever happened, and perhaps twice. It wakes any fetch that is waiting."""
+        """Is always called last, possibly twice. It interrupts any fetch that is waiting."""

@@ -1,4 +1,4 @@
-"""The record of what a destination holds. It is committed together with the rows, and stored as JSON."""
+"""The ledger, or load record, lists the loads that a destination holds. It is committed with the rows, as JSON."""
 
 import json
 from collections import defaultdict
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from podyard.loaders.errors import TerminalError
 
 FORMAT = 2
-"""Format 1, which Podyard 0.1.0 wrote, lacks the fields that have a default here. It is still read."""
+"""The version of the JSON. Format 1, from Podyard 0.1.0, is still read. It lacks the fields that have a default."""
 
 
 class Entry(NamedTuple):
@@ -27,9 +27,9 @@ class Entry(NamedTuple):
     equivalent_options: str | None = None
     """A hash of other read options that were found to give the same rows."""
     missing: bool = False
-    """A load found that these rows had been deleted from the destination."""
+    """Whether a load found that these rows had been deleted from the destination."""
     grown: bool = False
-    """The file had grown, so these rows include those that other runs had loaded from its shorter versions."""
+    """Whether the file had grown, so that these rows include those that other runs loaded from its shorter versions."""
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Load:
     task: str | None
     run: str | None
     options: str
-    """A hash of how the input was read."""
+    """A hash of the read options."""
     entries: list[Entry] = field(default_factory=list)
     selection: dict[str, str] | None = None
     """The read options that chose a part of each file, such as `sheet`. Format 1 did not record them."""
 
 
 Origin = tuple[str, str]
-"""A load's id and an item's key, which together pick out rows."""
+"""A load's id and an item's key, which together identify the item's rows in the destination."""
 
 
 class Recorded(NamedTuple):
@@ -61,7 +61,7 @@ class Recorded(NamedTuple):
 
 
 Amendments = dict[tuple[str, Entry], Entry]
-"""New versions of earlier entries, by the load's id and the entry as it was."""
+"""Maps a load's id and one of its entries to the updated entry."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Ledger:
     def origins(self, keys: Collection[str] | None = None) -> set[Origin]:
         return {(load.id, entry.key) for load, entry in self if keys is None or entry.key in keys}
 
-    def after(self, load: Load, dropped: Collection[Origin], amendments: Amendments, untyped: frozenset[str]) -> Self:
+    def plus(self, load: Load, dropped: Collection[Origin], amendments: Amendments, untyped: frozenset[str]) -> Self:
         loads = []
         for earlier in self.loads:
             if entries := [
@@ -93,14 +93,14 @@ class Ledger:
                 loads.append(replace(earlier, entries=entries))
         return type(self)([*loads, load], untyped)
 
-    def to_json(self, **more: Any) -> str:
-        loads = [vars(load) | {"entries": [_stored(entry) for entry in load.entries]} for load in self.loads]
-        record = {"format": FORMAT, "loads": loads, "untyped_columns": sorted(self.untyped_columns or ()), **more}
+    def to_json(self, **extra: Any) -> str:
+        loads = [vars(load) | {"entries": [_entry_to_json(entry) for entry in load.entries]} for load in self.loads]
+        record = {"format": FORMAT, "loads": loads, "untyped_columns": sorted(self.untyped_columns or ()), **extra}
         return json.dumps(record, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> tuple[Self, dict[str, Any]]:
-        """The ledger, and whatever more the destination stored with it."""
+        """Returns the ledger, and the extra fields that the destination stored with it."""
         try:
             record = json.loads(text)
             if (version := record.pop("format")) not in (1, FORMAT):
@@ -112,7 +112,7 @@ class Ledger:
         return cls(loads, untyped), record
 
 
-def _stored(entry: Entry) -> dict[str, Any]:
+def _entry_to_json(entry: Entry) -> dict[str, Any]:
     defaults = Entry._field_defaults
     return {name: value for name, value in entry._asdict().items() if name not in defaults or value != defaults[name]}
 

@@ -1,4 +1,4 @@
-"""Which of two files is the later one, where they give a merge different rows for one key."""
+"""Decides which of two files is the later one, when they give a merge different rows for the same key."""
 
 import re
 from collections.abc import Iterable
@@ -13,36 +13,36 @@ from podyard.loaders.ledger import Ledger
 
 _YEAR, _MONTH, _DAY = r"(?:19|20)\d\d", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _TIME = r"(?:[T _-]?(?:[01]\d|2[0-3])(?:[:._-]?[0-5]\d){0,2})?"
-# An ISO date is one token, and so is a year and month. Neither is followed by more of a date in another order.
+# An ISO date, or a year and month, is one token, unless the digits after it suggest another date format.
 _TOKEN = re.compile(
     rf"(?P<date>{_YEAR}(?P<mark>[-_./]?){_MONTH}(?P=mark){_DAY}{_TIME}|{_YEAR}[-_./]?{_MONTH}(?![-_.]\d))(?!\d)"
     rf"|(?P<number>\d+)|(?P<text>\D+)",
     re.ASCII,
 )
-_OTHER_DATES = {4: ("%d%m", "%m%y"), 6: ("%d%m%y", "%m%d%y", "%m%Y"), 8: ("%d%m%Y", "%m%d%Y")}
-"""By their length, the dates that a run of digits may be, and whose order is not that of the numbers."""
-_FIELDS = {"Y": r"\d{4}", "b": "[A-Za-z]{3}", "B": "[A-Za-z]+"}
+_AMBIGUOUS_DATE_FORMATS = {4: ("%d%m", "%m%y"), 6: ("%d%m%y", "%m%d%y", "%m%Y"), 8: ("%d%m%Y", "%m%d%Y")}
+"""The date formats that a run of digits may have, by its length. These dates do not sort like their numbers."""
+_DIRECTIVE_PATTERNS = {"Y": r"\d{4}", "b": "[A-Za-z]{3}", "B": "[A-Za-z]+"}
 _REMEDY = (
     "Set file_order to the format of the date in the names, such as file_order=%d.%m.%Y, or file_order=name for the "
     "order of the names with their numbers taken by value"
 )
 
 Token = tuple[str, int, str]
-"""Its kind, its value and its text. A list of them sorts in natural order."""
+"""A part of a name, as (kind, value, text). Lists of tokens sort in natural order."""
 
 
 class MergeOrder:
     def __init__(self, file_order: str | None, inputs: list[Input], ledger: Ledger) -> None:
         self._file_order = file_order
-        self._is_stated = file_order not in (None, "load")
+        self._is_explicit = file_order not in (None, "load")
         self._inputs = {each.key: each for each in inputs}
         self._earlier_keys = {entry.key for _, entry in ledger if entry.rows} - self._inputs.keys()
 
     def sorted(self, inputs: list[Input]) -> list[Input]:
-        return sorted(inputs, key=lambda each: self._rank(each.key))
+        return sorted(inputs, key=lambda each: self._sort_key(each.key))
 
     def require_order(self, loser: str, winner: str, key: str) -> None:
-        """Refuse two files of this load that disagree on a key, unless `winner` is certain to be the later."""
+        """Raises for two files of this load that disagree on a key, unless `winner` is certainly the later one."""
         if not self._precedes(loser, winner):
             raise TerminalError(
                 f"{loser} and {winner} have different rows for {key}, and their names do not show which is the later. "
@@ -50,17 +50,17 @@ class MergeOrder:
             )
 
     def may_be_late(self) -> bool:
-        """Whether an earlier load brought a file that sorts after one of this load's. Live answers are never late."""
+        """Whether an earlier load had a file that sorts after one of this load's. Mail and API responses are exempt."""
         files = [key for key, each in self._inputs.items() if each.item.key == key and not each.item.arrival]
         if self._file_order == "load" or not files or not self._earlier_keys:
             return False
-        return bool(max(map(self._rank, self._earlier_keys)) > min(map(self._rank, files)))
+        return bool(max(map(self._sort_key, self._earlier_keys)) > min(map(self._sort_key, files)))
 
     def keeps_stored_row(self, stored: str, incoming: str, key: str) -> bool:
         """Whether a row that an earlier load took from `stored` wins over a different one from `incoming`."""
         if stored not in self._earlier_keys or not self._precedes(incoming, stored):
             return False
-        if self._is_stated:
+        if self._is_explicit:
             return True
         raise TerminalError(
             f"{incoming} would overwrite the row for {key} from {stored}, whose name is the later. Set "
@@ -68,7 +68,7 @@ class MergeOrder:
         )
 
     def _name(self, key: str) -> str:
-        """A mail part's key ends in a hash, which says nothing about its order."""
+        """Returns the name to sort by. A mail part uses its file name, because its key ends in a hash."""
         each = self._inputs.get(key)
         return each.files[0].name if each and each.item.arrival else key
 
@@ -76,7 +76,7 @@ class MergeOrder:
         each = self._inputs.get(key)
         return (each and each.item.arrival) or ()
 
-    def _rank(self, key: str) -> tuple[Any, ...]:
+    def _sort_key(self, key: str) -> tuple[Any, ...]:
         return self._date(key) or datetime.min, self._arrival(key), _tokens(self._name(key))
 
     def _date(self, key: str) -> datetime | None:
@@ -84,20 +84,20 @@ class MergeOrder:
 
     def _precedes(self, first: str, second: str) -> bool:
         if self._file_order == "name":
-            return self._rank(first) < self._rank(second)
-        if self._is_stated:
+            return self._sort_key(first) < self._sort_key(second)
+        if self._is_explicit:
             first_date, second_date = self._date(first), self._date(second)
             if not first_date or not second_date or first_date != second_date:
                 return bool(first_date and second_date and first_date < second_date)
         if self._arrival(first) != self._arrival(second):
             return self._arrival(first) < self._arrival(second)
-        return plainly_precedes(self._name(first), self._name(second), self._inputs)
+        return clearly_precedes(self._name(first), self._name(second), self._inputs)
 
 
-def plainly_precedes(first: str, second: str, neighbors: Iterable[str] = ()) -> bool:
-    """The names first differ in a date or a year, or they differ in one number and in nothing else.
+def clearly_precedes(first: str, second: str, neighbors: Iterable[str] = ()) -> bool:
+    """Whether `first` is clearly earlier: the names first differ in a date or a year, or differ only in one number.
 
-    The `neighbors` may show that a number such as 0112 is a counter, by having one in its place that is no date.
+    A number such as 0112 may be a date. It is a counter if one of the `neighbors` has a non-date in the same position.
     """
     pairs = zip_longest(_tokens(first), _tokens(second), fillvalue=("text", 0, ""))
     differing = [(one, other) for one, other in pairs if one != other]
@@ -108,10 +108,10 @@ def plainly_precedes(first: str, second: str, neighbors: Iterable[str] = ()) -> 
         return False
     if kind == "date" or all(re.fullmatch(_YEAR, each) for each in (text, other_text)):
         return True
-    for pattern in _OTHER_DATES.get(len(text), ()):
+    for pattern in _AMBIGUOUS_DATE_FORMATS.get(len(text), ()):
         if _is_later_as_a_date(text, other_text, pattern):
-            in_place = re.compile(rf"{re.escape(first.rpartition(text)[0])}(\d+)")
-            if all(_date_in(match[1], pattern) for name in neighbors if (match := in_place.match(name))):
+            same_position = re.compile(rf"{re.escape(first.rpartition(text)[0])}(\d+)")
+            if all(_date_in(match[1], pattern) for name in neighbors if (match := same_position.match(name))):
                 return False
     # A date that follows the number may confirm the order, as in `run9_2026-01-09` and `run10_2026-01-10`.
     return all(one[0] == other[0] == "date" and one < other for one, other in differing[1:])
@@ -134,8 +134,8 @@ def _tokens(name: str) -> list[Token]:
 
 
 def _date_in(name: str, date_format: str) -> datetime | None:
-    """The last date in the name that has this format."""
-    pattern = re.sub(r"%(\w)", lambda field: _FIELDS.get(field[1], r"\d\d"), re.escape(date_format))
+    """Returns the last date in the name that has this format."""
+    pattern = re.sub(r"%(\w)", lambda field: _DIRECTIVE_PATTERNS.get(field[1], r"\d\d"), re.escape(date_format))
     # A format without a year gets a leap year, so that the 29th of February is a date.
     year = "" if "%y" in date_format.lower() else "2000 "
     for text in reversed(re.findall(rf"(?<!\d){pattern}(?!\d)", name)):

@@ -1,4 +1,4 @@
-"""The base of every part of a load's spec."""
+"""The pydantic base class of every part of a load's spec."""
 
 from pydantic import BaseModel, ConfigDict
 

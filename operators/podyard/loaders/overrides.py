@@ -1,6 +1,6 @@
-"""From a spec file's fields and flat `key=value` options to a validated spec.
+"""Builds a validated spec from a spec file's fields and from flat `key=value` options.
 
-The spec's own annotations say where a key belongs and whether its value is text, so a new field needs nothing here.
+The spec's type annotations decide where a key belongs and how its value is parsed, so a new field needs no change here.
 """
 
 import json
@@ -18,12 +18,12 @@ Fields = dict[str, Any]
 
 
 def build_spec(fields: Mapping[str, Any], options: Mapping[str, Any]) -> LoadSpec:
-    """Lay options such as `encoding` or `source.auth.token` over the nested fields, and validate the whole."""
+    """Applies options such as `encoding` or `source.auth.token` to the nested fields, and validates the result."""
     nested = {key: value for key, value in fields.items() if key in LoadSpec.model_fields}
-    # A part's kind decides which other keys it has.
+    # `kind` is applied first, because it decides which other keys its section has.
     ordered = sorted(options.items(), key=lambda option: option[0].rpartition(".")[2] != "kind")
     for key, value in [*((key, value) for key, value in fields.items() if key not in nested), *ordered]:
-        nested = _assign(nested, LoadSpec, [*_home_of(key, nested), *key.split(".")], value, key)
+        nested = _assign(nested, LoadSpec, [*_section_of(key, nested), *key.split(".")], value, key)
     try:
         return LoadSpec.model_validate(nested)
     except ValidationError as error:
@@ -34,25 +34,25 @@ def build_spec(fields: Mapping[str, Any], options: Mapping[str, Any]) -> LoadSpe
         raise TerminalError("; ".join(problems)) from None
 
 
-def _home_of(key: str, nested: Fields) -> tuple[str, ...]:
-    """The part of the spec that has a field by the key's first name."""
+def _section_of(key: str, nested: Fields) -> tuple[str, ...]:
+    """Returns the path of the spec's section that has a field named like the first part of the key."""
     name = key.partition(".")[0]
     if name in LoadSpec.model_fields:
         return ()
-    parts = dict(_parts(nested))
-    homes = [home for home, fields in parts.items() if name in fields]
+    sections = dict(_sections(nested))
+    paths = [path for path, fields in sections.items() if name in fields]
     if name == "kind":
         return ("source",)
-    if name == "storage" and (buckets := [home[:1] for home in parts if home[1:]]):
-        homes = buckets
-    if len(homes) > 1:
-        raise TerminalError(f"{key} is ambiguous: write {' or '.join('.'.join([*home, key]) for home in homes)}")
-    if not homes:
-        raise _unknown(name, [*LoadSpec.model_fields, *(field for fields in parts.values() for field in fields)])
-    return homes[0]
+    if name == "storage" and (buckets := [path[:1] for path in sections if path[1:]]):
+        paths = buckets
+    if len(paths) > 1:
+        raise TerminalError(f"{key} is ambiguous: write {' or '.join('.'.join([*path, key]) for path in paths)}")
+    if not paths:
+        raise _unknown(name, [*LoadSpec.model_fields, *(field for fields in sections.values() for field in fields)])
+    return paths[0]
 
 
-def _parts(nested: Fields) -> Iterator[tuple[tuple[str, ...], Fields]]:
+def _sections(nested: Fields) -> Iterator[tuple[tuple[str, ...], Fields]]:
     for name in ("read", "source", "destination", "checks"):
         given = _as_dict(nested.get(name))
         fields = _fields_of(LoadSpec.model_fields[name].annotation, given)
@@ -62,7 +62,7 @@ def _parts(nested: Fields) -> Iterator[tuple[tuple[str, ...], Fields]]:
 
 
 def _assign(current: Any, annotation: Any, path: list[str], value: Any, key: str) -> Any:
-    """A copy of `current` with the value at that path."""
+    """Returns a copy of `current` with the value set at `path`."""
     if not path:
         return _parse(value, annotation, key) if isinstance(value, str) else value
     given = _as_dict(current)
@@ -71,7 +71,7 @@ def _assign(current: Any, annotation: Any, path: list[str], value: Any, key: str
         if name not in fields:
             raise _unknown(key, list(fields))
         return given | {name: _assign(given.get(name), fields[name], rest, value, key)}
-    for choice in _choices(annotation):
+    for choice in _members(annotation):
         if get_origin(choice) is dict:
             # A column's or a parameter's name may hold dots.
             return given | {".".join(path): _assign(None, get_args(choice)[1], [], value, key)}
@@ -79,8 +79,8 @@ def _assign(current: Any, annotation: Any, path: list[str], value: Any, key: str
 
 
 def _parse(text: str, annotation: Any, key: str) -> Any:
-    """Text stays text unless the field needs structure. Pydantic itself reads numbers, dates and booleans."""
-    choices = {get_origin(choice) or choice for choice in _choices(annotation)}
+    """Parses text as JSON or as a list if the field needs that. Pydantic itself parses numbers, dates and booleans."""
+    choices = {get_origin(choice) or choice for choice in _members(annotation)}
     takes_text = bool(choices & {str, SecretStr, JsonValue})
     has_models = bool(_fields_of(annotation, {}))
     opens_structure = (text.startswith("{") and (has_models or dict in choices)) or (
@@ -102,8 +102,8 @@ def _parse(text: str, annotation: Any, key: str) -> Any:
 
 
 def _fields_of(annotation: Any, given: Fields) -> Fields:
-    """The annotations of a model's fields; for a union, those of the given kind."""
-    models = [choice for choice in _choices(annotation) if isinstance(choice, type) and issubclass(choice, BaseModel)]
+    """Returns the annotations of a model's fields. In a union, `given["kind"]` selects the model."""
+    models = [choice for choice in _members(annotation) if isinstance(choice, type) and issubclass(choice, BaseModel)]
     chosen = [
         model for model in models if (kind := model.model_fields.get("kind")) and kind.default == given.get("kind")
     ]
@@ -113,11 +113,11 @@ def _fields_of(annotation: Any, given: Fields) -> Fields:
     return {name: field.annotation for model in chosen or models for name, field in model.model_fields.items()}
 
 
-def _choices(annotation: Any) -> list[Any]:
+def _members(annotation: Any) -> list[Any]:
     if get_origin(annotation) is Annotated:
-        return _choices(get_args(annotation)[0])
+        return _members(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        return [choice for member in get_args(annotation) for choice in _choices(member)]
+        return [choice for member in get_args(annotation) for choice in _members(member)]
     return [annotation]
 
 

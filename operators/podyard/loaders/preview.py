@@ -1,4 +1,4 @@
-"""What `podyard load --dry-run` finds out, and the text that shows it."""
+"""Collects the findings of `podyard load --dry-run`, and formats them as text."""
 
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ SHOWN_CHARACTERS = 40
 
 @dataclass
 class Preview:
-    """A destination's dry run fills this in place of writing."""
+    """The changes that a load would make. In a dry run, the destination fills this instead of writing."""
 
     first_rows: list[list[Any]] = field(default_factory=list)
     creates_destination: bool = False
@@ -28,7 +28,7 @@ class Preview:
     column_changes: list[str] = field(default_factory=list)
 
     def sample(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        """Pass the rows on, keep the first ones, and count them all as added."""
+        """Yields the tables unchanged, keeps the first rows, and counts all rows as added."""
         self.first_rows, self.added_rows = [], 0
         for table in tables:
             head = table.slice(0, SHOWN_ROWS - len(self.first_rows))
@@ -43,16 +43,16 @@ class Preview:
             self.column_changes.append(f"Change the column {name} from {old} to {new}.")
         self.column_changes += [f"Remove the column {name}." for name in removed]
 
-    def text(self, result: LoadResult, masked: Callable[[str], str]) -> str:
-        """`masked` hides the spec's secrets. It sees each value before the value is cut or escaped."""
+    def text(self, result: LoadResult, mask: Callable[[str], str]) -> str:
+        """Formats the preview. `mask` hides the spec's secrets, and sees each value before it is cut or escaped."""
         width = len(result.schema)
-        rows = [[_shortened(masked(_shown(value))) for value in row[:width]] for row in self.first_rows]
+        rows = [[_truncate(mask(_format_value(value))) for value in row[:width]] for row in self.first_rows]
         sections = {
-            "Columns": _aligned([[masked(name), kind] for name, kind in result.schema.items()]),
-            "First rows": _aligned([[_shortened(masked(name)) for name in result.schema], *rows]) if rows else [],
-            "Notes": [printable(masked(note)) for note in result.notes],
-            f"Changes to {printable(masked(result.destination))}": [
-                printable(masked(change)) for change in self._changes(result)
+            "Columns": _align([[mask(name), kind] for name, kind in result.schema.items()]),
+            "First rows": _align([[_truncate(mask(name)) for name in result.schema], *rows]) if rows else [],
+            "Notes": [printable(mask(note)) for note in result.notes],
+            f"Changes to {printable(mask(result.destination))}": [
+                printable(mask(change)) for change in self._changes(result)
             ],
         }
         parts = ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines]
@@ -66,31 +66,31 @@ class Preview:
             yield "Create the destination."
         yield from self.column_changes
         if self.deleted_rows:
-            yield f"Delete {_counted(self.deleted_rows, 'row')}."
+            yield f"Delete {_with_noun(self.deleted_rows, 'row')}."
         if self.updated_rows:
-            yield f"Update {_counted(self.updated_rows, 'row')}."
-        yield f"Add {_counted(self.added_rows, 'row')} from {_counted(result.files, 'file')}."
+            yield f"Update {_with_noun(self.updated_rows, 'row')}."
+        yield f"Add {_with_noun(self.added_rows, 'row')} from {_with_noun(result.files, 'file')}."
         if result.rejected_rows:
-            yield f"Set aside {_counted(result.rejected_rows, 'bad row')}."
+            yield f"Set aside {_with_noun(result.rejected_rows, 'bad row')}."
         if result.skipped_files:
-            yield f"Skip {_counted(result.skipped_files, 'file')}, already loaded."
+            yield f"Skip {_with_noun(result.skipped_files, 'file')}, already loaded."
 
 
-def _counted(number: int, noun: str) -> str:
+def _with_noun(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else f"{value:f}" if isinstance(value, Decimal) else str(value)
 
 
-def _shortened(text: str) -> str:
+def _truncate(text: str) -> str:
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[: SHOWN_CHARACTERS - 1]}…"
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
+def _align(rows: list[list[str]]) -> list[str]:
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     padded = ([cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows)
@@ -98,5 +98,5 @@ def _aligned(rows: list[list[str]]) -> list[str]:
 
 
 def _width(text: str) -> int:
-    """In a terminal's cells, of which a Chinese character takes two and a combining accent none."""
+    """Returns the width in terminal cells. A Chinese character takes two, and a combining accent takes none."""
     return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text if not unicodedata.combining(each))

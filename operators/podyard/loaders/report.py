@@ -1,7 +1,7 @@
-"""A load's last lines: its profile and usage, which are too long for a termination message, and that message itself,
-which the kubelet passes on up to a second later.
+"""Writes and reads the report: the last lines of a load pod's log, with the result, profile and resource usage.
 
-It goes in pieces, because a container's runtime splits a line at 16 KiB, and the other stream can get in between.
+The pod's termination message is too small for all of this, and the kubelet publishes it up to a second later. The
+report is split into short lines, because the container runtime splits a line at 16 KiB and may mix in other output.
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 PREFIX = "podyard-report-1 "
-PIECE = 3000
+_CHUNK_LENGTH = 3000
 
 
 def report_lines(message: bytes, profile: dict[str, Any] | None) -> list[str]:
@@ -19,21 +19,21 @@ def report_lines(message: bytes, profile: dict[str, Any] | None) -> list[str]:
     usage = {"cpu_seconds": used.ru_utime + used.ru_stime, "peak_memory_bytes": peak_memory_mib() * 2**20}
     usage |= {"read_bytes": used.ru_inblock * 512, "written_bytes": used.ru_oublock * 512}
     text = json.dumps({"message": message.decode(), "profile": profile, "usage": usage}, separators=(",", ":"))
-    return [f"{PREFIX}{text[start : start + PIECE]}" for start in range(0, len(text), PIECE)]
+    return [f"{PREFIX}{text[start : start + _CHUNK_LENGTH]}" for start in range(0, len(text), _CHUNK_LENGTH)]
 
 
-def defused(text: str) -> str:
-    """For the log, where a file's name must not pass for the report."""
+def escape_report_prefix(text: str) -> str:
+    """Alters the prefix in a log line, so that text such as a file name cannot be mistaken for the report."""
     return text.replace(PREFIX, f"{PREFIX.rstrip()}_")
 
 
 def printable(text: str) -> str:
-    """Escape what a terminal would act on or hide, such as an escape sequence or a mark that reverses the text."""
+    """Escapes what a terminal would act on or hide, such as an escape sequence or a right-to-left mark."""
     return "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text)
 
 
 def read_report(lines: list[str]) -> dict[str, Any] | None:
-    """None if a piece was lost."""
+    """Parses the report's lines. Returns None if one of them was lost."""
     try:
         report = json.loads("".join(line.removeprefix(PREFIX) for line in lines))
     except ValueError:

@@ -1,4 +1,4 @@
-"""What a load reports, and the short form of it that fits a pod's termination message."""
+"""The result of a load, and its short form that fits a pod's termination message."""
 
 import json
 from dataclasses import dataclass, field
@@ -47,7 +47,7 @@ class LoadFailure:
 
 
 def termination_message(outcome: LoadResult | TableResult | LoadFailure) -> bytes:
-    """The outcome as JSON, without a profile. Its longest fields are cut until it fits, and `truncated` names them."""
+    """Encodes the outcome without its profile. The longest fields are cut until it fits, and `truncated` names them."""
     fields = {name: value for name, value in vars(outcome).items() if name != "profile"}
     cut: list[str] = []
     while len(message := _encode(fields)) > MESSAGE_LIMIT:

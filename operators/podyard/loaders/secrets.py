@@ -1,4 +1,4 @@
-"""The secrets in a spec: handing them to a pod, and keeping them out of everything else."""
+"""Finds the secrets in a spec, to pass them to the load's pod and to mask them in all output."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -9,32 +9,32 @@ from pydantic_core import to_jsonable_python
 
 from podyard.loaders.destinations.spec import POSTGRES_SCHEMES
 
-SHORTEST_HIDDEN = 4
-"""Hiding every `1` or `v2`, say a header's value, would garble a message and so give the value away."""
+MIN_MASKED_LENGTH = 4
+"""Shorter secrets, such as a header value `v2`, stay visible. Masking every match would garble and reveal them."""
 
 
 def reveal(spec: BaseModel) -> dict[str, Any]:
-    """The spec as JSON values, with its secrets in the clear."""
-    fields: dict[str, Any] = to_jsonable_python(_in_the_clear(spec.model_dump()))
+    """Returns the spec as JSON values, with its secrets in plain text."""
+    fields: dict[str, Any] = to_jsonable_python(_unwrap_secrets(spec.model_dump()))
     return fields
 
 
 def secret_values(spec: BaseModel) -> set[str]:
-    """Every secret, also as it would be spelled in a URL."""
+    """Returns every secret, both as it is and URL-encoded."""
     secrets = {part for secret in _secrets_in(spec.model_dump()) for part in _with_inner_passwords(secret) if part}
     return {spelling for secret in secrets for spelling in (secret, quote(secret, safe=""), quote_plus(secret))}
 
 
 def scrub(text: str, secrets: Collection[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= SHORTEST_HIDDEN:
+        if len(secret) >= MIN_MASKED_LENGTH:
             text = text.replace(secret, "***")
     return text
 
 
-def _in_the_clear(value: object) -> object:
+def _unwrap_secrets(value: object) -> object:
     if isinstance(value, dict):
-        return {key: _in_the_clear(inner) for key, inner in value.items()}
+        return {key: _unwrap_secrets(inner) for key, inner in value.items()}
     return value.get_secret_value() if isinstance(value, SecretStr) else value
 
 

@@ -93,7 +93,7 @@ class LoadSpec(SpecModel):
             raise ValueError("only mode=append can be split into shards")
         if self.shard and self.checks and self.checks.need_all_rows:
             raise ValueError(
-                "a share of a split load sees only its own rows, so it cannot check unique, min_rows, max_rows or "
+                "a shard of a split load sees only its own rows, so it cannot check unique, min_rows, max_rows or "
                 "max_age: check the table afterwards"
             )
         return self

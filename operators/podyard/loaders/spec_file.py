@@ -1,4 +1,4 @@
-"""Reading a spec file, in JSON or YAML."""
+"""Reads a load's spec from a JSON or YAML file."""
 
 import json
 import re
@@ -7,8 +7,8 @@ from typing import Any
 
 from podyard.loaders.errors import TerminalError
 
-# YAML 1.1 would make `NO` false, `0123` octal and `1.10` another number. Only JSON's spellings are not text here.
-_NOT_TEXT = {
+# Only these JSON-like scalars get a type. YAML 1.1 would read `NO` as false, `0123` as octal and `1.10` as 1.1.
+_TYPED_SCALARS = {
     "null": r"null|~|",
     "bool": r"true|false",
     "int": r"0|-?[1-9][0-9]*",
@@ -35,7 +35,7 @@ def _read_yaml(text: str) -> Any:
         pass
 
     Loader.yaml_implicit_resolvers = {
-        None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in _NOT_TEXT.items()]
+        None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in _TYPED_SCALARS.items()]
     }
     try:
         return yaml.load(text, Loader)

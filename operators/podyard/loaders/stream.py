@@ -1,4 +1,4 @@
-"""The rows on their way from the reader to the destination."""
+"""Combines the reader's batches into tables for the destination, and adds the `_source` and `_load_id` columns."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,30 +16,30 @@ TABLE_BATCHES = 1000
 def labelled_tables(
     batches: Iterable[tuple[Input, pa.RecordBatch]], load_id: str, rows: Counter[Input], filled: set[str]
 ) -> Iterator[pa.Table]:
-    """Add the bookkeeping columns, count each input's `rows`, and note the columns that are `filled` with a value."""
+    """Yields the tables. It also counts each input's rows in `rows`, and adds the non-empty columns to `filled`."""
     gathered: list[tuple[str, pa.RecordBatch]] = []
     size = 0
     for origin, batch in batches:
         if batch.num_rows:
             rows[origin] += batch.num_rows
             gathered.append((origin.key, batch))
-            # A row of nulls takes no room yet, but its bookkeeping will.
+            # A row of nulls has no size yet, but its bookkeeping columns will have.
             size += batch.nbytes + 16 * batch.num_rows
         if size >= TABLE_BYTES or len(gathered) >= TABLE_BATCHES:
-            yield _labelled(gathered, load_id, filled)
+            yield _labelled_table(gathered, load_id, filled)
             gathered, size = [], 0
     if gathered:
-        yield _labelled(gathered, load_id, filled)
+        yield _labelled_table(gathered, load_id, filled)
 
 
-def _labelled(gathered: list[tuple[str, pa.RecordBatch]], load_id: str, filled: set[str]) -> pa.Table:
+def _labelled_table(gathered: list[tuple[str, pa.RecordBatch]], load_id: str, filled: set[str]) -> pa.Table:
     table = pa.Table.from_batches(batch for _, batch in gathered)
     filled.update(name for name in table.column_names if table[name].null_count < len(table))
-    table = table.append_column(SOURCE_COLUMN, _runs([(key, batch.num_rows) for key, batch in gathered]))
-    return table.append_column(LOAD_COLUMN, _runs([(load_id, table.num_rows)]))
+    table = table.append_column(SOURCE_COLUMN, _repeated_strings([(key, batch.num_rows) for key, batch in gathered]))
+    return table.append_column(LOAD_COLUMN, _repeated_strings([(load_id, table.num_rows)]))
 
 
-def _runs(runs: list[tuple[str, int]]) -> pa.DictionaryArray:
+def _repeated_strings(runs: list[tuple[str, int]]) -> pa.DictionaryArray:
     numbers = {text: number for number, text in enumerate(dict(runs))}
     indices = pa.concat_arrays([pa.repeat(pa.scalar(numbers[text], pa.int32()), length) for text, length in runs])
     return pa.DictionaryArray.from_arrays(indices, pa.array(list(numbers), pa.string()), safe=False)

@@ -9,7 +9,7 @@ import pytest
 from pyarrow import fs
 
 from podyard.loaders.destinations import manifest
-from podyard.loaders.destinations.store import DiskStore, Store
+from podyard.loaders.destinations.store import DiskStore, ObjectStore
 from podyard.loaders.errors import TerminalError, TransientError
 
 
@@ -98,7 +98,7 @@ def test_wrong_keys_are_terminal(on_s3):
         on_s3.load(secret_key="wrong")
 
 
-class SlowBucket(Store):
+class SlowBucket(ObjectStore):
     """Objects in memory. Each call takes a random time, and may be the caller's last."""
 
     def __init__(self, objects, written, chance):

@@ -111,7 +111,7 @@ def test_repeats_are_counted_exactly_through_many_runs_on_disk(seed, monkeypatch
     chance = random.Random(seed)
     makers = [lambda: chance.randrange(-900, 900), lambda: "".join(chance.choices("1:яz\0", k=chance.randrange(5)))]
     chosen = [makers[:1], makers[1:], [makers[1], makers[1]], makers][seed % 4]
-    counter, rows = repeats.Repeats(), []
+    counter, rows = repeats.DuplicateKeyCounter(), []
     for _ in range(30):
         batch = [tuple(make() if chance.random() < 0.95 else None for make in chosen) for _ in range(40)]
         counter.add([pa.chunked_array([values]) for values in zip(*batch, strict=True)])

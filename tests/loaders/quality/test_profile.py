@@ -4,17 +4,17 @@ import pyarrow as pa
 import pytest
 
 from podyard.loaders.command import run_command
-from podyard.loaders.quality.inspection import Inspection
+from podyard.loaders.quality.inspection import QualityInspector
 from podyard.loaders.report import PREFIX, read_report
 from podyard.loaders.result import MESSAGE_LIMIT
 from podyard.monitoring.records import Profile
 
 
 def profile_of(table, rows_at_a_time=50_000):
-    inspection = Inspection(table.schema, None, profiles=True)
+    inspector = QualityInspector(table.schema, None, profiles=True)
     for start in range(0, table.num_rows, rows_at_a_time):
-        inspection.add(table.slice(start, rows_at_a_time))
-    return inspection.conclude("")
+        inspector.add(table.slice(start, rows_at_a_time))
+    return inspector.finish("")
 
 
 def test_a_small_load_has_exact_figures_and_no_text(target):

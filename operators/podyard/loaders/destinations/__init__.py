@@ -1,1 +1,1 @@
-"""Where rows go. Each destination commits them together with the record of what was loaded."""
+"""The Parquet and PostgreSQL destinations. Each commits the rows together with the load record."""

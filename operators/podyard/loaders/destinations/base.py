@@ -1,7 +1,7 @@
-"""What the engine asks of a destination.
+"""The interface between the load engine and a destination.
 
 A load plans against a snapshot, taken without a lock. The destination commits only if the plan still holds, and
-otherwise raises `Conflict`, upon which the engine plans again.
+otherwise raises `Conflict`, and the engine plans again.
 """
 
 from abc import ABC, abstractmethod
@@ -24,7 +24,7 @@ BOOKKEEPING = (SOURCE_COLUMN, LOAD_COLUMN)
 
 
 class Conflict(Exception):
-    """Another load committed something that this one's plan did not foresee."""
+    """Another load committed a change that invalidates this load's plan."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class Snapshot:
     untyped: frozenset[str] = frozenset()
     """The columns that are text only because they have never held a value. They can still take another type."""
     missing: frozenset[Origin] = frozenset()
-    """The entries whose rows are seen to have been deleted."""
+    """The entries whose rows were found to have been deleted."""
 
     @property
     def typed_schema(self) -> pa.Schema:
-        """The types that the reader must give. It gives doubles for a `real` column, so that rounding can be seen."""
+        """The types that the reader must produce. A `real` column is read as doubles, so that rounding is detected."""
         columns = (column for column in self.schema if column.name not in self.untyped)
         return pa.schema(each.with_type(pa.float64()) if each.type == pa.float32() else each for each in columns)
 
@@ -55,20 +55,20 @@ class Change:
     declared: set[str]
     """The columns of `schema` whose type the spec declares."""
     keys: set[str]
-    """Of the items being loaded."""
+    """The keys of the items that are loaded."""
     dropped: set[Origin]
-    """The entries that leave the record."""
+    """The entries to remove from the ledger."""
     deleted: set[Origin]
-    """Those of them whose rows go too."""
+    """The dropped entries whose rows are deleted too."""
     amendments: Amendments
     replaces_all: bool
     refuses_duplicates: bool
     merge_order: "MergeOrder | None"
-    lacking_inputs: dict[str, list[str]]
-    """In a merge, by column of `schema`, the keys of the items that lack the column while others have it."""
+    inputs_without_column: dict[str, list[str]]
+    """For a merge, maps each column that only some items have to the keys of the items that lack it."""
 
     def applied_to(self, now: Snapshot) -> Evolution:
-        """What this change does to the columns as they are now."""
+        """Returns the schema changes for the snapshot `now`. Raises `Conflict` if the plan no longer holds for it."""
         touched = None if self.replaces_all else self.keys | {key for _, key in self.dropped}
         if now.ledger.origins(touched) != self.base.ledger.origins(touched):
             raise Conflict
@@ -80,22 +80,22 @@ class Change:
             raise
 
     def ledger_after(self, now: Snapshot, evolution: Evolution, load: Load, filled: Container[str]) -> Ledger:
-        """The record to commit. `filled` holds the columns of `schema` in which the load had a value."""
+        """Returns the ledger to commit. `filled` holds the columns of `schema` in which the load had a value."""
         if self.refuses_duplicates:
             planned_with = {earlier.id for earlier in self.base.ledger.loads}
             since = (entry for earlier, entry in now.ledger if earlier.id not in planned_with)
-            if (rivals := _digests(since)) and rivals & _digests(load.entries):
+            if (concurrent := _digests(since)) and concurrent & _digests(load.entries):
                 raise Conflict
         typed = {
             stored
             for column, stored in zip(self.schema, evolution.names, strict=True)
             if column.name in filled or column.name in self.declared or column.type != pa.string()
         }
-        return now.ledger.after(load, self.dropped, self.amendments, now.untyped.union(evolution.added) - typed)
+        return now.ledger.plus(load, self.dropped, self.amendments, now.untyped.union(evolution.added) - typed)
 
 
 def untyped_columns(ledger: Ledger, schema: pa.Schema, *, only_headers: bool) -> frozenset[str]:
-    """Format 1 of the record tells only whether any row was ever loaded, and not which columns held a value."""
+    """Returns the text columns that never held a value. Format 1 does not list them, so it gives all or none."""
     texts = frozenset(column.name for column in schema if column.type == pa.string())
     if ledger.untyped_columns is None:
         return texts if only_headers else frozenset()
@@ -109,32 +109,32 @@ def _digests(entries: Iterable[Entry]) -> set[str]:
 class Destination(ABC):
     @abstractmethod
     def snapshot(self) -> Snapshot:
-        """What is committed now. Whatever was written since the last snapshot is abandoned."""
+        """Returns the committed state, and discards whatever was written since the last snapshot."""
 
     @abstractmethod
     def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
-        """The rows of these entries of the last snapshot, with their bookkeeping columns."""
+        """Yields the rows of these entries of the last snapshot, with their bookkeeping columns."""
 
     def converted_columns(self) -> Collection[str]:
-        """The columns of the last snapshot that may return a value in another spelling than it was loaded in."""
+        """Returns the columns, such as `jsonb`, whose values may read back as other text than was loaded."""
         return ()
 
     def has_row_count(self, rows: int) -> bool:
-        """False if single rows were added or deleted by others, where the destination allows for that."""
+        """Whether the destination has this many rows. Only a table can gain or lose single rows outside a load."""
         return True
 
     @abstractmethod
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
-        """Take the rows, unseen by readers. The bookkeeping columns come last, dictionary-encoded."""
+        """Writes the rows without showing them to readers. The bookkeeping columns come last, dictionary-encoded."""
 
     @abstractmethod
     def write_rejects(self, change: Change, lines: list[str]) -> str:
-        """Take the rejected rows, each a JSON object, and say where they will be."""
+        """Writes the rejected rows, each a JSON object, and returns their location."""
 
     @abstractmethod
     def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
-        """Make the rows and their record last, both or neither."""
+        """Commits the rows and their load record atomically."""
 
     @abstractmethod
     def close(self) -> None:
-        """Abandon whatever is not committed."""
+        """Discards whatever is not committed."""

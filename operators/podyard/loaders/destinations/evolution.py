@@ -1,4 +1,4 @@
-"""How a destination's columns may change: by new ones, and by types that hold every value of the old."""
+"""Schema evolution: a load may add a column, or widen a column to a type that holds every value of the old type."""
 
 from collections.abc import Container
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import pyarrow as pa
 from podyard.loaders.errors import TerminalError
 
 _INTEGER_DIGITS = {pa.int16(): 5, pa.int32(): 10, pa.int64(): 19}
-_NAMES = {
+_TYPE_NAMES = {
     pa.string(): "text",
     pa.bool_(): "boolean",
     pa.date32(): "date",
@@ -23,9 +23,9 @@ _NAMES = {
 @dataclass
 class Evolution:
     schema: pa.Schema
-    """All columns afterwards."""
+    """All columns after the load."""
     names: list[str] = field(default_factory=list)
-    """The incoming columns, as the destination spells them."""
+    """The names of the incoming columns, in the destination's letter case."""
     added: list[str] = field(default_factory=list)
     retyped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -35,8 +35,8 @@ class Evolution:
         return pa.schema(self.schema.field(name) for name in self.names)
 
 
-def evolve(existing: pa.Schema, incoming: pa.Schema, valueless: Container[str]) -> Evolution:
-    """The `valueless` columns keep no value, so they can take any type."""
+def evolve(existing: pa.Schema, incoming: pa.Schema, empty: Container[str]) -> Evolution:
+    """Fits the incoming schema to the existing one. The `empty` columns hold no value, so they can take any type."""
     columns = {column.name: column for column in existing}
     spellings = {name.casefold(): name for name in existing.names if name not in incoming.names}
     evolution = Evolution(existing)
@@ -47,7 +47,7 @@ def evolve(existing: pa.Schema, incoming: pa.Schema, valueless: Container[str]) 
             evolution.added.append(name)
         elif holds(old := columns[name].type, new.type):
             continue
-        elif holds(new.type, old) or name in valueless:
+        elif holds(new.type, old) or name in empty:
             evolution.retyped.append(name)
         else:
             raise TerminalError(
@@ -60,10 +60,10 @@ def evolve(existing: pa.Schema, incoming: pa.Schema, valueless: Container[str]) 
 
 
 def type_name(kind: pa.DataType) -> str:
-    """As the `columns` option spells it."""
+    """Returns the type's name as the `columns` option spells it."""
     if pa.types.is_decimal(kind):
         return "decimal" if kind == pa.decimal128(38, 0) else f"decimal({kind.precision},{kind.scale})"
-    return _NAMES.get(kind, str(kind))
+    return _TYPE_NAMES.get(kind, str(kind))
 
 
 def type_names(schema: pa.Schema) -> dict[str, str]:
@@ -71,9 +71,9 @@ def type_names(schema: pa.Schema) -> dict[str, str]:
 
 
 def holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
-    """Whether values of one type can be cast to the other.
+    """Whether values of the type `narrow` can be cast to `wide` without loss.
 
-    A decimal of 38 digits stands for one of any size: there the values decide, in a cast that fails rather than rounds.
+    A decimal of 38 digits counts as unbounded. If a value does not fit it, the later cast fails instead of rounding.
     """
     if wide == narrow or (narrow, wide) == (pa.float32(), pa.float64()):
         return True
@@ -91,7 +91,7 @@ def holds(wide: pa.DataType, narrow: pa.DataType) -> bool:
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Give the table's leading columns the destination's names and types."""
+    """Gives the table's leading columns the destination's names and types."""
     columns = table.columns
     for index, target in enumerate(schema):
         if columns[index].type != target.type:

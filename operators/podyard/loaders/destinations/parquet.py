@@ -1,4 +1,4 @@
-"""A Parquet data set in a folder or bucket: staged out of sight, committed by one file, then published."""
+"""Loads into a Parquet data set: stages hidden files, commits them by writing one manifest, then publishes them."""
 
 import logging
 import time
@@ -10,6 +10,7 @@ from itertools import chain, count
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem
 
 from podyard.loaders.destinations.base import (
     BOOKKEEPING,
@@ -21,9 +22,9 @@ from podyard.loaders.destinations.base import (
     untyped_columns,
 )
 from podyard.loaders.destinations.evolution import Evolution, conform
-from podyard.loaders.destinations.manifest import ABANDONED_AFTER, REMEMBERED, Commits, Manifest, staged
+from podyard.loaders.destinations.manifest import ABANDONED_AFTER, HISTORY_LENGTH, CommitLog, Manifest, staged_path
 from podyard.loaders.destinations.spec import ParquetDestination
-from podyard.loaders.destinations.store import open_store
+from podyard.loaders.destinations.store import DiskStore, ObjectStore
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.ledger import Load, Origin
 from podyard.loaders.sources.storage import filesystem, translate_errors
@@ -32,28 +33,29 @@ log = logging.getLogger(__name__)
 
 PART_BYTES = 256 * 2**20
 DICTIONARY_BYTES = 32 * 2**10
-"""A column of mostly distinct values gives up its dictionary here, early enough not to waste time on it."""
+"""A column stops using dictionary encoding at this size, so that mostly distinct values waste little time on it."""
 
 
 class Parquet(Destination):
     def __init__(self, spec: ParquetDestination) -> None:
         self._url = spec.url.rstrip("/")
         with translate_errors(self._url):
-            self._store = open_store(*filesystem(spec.url, spec.storage))
-        self._commits = Commits(self._store)
+            files, root = filesystem(spec.url, spec.storage)
+        self._store = DiskStore(files, root) if isinstance(files, LocalFileSystem) else ObjectStore(files, root)
+        self._commits = CommitLog(self._store)
         self._base = Manifest()
         self._uncommitted: list[str] = []
         self._parts: dict[str, str] = {}
         self._superseded: set[str] = set()
         self._rejects: str | None = None
-        self._began = 0.0
+        self._started_at = 0.0
 
     def snapshot(self) -> Snapshot:
         self.close()
         with translate_errors(self._url):
-            # The listing says which parts were deleted only if no load committed while it was made.
+            # The listing shows which parts were deleted only if no load committed during it.
             while True:
-                self._base, present = self._list()
+                self._base, present = self._list_files()
                 if self._commits.head() is self._base:
                     break
             visible = [name for name in present if not name.startswith(("_", "."))]
@@ -61,7 +63,7 @@ class Parquet(Destination):
                 raise TerminalError(
                     f"{self._url} holds files that no load put there, such as {min(visible)}: use a folder of its own"
                 )
-            return replace(_snapshot(self._base), missing=self._missing(present))
+            return replace(_snapshot(self._base), missing=self._missing_origins(present))
 
     def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
         keys = defaultdict(list)
@@ -73,7 +75,7 @@ class Parquet(Destination):
                     yield from self._rows_from(name, keys[load_id])
 
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
-        self._began, self._parts, self._superseded, self._rejects = time.time(), {}, set(), None
+        self._started_at, self._parts, self._superseded, self._rejects = time.time(), {}, set(), None
         evolution = change.applied_to(change.base)
         schema = evolution.incoming
         with translate_errors(self._url):
@@ -87,21 +89,21 @@ class Parquet(Destination):
         self._rejects = f"_rejects/{change.load_id}.jsonl"
         self._uncommitted.append(self._rejects)
         with translate_errors(self._url):
-            self._store.write(staged(self._rejects), "".join(f"{line}\n" for line in lines).encode())
+            self._store.write(staged_path(self._rejects), "".join(f"{line}\n" for line in lines).encode())
         return f"{self._url}/{self._rejects}"
 
     def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
         with translate_errors(self._url):
             head = self._base
-            for _ in range(REMEMBERED):
-                if time.time() - self._began > ABANDONED_AFTER.total_seconds() / 2:
-                    raise TransientError("the load took so long that its staged files may have been swept away")
-                manifest, evolution = self._next(head, change, load, filled)
-                # If the outcome stays unknown, the staged files must stay too.
+            for _ in range(HISTORY_LENGTH):
+                if time.time() - self._started_at > ABANDONED_AFTER.total_seconds() / 2:
+                    raise TransientError("the load took so long that its staged files may have been cleaned up")
+                manifest, evolution = self._draft(head, change, load, filled)
+                # If `propose` raises, the commit may have succeeded, so `close` must not delete the staged files.
                 proposed, self._uncommitted = self._uncommitted, []
                 if self._commits.propose(manifest):
                     self._commits.publish()
-                    self._commits.sweep()
+                    self._commits.clean_up()
                     return evolution
                 self._uncommitted, head = proposed, self._commits.publish()
         raise TransientError("too many loads are committing to this destination at once")
@@ -109,25 +111,25 @@ class Parquet(Destination):
     def close(self) -> None:
         while self._uncommitted:
             with suppress(OSError):
-                self._store.delete(staged(self._uncommitted.pop()))
+                self._store.delete(staged_path(self._uncommitted.pop()))
 
-    def _list(self) -> tuple[Manifest, Collection[str]]:
-        """The newest commit, and the names of the files that the data set has."""
+    def _list_files(self) -> tuple[Manifest, Collection[str]]:
+        """Returns the newest manifest, and the names of the files that exist."""
         return self._commits.publish(), self._store.entries("")
 
-    def _missing(self, present: Collection[str]) -> frozenset[Origin]:
-        """The entries that have lost rows with a deleted part. The load's other parts may hold the rest whole."""
+    def _missing_origins(self, present: Collection[str]) -> frozenset[Origin]:
+        """Returns the entries that lost rows when a part was deleted. Other entries of the same load may be intact."""
         damaged = {load_id for name, load_id in self._base.parts.items() if name not in present}
-        left = Counter[Origin]()
+        remaining = Counter[Origin]()
         for name, load_id in self._base.parts.items():
             for table in self._read_part(name, [SOURCE_COLUMN]) if load_id in damaged and name in present else ():
                 for group in table[SOURCE_COLUMN].value_counts().to_pylist():
-                    left[load_id, group["values"]] += group["counts"]
+                    remaining[load_id, group["values"]] += group["counts"]
         recorded = (each for each in self._base.ledger if each.load.id in damaged)
-        return frozenset(each.origin for each in recorded if left[each.origin] < each.entry.rows)
+        return frozenset(each.origin for each in recorded if remaining[each.origin] < each.entry.rows)
 
     def _write_part(self, name: str, load_id: str, tables: Iterator[pa.Table]) -> None:
-        """Takes tables until the file is full."""
+        """Writes tables to one file until it is full. The remaining tables stay in the iterator."""
         if (first := next(tables, None)) is None:
             return
         with self._writer(name, first.schema) as (writer, stream):
@@ -148,12 +150,12 @@ class Parquet(Destination):
             "write_batch_size": 4096,
             "write_statistics": [column for column in schema.names if column not in BOOKKEEPING],
         }
-        with self._store.create(staged(name)) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
+        with self._store.create(staged_path(name)) as stream, pq.ParquetWriter(stream, schema, **options) as writer:
             yield writer, stream
-        self._store.sync(staged(name))
+        self._store.sync(staged_path(name))
 
     def _rewrite_parts(self, change: Change, evolution: Evolution) -> None:
-        """Retire the files that hold deleted rows, and copy their other rows to new ones.
+        """Retires the files that hold deleted rows, and copies their other rows to new ones.
 
         When an empty text column takes a type, every file is copied, because readers would find text in the old ones.
         """
@@ -195,7 +197,8 @@ class Parquet(Destination):
                 raise
             log.warning("%s was deleted from the data set", name)
 
-    def _next(self, head: Manifest, change: Change, load: Load, filled: Container[str]) -> tuple[Manifest, Evolution]:
+    def _draft(self, head: Manifest, change: Change, load: Load, filled: Container[str]) -> tuple[Manifest, Evolution]:
+        """Builds the manifest that would follow `head`. Raises `Conflict` if the staged files do not fit `head`."""
         now = _snapshot(head)
         evolution = change.applied_to(now)
         if not self._superseded <= head.parts.keys():
@@ -224,20 +227,20 @@ class Parquet(Destination):
             parts=parts,
             header=header,
             rejects=self._rejects,
-            retired=[*head.retired[-REMEMBERED:], *retired],
-            recent=[*head.recent[-REMEMBERED:], load.id],
+            retired=[*head.retired[-HISTORY_LENGTH:], *retired],
+            recent=[*head.recent[-HISTORY_LENGTH:], load.id],
         )
         return manifest, evolution
 
     def _check_widening(self, parts: list[str], now: Snapshot, evolution: Evolution) -> None:
-        """More decimal places leave fewer for the whole part, and a reader must be able to cast the old files."""
+        """Checks that the old files cast to the widened types, as more decimal places leave fewer integer digits."""
         widened = [name for name in evolution.retyped if name not in now.untyped]
         for name in parts if widened else ():
             for table in self._read_part(name, widened):
                 conform(table, pa.schema(map(evolution.schema.field, table.column_names)))
 
     def _write_header(self, number: int, load_id: str, schema: pa.Schema) -> str:
-        # The number counts down, so that the newest sorts first while two are there.
+        # The number counts down, so that the newest header sorts first while two exist.
         name = f"columns-{10**10 - number:010}-{load_id}.parquet"
         with self._writer(name, pa.schema([*schema, *(pa.field(column, pa.string()) for column in BOOKKEEPING)])):
             return name

@@ -1,4 +1,4 @@
-"""A Parquet data set in a dry run. It is only read, so an interrupted publish stays as it is."""
+"""The dry run of a Parquet destination. It only reads, so it does not complete an interrupted publish."""
 
 from collections.abc import Collection, Container, Iterator
 
@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from podyard.loaders.destinations.base import Change
 from podyard.loaders.destinations.evolution import Evolution, conform
-from podyard.loaders.destinations.manifest import STAGED, Manifest, staged
+from podyard.loaders.destinations.manifest import STAGED, Manifest, staged_path
 from podyard.loaders.destinations.parquet import Parquet
 from podyard.loaders.destinations.spec import ParquetDestination
 from podyard.loaders.ledger import Load
@@ -39,11 +39,11 @@ class ParquetDryRun(Parquet):
     def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
         return change.applied_to(change.base)
 
-    def _list(self) -> tuple[Manifest, Collection[str]]:
+    def _list_files(self) -> tuple[Manifest, Collection[str]]:
         head = self._commits.head()
-        waiting = {f"{STAGED}/{name}" for name in self._store.entries(STAGED)}
-        self._unpublished = {name for name in head.parts if staged(name) in waiting}
+        staged_files = {f"{STAGED}/{name}" for name in self._store.entries(STAGED)}
+        self._unpublished = {name for name in head.parts if staged_path(name) in staged_files}
         return head, self._store.entries("").keys() | self._unpublished
 
     def _location(self, part: str) -> str:
-        return staged(part) if part in self._unpublished else part
+        return staged_path(part) if part in self._unpublished else part

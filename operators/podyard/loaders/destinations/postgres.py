@@ -1,4 +1,4 @@
-"""A PostgreSQL table. Columns, rows, rejects and the load record all change in one transaction."""
+"""Loads into a PostgreSQL table. Columns, rows, rejects and the load record all change in one transaction."""
 
 import json
 from collections.abc import Collection, Container, Iterator
@@ -18,14 +18,14 @@ from podyard.loaders.destinations.base import (
 from podyard.loaders.destinations.evolution import Evolution, conform, holds
 from podyard.loaders.destinations.postgres_columns import (
     Column,
+    accepts_without_alter,
     check_lengths,
-    pinned_columns,
+    columns_with_dependents,
     read_columns,
-    selected,
+    select_expression,
     sql_type,
-    stem,
     stored_name,
-    takes_as_it_is,
+    truncate_name,
 )
 from podyard.loaders.destinations.postgres_session import Session, identifier, literal
 from podyard.loaders.destinations.postgres_staging import JSON_PAIRS, StagedRows
@@ -35,7 +35,7 @@ from podyard.loaders.ledger import Ledger, Load, Origin
 
 RECORDS = "_podyard_loads"
 REJECTS = "_podyard_rejects"
-OF_ORIGINS = f"(_load_id, _source) IN ({JSON_PAIRS})"
+IN_ORIGINS = f"(_load_id, _source) IN ({JSON_PAIRS})"
 
 
 class Postgres(Destination):
@@ -47,9 +47,9 @@ class Postgres(Destination):
         self._columns: dict[str, Column] = {}
         self._oid: int | None = None
         self._evolution = Evolution(pa.schema([]))
-        self._now = Snapshot(Ledger(), pa.schema([]))
+        self._current = Snapshot(Ledger(), pa.schema([]))
         self._is_unused = False
-        """A load creates or has created the table, and none has brought a row yet."""
+        """Whether the table is created by a load, and no load has written a row to it yet."""
         self._filled_by_others: set[str] = set()
         self._holds_unrecorded_rows = False
 
@@ -60,15 +60,15 @@ class Postgres(Destination):
     def snapshot(self) -> Snapshot:
         self._session.begin("READ COMMITTED")
         self._schema = self._schema or self._default_schema()
-        snapshot = self._look()
+        snapshot = self._read_snapshot()
         self._session.rollback()
         return snapshot
 
     def stored_rows(self, origins: Collection[Origin]) -> Iterator[pa.Table]:
         if not self._columns.keys() >= set(BOOKKEEPING):
             return
-        columns = {name: selected(column) for name, column in self._columns.items()}
-        query = f"SELECT {', '.join(sql for sql, _ in columns.values())} FROM {self._table} WHERE {OF_ORIGINS}"
+        columns = {name: select_expression(column) for name, column in self._columns.items()}
+        query = f"SELECT {', '.join(sql for sql, _ in columns.values())} FROM {self._table} WHERE {IN_ORIGINS}"
         self._session.begin("READ COMMITTED READ ONLY")
         schema = pa.schema((name, kind) for name, (_, kind) in columns.items())
         yield from self._session.stream(query, schema, json.dumps(list(origins)))
@@ -83,15 +83,15 @@ class Postgres(Destination):
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
         self._lock(change)
         if self._oid and change.replaces_all:
-            # Not TRUNCATE: that blocks readers, and shows an empty table to those with an older snapshot.
+            # TRUNCATE would block readers, and show an empty table to those with an older snapshot.
             self._session.execute(f"DELETE FROM {self._table}")
         self._alter()
         if change.deleted and not change.replaces_all:
-            self._session.execute(f"DELETE FROM {self._table} WHERE {OF_ORIGINS}", json.dumps(list(change.deleted)))
+            self._session.execute(f"DELETE FROM {self._table} WHERE {IN_ORIGINS}", json.dumps(list(change.deleted)))
         self._insert(change, tables)
 
     def write_rejects(self, change: Change, lines: list[str]) -> str:
-        table = self._own_table(REJECTS, "table_name text, load_id text, reject json")
+        table = self._ensure_table(REJECTS, "table_name text, load_id text, reject json")
         self._session.execute(
             f"INSERT INTO {table} SELECT $1, $2, json_array_elements($3::json)",
             self._name,
@@ -101,12 +101,12 @@ class Postgres(Destination):
         return f"{self._schema}.{REJECTS}"
 
     def commit(self, change: Change, load: Load, filled: Container[str]) -> Evolution:
-        records = self._own_table(RECORDS, "table_name text PRIMARY KEY, record json NOT NULL")
+        records = self._ensure_table(RECORDS, "table_name text PRIMARY KEY, record json NOT NULL")
         if self._shares_table:
             self._advisory_lock(f"record of {self._table}")
-            self._now = self._look()
-            change.applied_to(self._now)
-        ledger = change.ledger_after(self._now, self._evolution, load, filled)
+            self._current = self._read_snapshot()
+            change.applied_to(self._current)
+        ledger = change.ledger_after(self._current, self._evolution, load, filled)
         is_unused = self._is_unused and not any(entry.rows for entry in load.entries)
         self._session.execute(
             f"INSERT INTO {records} VALUES ($1, $2::json) "
@@ -130,7 +130,7 @@ class Postgres(Destination):
             raise TerminalError("no schema in the search path can be used: name the table as schema.table")
         return str(schema)
 
-    def _find(self, name: str) -> int | None:
+    def _table_oid(self, name: str) -> int | None:
         # Unlike to_regclass, a query of the catalog sees a table that was committed while we waited for a lock.
         found = self._session.rows(
             "SELECT c.oid::int8 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
@@ -140,8 +140,8 @@ class Postgres(Destination):
         )
         return found[0][0] if found else None
 
-    def _look(self) -> Snapshot:
-        self._oid = self._find(self._name)
+    def _read_snapshot(self) -> Snapshot:
+        self._oid = self._table_oid(self._name)
         self._columns, self._holds_unrecorded_rows, self._is_unused = {}, False, self._oid is None
         if self._oid is None:
             return Snapshot(Ledger(), pa.schema([]))
@@ -151,26 +151,26 @@ class Postgres(Destination):
         loaded = "_load_id IS NOT NULL" if LOAD_COLUMN in self._columns else "true"
         # One statement sees the rows and their record as of the same moment.
         [(text, has_rows, has_loaded_rows)] = self._session.rows(
-            f"SELECT ({record if self._find(RECORDS) else 'SELECT NULL WHERE $1 = $1::text'}), "
+            f"SELECT ({record if self._table_oid(RECORDS) else 'SELECT NULL WHERE $1 = $1::text'}), "
             f"EXISTS (SELECT FROM {self._table}), EXISTS (SELECT FROM {self._table} WHERE {loaded})",
             self._name,
         )
         if text is None:
             self._holds_unrecorded_rows = has_loaded_rows and LOAD_COLUMN in self._columns
             return Snapshot(Ledger(), schema)
-        ledger, more = Ledger.from_json(text)
-        # A restore changes the oid too, but brings the rows. Another and empty table has none of what was loaded.
-        if not has_rows and more["oid"] != self._oid:
+        ledger, extra = Ledger.from_json(text)
+        # An empty table with another oid was dropped and created again. A restore also changes the oid, but has rows.
+        if not has_rows and extra["oid"] != self._oid:
             return Snapshot(Ledger(), schema)
-        self._is_unused = more["untyped"] and not has_rows
+        self._is_unused = extra["untyped"] and not has_rows
         if untyped := untyped_columns(ledger, schema, only_headers=self._is_unused) - self._filled_by_others:
-            pinned = pinned_columns(self._session, self._oid)
-            untyped = frozenset(name for name in untyped if self._columns[name].stored_name not in pinned)
+            referenced = columns_with_dependents(self._session, self._oid)
+            untyped = frozenset(name for name in untyped if self._columns[name].stored_name not in referenced)
         missing = () if has_loaded_rows else (each.origin for each in ledger if each.entry.rows)
         return Snapshot(ledger, schema, untyped, frozenset(missing))
 
     def _lock(self, change: Change) -> None:
-        """Loads of a table take turns, but for the shards of an append that leaves its columns alone."""
+        """Locks the table against other loads. The shards of an append share the lock, unless they alter columns."""
         while True:
             self._session.begin("READ COMMITTED")
             self._advisory_lock(self._table, shared=self._shares_table)
@@ -180,27 +180,29 @@ class Postgres(Destination):
             self._shares_table = False
 
     def _prepare(self, change: Change) -> None:
-        """Work out what the change does to the table as it is now."""
-        self._now = self._look()
+        """Computes the schema changes that the table needs in its current state."""
+        self._current = self._read_snapshot()
         if self._holds_unrecorded_rows and not change.replaces_all and not self._merge_key:
             raise TerminalError(
                 f"{self._table} holds loaded rows, but {RECORDS} has no record of them, so files could be loaded "
                 f"twice. If the table was renamed or copied, do the same to its row in {RECORDS}; or use mode=replace."
             )
-        evolution = self._evolution = change.applied_to(self._now)
+        evolution = self._evolution = change.applied_to(self._current)
         declared = {
-            name for own, name in zip(change.schema.names, evolution.names, strict=True) if own in change.declared
+            name
+            for incoming_name, name in zip(change.schema.names, evolution.names, strict=True)
+            if incoming_name in change.declared
         }
         evolution.retyped = [
             name
             for name in evolution.retyped
-            if not takes_as_it_is(self._columns[name].field, evolution.schema.field(name).type, name in declared)
+            if not accepts_without_alter(self._columns[name].field, evolution.schema.field(name).type, name in declared)
         ]
         if not change.replaces_all:
-            self._require_no_values([name for name in evolution.retyped if name in self._now.untyped])
+            self._require_no_values([name for name in evolution.retyped if name in self._current.untyped])
 
     def _require_no_values(self, names: list[str]) -> None:
-        """Someone else may have written to a column that the loads left empty. It then stays text."""
+        """Raises `Conflict` if another writer filled a column that the loads left empty. The column then stays text."""
         for name in names:
             stored = identifier(self._columns[name].stored_name)
             if self._session.rows(f"SELECT FROM {self._table} WHERE {stored} IS NOT NULL LIMIT 1"):
@@ -212,11 +214,11 @@ class Postgres(Destination):
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
         self._session.execute(f"SELECT {function}(hashtextextended({literal(f'podyard {name}')}, 0))")
 
-    def _own_table(self, name: str, columns: str) -> str:
+    def _ensure_table(self, name: str, columns: str) -> str:
         table = identifier(self._schema, name)
-        if self._find(name) is None:
+        if self._table_oid(name) is None:
             self._advisory_lock(identifier(self._schema))
-            if self._find(name) is None:
+            if self._table_oid(name) is None:
                 self._session.execute(f"CREATE TABLE {table} ({columns})")
         return table
 
@@ -244,7 +246,7 @@ class Postgres(Destination):
         for name in self._evolution.added:
             if stored := self._check_shortened(name):
                 self._session.execute(f"COMMENT ON COLUMN {self._table}.{identifier(stored)} IS {literal(name)}")
-        self._oid = self._find(self._name)
+        self._oid = self._table_oid(self._name)
         self._columns = read_columns(self._session, self._oid or 0)
 
     def _create_schema(self) -> None:
@@ -255,27 +257,29 @@ class Postgres(Destination):
                 self._session.execute(f"CREATE SCHEMA {identifier(self._schema)}")
 
     def _check_shortened(self, name: str) -> str | None:
-        """The name under which a new column is stored, if PostgreSQL cannot take its own."""
+        """Returns the shortened name under which a new column is stored, or None if it keeps its name."""
         if (stored := stored_name(name)) == name:
             return None
-        if (cut := stem(name, POSTGRES_NAME_BYTES)) in self._columns and cut not in self._evolution.names:
+        if (
+            prefix := truncate_name(name, POSTGRES_NAME_BYTES)
+        ) in self._columns and prefix not in self._evolution.names:
             raise TerminalError(
-                f"the table's column {cut!r} may be the input's {name!r}, cut short. If it is, make the full name "
+                f"the table's column {prefix!r} may be the input's {name!r}, cut short. If it is, make the full name "
                 "its comment (COMMENT ON COLUMN); if not, rename it."
             )
         self._evolution.notes.append(f"PostgreSQL cannot name a column {name!r}: it is {stored!r}")
         return stored
 
-    def _incoming(
+    def _convert_rows(
         self, tables: Iterator[pa.Table], stored: dict[str, Column]
     ) -> tuple[list[Column], Iterator[pa.Table]]:
-        """The stored columns with the types in which the rows are sent, and the rows in those types."""
+        """Returns the stored columns with the types in which the rows are sent, and the rows cast to those types."""
         incoming = self._evolution.incoming
         columns = [replace(stored[field.name], field=field) for field in incoming]
         return columns, (check_lengths(conform(table, incoming), columns) for table in tables)
 
     def _insert(self, change: Change, tables: Iterator[pa.Table]) -> None:
-        columns, tables = self._incoming(tables, self._columns)
+        columns, tables = self._convert_rows(tables, self._columns)
         names = [identifier(name) for name in (*(column.stored_name for column in columns), *BOOKKEEPING)]
         if not self._merge_key and not any(column.cast or column.exact_if for column in columns):
             self._session.copy(self._table, ", ".join(names), tables)
@@ -286,6 +290,6 @@ class Postgres(Destination):
         if not self._merge_key:
             staged.insert_into(self._table)
             return
-        staged.merge(keys := staged.settle_keys(self._merge_key, change, names))
+        staged.merge(keys := staged.resolve_keys(self._merge_key, change, names))
         if self._is_unused:
             self._session.execute(f"ALTER TABLE {self._table} ADD UNIQUE ({', '.join(keys)})")

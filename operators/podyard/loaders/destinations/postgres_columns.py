@@ -1,4 +1,4 @@
-"""Arrow's column types and names as PostgreSQL's, and back."""
+"""Maps column types and names between Arrow and PostgreSQL."""
 
 import hashlib
 from dataclasses import dataclass
@@ -28,8 +28,8 @@ _TYPES = {
 _SQL_NAMES = {kind: name for name, kind in _TYPES.items()}
 _TEXT = ("text", "varchar", "bpchar")
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
-_STEM_BYTES = POSTGRES_NAME_BYTES - 9
-_FIXED = {b"fixed": b"1"}
+_PREFIX_BYTES = POSTGRES_NAME_BYTES - 9
+_FIXED_SCALE = {b"fixed": b"1"}
 _ROUNDED_BY_MODIFIER = ("time", "timetz", "timestamp", "timestamptz", "interval", "numeric", "varchar")
 # A float is exact if it reads back as the same number, or if it came from a float of the same width.
 _EXACT_IF = {
@@ -40,7 +40,7 @@ _EXACT_IF = {
     "char": '{0} = {0}::"char"::text',
 }
 
-# A domain is followed down to its base type, whose modifier may round.
+# A domain is resolved to its base type, because that type's modifier may round values.
 _COLUMNS = """
 WITH RECURSIVE resolved AS (
     SELECT attnum, attname, atttypid AS type, atttypmod AS modifier
@@ -58,27 +58,27 @@ FROM resolved JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attnum
 @dataclass(frozen=True)
 class Column:
     field: pa.Field
-    """Under the input's name."""
+    """The column's Arrow type, and its name in the input."""
     stored_name: str
     cast: str | None = None
-    """For a type such as uuid, jsonb or an enum, which the server makes from text."""
+    """The SQL type to which the server converts the text, for a type such as uuid, jsonb or an enum."""
     declared_as: str = ""
     """The type as the table declares it, with its modifier."""
     exact_if: str | None = None
-    """Where the server would round or cut in silence: the condition that it keeps the value `{0}` as it is."""
+    """For a type that silently rounds or truncates, the SQL condition that the value `{0}` is stored unchanged."""
     max_length: int | None = None
-    """Of a `varchar`, which the server refuses to cut, but for the spaces at its end."""
+    """The limit of a `varchar`. The loader checks it, because the server silently truncates trailing spaces."""
 
 
 def read_columns(session: Session, oid: int) -> dict[str, Column]:
     columns = {}
     for stored, comment, kind, modifier, sql, declared_as in session.rows(_COLUMNS, str(oid)):
-        stands_for_comment = comment and stored_name(comment) != comment and stored.startswith(stem(comment))
-        field = pa.field(comment if stands_for_comment else stored, _TYPES.get(kind, pa.string()))
+        is_shortened = comment and stored_name(comment) != comment and stored.startswith(truncate_name(comment))
+        field = pa.field(comment if is_shortened else stored, _TYPES.get(kind, pa.string()))
         if kind == "numeric":
             field = _numeric(field, modifier)
         elif kind == "money":
-            field = pa.field(field.name, pa.decimal128(19, 2), metadata=_FIXED)
+            field = pa.field(field.name, pa.decimal128(19, 2), metadata=_FIXED_SCALE)
         cast = None if kind in (*_TYPES, *_TEXT, "numeric") else sql
         exact_if = _EXACT_IF.get(kind)
         # A plain `numeric` or `varchar` is checked before it reaches the server, which spares the staging table.
@@ -89,8 +89,8 @@ def read_columns(session: Session, oid: int) -> dict[str, Column]:
     return columns
 
 
-def pinned_columns(session: Session, oid: int) -> set[str]:
-    """The stored names of the columns that a view, index, default or constraint depends on."""
+def columns_with_dependents(session: Session, oid: int) -> set[str]:
+    """Returns the stored names of the columns that a view, index, default or constraint depends on."""
     query = (
         "SELECT attname::text FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid) "
         "WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid"
@@ -98,11 +98,11 @@ def pinned_columns(session: Session, oid: int) -> set[str]:
     return {name for (name,) in session.rows(query, str(oid))}
 
 
-def selected(column: Column) -> tuple[str, pa.DataType]:
-    """An expression for the column's values as a load would have read them, and its type."""
+def select_expression(column: Column) -> tuple[str, pa.DataType]:
+    """Returns the SQL that selects the column's values as a load would have read them, and their Arrow type."""
     name, kind = identifier(column.stored_name), column.field.type
     if pa.types.is_decimal(kind):
-        # No Arrow type holds every `numeric`. Trimmed, equal numbers are equal texts.
+        # No Arrow type holds every `numeric`, so it is read as text. trim_scale gives equal numbers equal text.
         return f"trim_scale({name}::numeric)::text", pa.string()
     return (f"{name}::text::float8", pa.float64()) if kind == pa.float32() else (f"{name}::{sql_type(kind)}", kind)
 
@@ -131,23 +131,23 @@ def sql_type(kind: pa.DataType) -> str:
     return _SQL_NAMES[kind]
 
 
-def takes_as_it_is(column: pa.Field, kind: pa.DataType, is_declared: bool) -> bool:
-    """A plain `numeric` takes any number of places. A `real` takes the doubles that it holds, unless told to widen."""
+def accepts_without_alter(column: pa.Field, kind: pa.DataType, is_declared: bool) -> bool:
+    """A plain `numeric` accepts any scale. A `real` accepts doubles, unless the spec declares the column's type."""
     if (column.type, kind) == (pa.float32(), pa.float64()):
         return not is_declared
     return pa.types.is_decimal(column.type) and not column.metadata and pa.types.is_decimal(kind)
 
 
 def stored_name(name: str) -> str:
-    """PostgreSQL cuts a long name, and 32 Cyrillic letters are long. A hash keeps two such names apart."""
+    """Shortens a name over 63 bytes and adds a hash, so that long names stay distinct. System names get a hash too."""
     if "\0" in name:
         raise TerminalError(f"the column name {name!r} holds a NUL character, which PostgreSQL cannot store")
     if len(name.encode()) <= POSTGRES_NAME_BYTES and name not in _SYSTEM_COLUMNS:
         return name
-    return f"{stem(name)}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return f"{truncate_name(name)}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def stem(name: str, size: int = _STEM_BYTES) -> str:
+def truncate_name(name: str, size: int = _PREFIX_BYTES) -> str:
     return name.encode()[:size].decode(errors="ignore")
 
 
@@ -155,4 +155,4 @@ def _numeric(field: pa.Field, modifier: int) -> pa.Field:
     if modifier < 0:
         return field.with_type(pa.decimal128(38, 0))
     precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
-    return pa.field(field.name, pa.decimal128(min(precision, 38), min(scale, 38)), metadata=_FIXED)
+    return pa.field(field.name, pa.decimal128(min(precision, 38), min(scale, 38)), metadata=_FIXED_SCALE)

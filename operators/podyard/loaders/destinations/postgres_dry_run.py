@@ -1,4 +1,4 @@
-"""A PostgreSQL table in a dry run. The table is only read, and the rows go to a temporary table of the same shape.
+"""The dry run of a PostgreSQL destination. It only reads the table, and writes the rows to a temporary copy of it.
 
 Writing to the table and rolling back would lock out its readers, fire its triggers and advance its sequences.
 """
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from podyard.loaders.destinations.base import BOOKKEEPING, Change
 from podyard.loaders.destinations.evolution import Evolution
-from podyard.loaders.destinations.postgres import OF_ORIGINS, Postgres
+from podyard.loaders.destinations.postgres import IN_ORIGINS, Postgres
 from podyard.loaders.destinations.postgres_columns import Column, read_columns, stored_name
 from podyard.loaders.destinations.postgres_session import identifier
 from podyard.loaders.destinations.postgres_staging import STAGED, StagedRows, same_key
@@ -19,7 +19,7 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.ledger import Load
 from podyard.loaders.preview import Preview
 
-_COPY = "pg_temp._podyard_dry_run"
+_TEMP_TABLE = "pg_temp._podyard_dry_run"
 _FILLED_BY_SERVER = """
 SELECT attname::text FROM pg_attribute
 WHERE attrelid = $1::oid AND attnum > 0 AND attnotnull AND (atthasdef OR attidentity <> '')
@@ -47,22 +47,22 @@ class PostgresDryRun(Postgres):
     def write(self, change: Change, tables: Iterator[pa.Table]) -> None:
         self._session.begin("READ COMMITTED")
         self._prepare(change)
-        self._preview.note_columns(self._now.schema, self._evolution, removed=[])
+        self._preview.note_columns(self._current.schema, self._evolution, removed=[])
         self._preview.creates_destination = self._oid is None
-        is_deleted, origins = self._deletion(change)
+        is_deleted, origins = self._delete_condition(change)
         if self._oid:
             [(self._preview.deleted_rows,)] = self._session.rows(
                 f"SELECT count(*) FROM {self._table} WHERE {is_deleted}", *origins
             )
-        columns, tables = self._incoming(tables, self._create_copy())
+        columns, tables = self._convert_rows(tables, self._create_temp_table())
         staged = StagedRows(self._session, self._table, columns)
         if not staged.stage(self._preview.sample(tables)):
             return
         comparable = self._comparable_columns()
-        # The stored rows that would remain, as `old`, which share a key with the staged row, as `new`.
+        # This starts a subquery of the stored rows that the load would keep. Each use adds a condition on the key.
         remaining = f"SELECT FROM {self._table} AS old WHERE ({is_deleted}) IS NOT TRUE AND"
         if self._merge_key:
-            keys = staged.settle_keys(self._merge_key, change, comparable)
+            keys = staged.resolve_keys(self._merge_key, change, comparable)
             is_known = f"EXISTS ({remaining} {same_key(keys)})"
             if set(keys) <= comparable:
                 self._copy_updated_rows(columns, f"({is_deleted}) IS NOT TRUE", keys, origins)
@@ -72,7 +72,7 @@ class PostgresDryRun(Postgres):
                     *origins,
                 )
             [(self._preview.added_rows,)] = self._session.rows(f"SELECT count(*) FROM {STAGED}")
-        staged.insert_into(_COPY)
+        staged.insert_into(_TEMP_TABLE)
         incoming = comparable & {identifier(column.stored_name) for column in columns}
         for index, names in self._session.rows(_UNIQUE_KEYS, str(self._oid or 0)):
             keys = [identifier(name) for name in names]
@@ -88,31 +88,31 @@ class PostgresDryRun(Postgres):
         return self._evolution
 
     def _copy_updated_rows(self, columns: list[Column], remains: str, keys: list[str], origins: list[str]) -> None:
-        """Each as the merge would leave it, so that the copy's constraints judge it."""
+        """Copies the updated rows, as the merge would leave them, to the temporary table to check its constraints."""
         values = {name: "old" for (name,) in self._session.rows(_WRITABLE, str(self._oid))}
         values |= {column.stored_name: "new" for column in columns}
         self._session.execute(
-            f"INSERT INTO {_COPY} ({', '.join(map(identifier, values))}) "
+            f"INSERT INTO {_TEMP_TABLE} ({', '.join(map(identifier, values))}) "
             f"SELECT {', '.join(f'{side}.{identifier(name)}' for name, side in values.items())} "
             f"FROM {STAGED} AS new JOIN (SELECT * FROM {self._table} WHERE {remains}) AS old ON {same_key(keys)}",
             *origins,
         )
 
-    def _deletion(self, change: Change) -> tuple[str, list[str]]:
-        """The condition for the rows that the load would delete, and its parameters."""
+    def _delete_condition(self, change: Change) -> tuple[str, list[str]]:
+        """Returns the SQL condition for the rows that the load would delete, and its parameters."""
         if change.replaces_all or not change.deleted or not self._columns.keys() >= set(BOOKKEEPING):
             return str(change.replaces_all), []
-        return OF_ORIGINS, [json.dumps(list(change.deleted))]
+        return IN_ORIGINS, [json.dumps(list(change.deleted))]
 
     def _comparable_columns(self) -> set[str]:
-        """The quoted names of the table's columns, without those that are empty text and would take another type."""
-        retyped = self._now.untyped.intersection(self._evolution.retyped)
+        """Returns the quoted names of the table's columns, except empty text columns that would take another type."""
+        retyped = self._current.untyped.intersection(self._evolution.retyped)
         return {identifier(column.stored_name) for name, column in self._columns.items() if name not in retyped}
 
-    def _create_copy(self) -> dict[str, Column]:
-        """The copy has the table's constraints, and its columns as the load would leave them."""
+    def _create_temp_table(self) -> dict[str, Column]:
+        """Creates an empty table with the destination's constraints, and its columns as the load would leave them."""
         like = f"LIKE {self._table} INCLUDING CONSTRAINTS INCLUDING INDEXES INCLUDING GENERATED" if self._oid else ""
-        self._session.execute(f"CREATE TABLE {_COPY} ({like}) ON COMMIT DROP")
+        self._session.execute(f"CREATE TABLE {_TEMP_TABLE} ({like}) ON COMMIT DROP")
         names = {name: stored_name(name) for name in self._evolution.added}
         for name in names:
             self._check_shortened(name)
@@ -120,11 +120,11 @@ class PostgresDryRun(Postgres):
         # The copy has no defaults, because one that takes a sequence's next value would be a write.
         incoming = {names[name] for name in self._evolution.names}
         defaulted = {name for (name,) in self._session.rows(_FILLED_BY_SERVER, str(self._oid or 0))} - incoming
-        for (constraint,) in self._session.rows(_CONSTRAINTS_ON, _COPY, json.dumps(list(defaulted))):
-            self._session.execute(f"ALTER TABLE {_COPY} DROP CONSTRAINT IF EXISTS {identifier(constraint)}")
+        for (constraint,) in self._session.rows(_CONSTRAINTS_ON, _TEMP_TABLE, json.dumps(list(defaulted))):
+            self._session.execute(f"ALTER TABLE {_TEMP_TABLE} DROP CONSTRAINT IF EXISTS {identifier(constraint)}")
         steps = [*(f"ALTER {identifier(name)} DROP NOT NULL" for name in defaulted), *self._alterations()]
         if steps:
-            self._session.execute(f"ALTER TABLE {_COPY} {', '.join(steps)}")
-        [(oid,)] = self._session.rows("SELECT $1::regclass::oid::int8", _COPY)
+            self._session.execute(f"ALTER TABLE {_TEMP_TABLE} {', '.join(steps)}")
+        [(oid,)] = self._session.rows("SELECT $1::regclass::oid::int8", _TEMP_TABLE)
         stored = read_columns(self._session, oid)
         return {name: stored[names[name]] for name in self._evolution.names}

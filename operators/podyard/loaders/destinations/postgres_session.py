@@ -1,4 +1,4 @@
-"""A connection to PostgreSQL, whose errors are sorted into terminal and transient."""
+"""A connection to PostgreSQL that raises its errors as `TerminalError` or `TransientError`."""
 
 import re
 import select
@@ -14,9 +14,9 @@ from podyard.loaders.destinations import postgres_copy
 from podyard.loaders.destinations.spec import PostgresDestination
 from podyard.loaders.errors import TerminalError, TransientError
 
-# Only a batch that fits the socket lets the server work while the next is encoded.
-_ROWS_AT_ONCE = 8192
-_BYTES_AT_ONCE = 1 << 17
+# Batches are small enough for the socket's buffer, so that the server works while the next one is encoded.
+_BATCH_ROWS = 8192
+_WRITE_BYTES = 1 << 17
 _DEFAULTS = {
     "application_name": "podyard",
     "connect_timeout": "20",
@@ -24,10 +24,10 @@ _DEFAULTS = {
     "keepalives_interval": "10",
     "tcp_user_timeout": "600000",
 }
-# Connection, rollback, resources, lock not available, operator intervention, system, and read-only after a failover.
+# These SQLSTATEs are retryable: connection, rollback, resources, lock, shutdown, system, and read-only standby.
 _TRANSIENT_STATES = ("08", "40", "53", "55", "57", "58", "25006")
-# libpq gives no SQLSTATE while connecting.
-_REFUSED = re.compile(
+# libpq gives no SQLSTATE while connecting, so permanent connection errors are recognized by their text.
+_PERMANENT = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied|not permitted to log"
     r"|invalid (URI|percent|integer|\w+ value|connection option)|certificate|does not support SSL"
 )
@@ -38,14 +38,14 @@ def identifier(*names: str) -> str:
 
 
 def literal(text: str) -> str:
-    """For the statements that take no parameters. It reads the same under any `standard_conforming_strings`."""
+    """Quotes text for a statement that takes no parameters. It is valid under any `standard_conforming_strings`."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 class Session:
     def __init__(self, spec: PostgresDestination) -> None:
-        with _errors():
-            # Nothing is prepared, so that a pooler may stand between.
+        with _translate_errors():
+            # Prepared statements are off, so that the connection works through a pooler such as PgBouncer.
             self._connection = psycopg.connect(
                 _url(spec), autocommit=True, cursor_factory=psycopg.RawCursor, prepare_threshold=None
             )
@@ -73,33 +73,33 @@ class Session:
             self._in_transaction = False
 
     def execute(self, sql: str, *parameters: str) -> None:
-        with _errors():
+        with _translate_errors():
             self._connection.execute(sql, parameters or None)
 
     def rows(self, sql: str, *parameters: str) -> list[tuple[Any, ...]]:
-        with _errors():
+        with _translate_errors():
             return self._connection.execute(sql, parameters or None).fetchall()
 
     def stream(self, sql: str, schema: pa.Schema, *parameters: str) -> Iterator[pa.Table]:
-        """A large result, in pieces."""
+        """Yields a query's result in batches, through a server-side cursor."""
         self.execute("SET LOCAL TimeZone = 'UTC'")
         self.execute(f"DECLARE podyard NO SCROLL CURSOR FOR {sql}", *parameters)
-        with _errors():
-            while rows := self._connection.execute(f"FETCH {_ROWS_AT_ONCE} FROM podyard", binary=True).fetchall():
+        with _translate_errors():
+            while rows := self._connection.execute(f"FETCH {_BATCH_ROWS} FROM podyard", binary=True).fetchall():
                 yield pa.table(list(zip(*rows, strict=True)), schema=schema)
 
     def copy(self, table: str, columns: str, rows: Iterable[pa.Table]) -> None:
-        link = self._connection.pgconn
-        with _errors(), self._connection.cursor().copy(f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)") as copy:
+        pgconn, sql = self._connection.pgconn, f"COPY {table} ({columns}) FROM STDIN (FORMAT binary)"
+        with _translate_errors(), self._connection.cursor().copy(sql) as copy:
             copy.write(postgres_copy.HEADER)
-            for batch in (batch for part in rows for batch in part.to_batches(_ROWS_AT_ONCE) if batch.num_rows):
+            for batch in (batch for part in rows for batch in part.to_batches(_BATCH_ROWS) if batch.num_rows):
                 encoded = memoryview(postgres_copy.encode(batch)).cast("B")
-                for start in range(0, len(encoded), _BYTES_AT_ONCE):
-                    copy.write(encoded[start : start + _BYTES_AT_ONCE])
-                    # libpq would hold in memory all that the server has not yet taken.
-                    while link.flush():
-                        if select.select([link.socket], [link.socket], [])[0]:
-                            link.consume_input()
+                for start in range(0, len(encoded), _WRITE_BYTES):
+                    copy.write(encoded[start : start + _WRITE_BYTES])
+                    # Wait until the data is sent, because libpq would otherwise buffer all of it in memory.
+                    while pgconn.flush():
+                        if select.select([pgconn.socket], [pgconn.socket], [])[0]:
+                            pgconn.consume_input()
             copy.write(postgres_copy.TRAILER)
 
     def close(self) -> None:
@@ -107,7 +107,7 @@ class Session:
 
 
 def _url(spec: PostgresDestination) -> str:
-    """In libpq the last of a repeated parameter wins."""
+    """Builds the libpq URL. The last of a repeated parameter wins, so the user's parameters override the defaults."""
     address, _, given = spec.url.get_secret_value().partition("?")
     parameters = [*(f"{name}={value}" for name, value in _DEFAULTS.items()), given, "client_encoding=UTF8"]
     if spec.password:
@@ -116,11 +116,11 @@ def _url(spec: PostgresDestination) -> str:
 
 
 @contextmanager
-def _errors() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
         message = " ".join(str(error).split())
-        terminal = not error.sqlstate.startswith(_TRANSIENT_STATES) if error.sqlstate else _REFUSED.search(message)
-        passing = not terminal and (error.sqlstate or isinstance(error, psycopg.OperationalError))
-        raise (TransientError if passing else TerminalError)(f"PostgreSQL: {message}") from None
+        terminal = not error.sqlstate.startswith(_TRANSIENT_STATES) if error.sqlstate else _PERMANENT.search(message)
+        is_retryable = not terminal and (error.sqlstate or isinstance(error, psycopg.OperationalError))
+        raise (TransientError if is_retryable else TerminalError)(f"PostgreSQL: {message}") from None

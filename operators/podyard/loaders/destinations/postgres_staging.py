@@ -1,4 +1,4 @@
-"""Rows that pass through a temporary table: for a merge, or for columns that the server must convert."""
+"""Stages rows in a temporary table, for a merge or for columns that the server must convert or check."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -22,29 +22,29 @@ class StagedRows:
         self._table = table
         self._columns = columns
         self._names = [identifier(name) for name in (*(column.stored_name for column in columns), *BOOKKEEPING)]
-        self._listed = ", ".join(self._names)
+        self._column_list = ", ".join(self._names)
 
     def stage(self, tables: Iterator[pa.Table]) -> bool:
-        """Copy the rows to the temporary table and convert them. False means that there are none."""
+        """Copies the rows to the temporary table and converts them. Returns False if there are no rows."""
         kinds = [*(sql_type(column.field.type) for column in self._columns), "text", "text"]
         definitions = ", ".join(f"{name} {kind}" for name, kind in zip(self._names, kinds, strict=True))
         self._session.execute(f"CREATE TABLE {STAGED} ({definitions}, _podyard_row bigserial) ON COMMIT DROP")
-        self._session.copy(STAGED, self._listed, tables)
+        self._session.copy(STAGED, self._column_list, tables)
         for name, column in zip(self._names, self._columns, strict=False):
             if column.exact_if:
                 self._refuse_rounding(name, column, column.exact_if)
             if cast := "real" if column.declared_as == "real" else column.cast:
-                with _about(column):
+                with _name_column_in_errors(column):
                     self._session.execute(f"ALTER TABLE {STAGED} ALTER {name} TYPE {cast} USING {name}::{cast}")
         return bool(self._session.rows(f"SELECT FROM {STAGED} LIMIT 1"))
 
     def insert_into(self, table: str, where: str = "true") -> None:
         self._session.execute(
-            f"INSERT INTO {table} ({self._listed}) SELECT {self._listed} FROM {STAGED} AS new WHERE {where}"
+            f"INSERT INTO {table} ({self._column_list}) SELECT {self._column_list} FROM {STAGED} AS new WHERE {where}"
         )
 
-    def settle_keys(self, key: list[str], change: Change, stored: Collection[str]) -> list[str]:
-        """Leave the one row that wins for each key, and return the key's quoted names.
+    def resolve_keys(self, key: list[str], change: Change, stored: Collection[str]) -> list[str]:
+        """Keeps only the winning row for each key, and returns the key's quoted names.
 
         `stored` holds the quoted names of the table's columns that the staged ones can be compared with.
         """
@@ -53,15 +53,15 @@ class StagedRows:
         keys = [self._key_column(name) for name in key]
         self._refuse_null_keys(dict(zip(key, keys, strict=True)))
         self._session.execute(f"ANALYZE {STAGED} ({', '.join(keys)})")
-        for own, name in zip(change.schema.names, self._names, strict=False):
-            if sources := change.lacking_inputs.get(own):
-                self._fill_in(name, sources, keys, is_stored={name, *keys} <= set(stored))
+        for input_name, name in zip(change.schema.names, self._names, strict=False):
+            if sources := change.inputs_without_column.get(input_name):
+                self._fill_missing_column(name, sources, keys, is_stored={name, *keys} <= set(stored))
         self._keep_one_row_per_key(", ".join(keys), ", ".join(key), order)
-        self._yield_to_later_files(keys, ", ".join(key), order, stored)
+        self._drop_outdated_rows(keys, ", ".join(key), order, stored)
         return keys
 
     def merge(self, keys: list[str]) -> None:
-        """An UPDATE and an INSERT, since ON CONFLICT would need a unique index that a user's table may lack."""
+        """Runs an UPDATE and an INSERT, because ON CONFLICT would need a unique index that a user's table may lack."""
         assignments = ", ".join(f"{name} = new.{name}" for name in self._names if name not in keys)
         self._session.execute(
             f"UPDATE {self._table} AS old SET {assignments} FROM {STAGED} AS new WHERE {same_key(keys)}"
@@ -70,7 +70,7 @@ class StagedRows:
 
     def _refuse_rounding(self, name: str, column: Column, exact_if: str) -> None:
         query = f"SELECT _source, {name}::text FROM {STAGED} WHERE NOT ({exact_if.format(name)}) LIMIT 1"
-        with _about(column):
+        with _name_column_in_errors(column):
             inexact = self._session.rows(query)
         for source, value in inexact:
             raise inexact_value(source, column, value)
@@ -87,8 +87,8 @@ class StagedRows:
             for (source,) in self._session.rows(f"SELECT _source FROM {STAGED} WHERE {column} IS NULL LIMIT 1"):
                 raise TerminalError(f"{source}: a row has no value in the key column {name!r}")
 
-    def _fill_in(self, name: str, sources: list[str], keys: list[str], *, is_stored: bool) -> None:
-        """A file that lacks a column must not empty it, so its rows get the value that the key has without them."""
+    def _fill_missing_column(self, name: str, sources: list[str], keys: list[str], *, is_stored: bool) -> None:
+        """Gives the rows of files that lack a column the key's existing value, so that the merge does not clear it."""
         listed, lacking = ", ".join(keys), "IN (SELECT json_array_elements_text($1::json))"
         latest = (
             f"(SELECT DISTINCT ON ({listed}) {listed}, {name} FROM {STAGED} WHERE _source NOT {lacking} "
@@ -102,10 +102,11 @@ class StagedRows:
             )
 
     def _keep_one_row_per_key(self, keys: str, label: str, order: MergeOrder) -> None:
-        """The files are staged in their order, and the last wins. Within a file nothing says which row is right."""
+        """Keeps the row of the last file for each key. Different rows for one key within a file are an error."""
         if not self._session.rows(f"SELECT 1 FROM {STAGED} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"):
             return
-        row = self._values("new")
+        # Rows are compared as text, because a type such as json has no equality operator.
+        row = f"ROW({', '.join(f'new.{name}' for name in self._names[: len(self._columns)])})::text"
         for source, value in self._session.rows(
             f"SELECT _source, concat_ws(', ', {keys}) FROM {STAGED} AS new GROUP BY _source, {keys} "
             f"HAVING count(DISTINCT {row}) > 1 LIMIT 1"
@@ -126,8 +127,8 @@ class StagedRows:
             f"OVER ({latest_first}) AS age FROM {STAGED}) AS ranked WHERE age > 1)"
         )
 
-    def _yield_to_later_files(self, keys: list[str], label: str, order: MergeOrder, stored: Collection[str]) -> None:
-        """Handle a file that comes after a later one has been merged."""
+    def _drop_outdated_rows(self, keys: list[str], label: str, order: MergeOrder, stored: Collection[str]) -> None:
+        """Drops the staged rows whose stored version came from a later file, which happens when a file arrives late."""
         shared = [name for name in self._names[: len(self._columns)] if name in stored]
         if not set(keys) <= set(shared) or '"_source"' not in stored or not order.may_be_late():
             return
@@ -143,12 +144,8 @@ class StagedRows:
                 json.dumps(late),
             )
 
-    def _values(self, alias: str) -> str:
-        """A row's values as one text, since a type such as json has no equality."""
-        return f"ROW({', '.join(f'{alias}.{name}' for name in self._names[: len(self._columns)])})::text"
-
     def _differs(self, names: list[str]) -> str:
-        """Numbers compare by value, since the table's may have another number of places than the input's."""
+        """Returns the SQL condition that two rows differ. Decimals compare by value, as their scales may differ."""
         casts = {
             name: "::numeric" if pa.types.is_decimal(column.field.type) else "::text"
             for name, column in zip(self._names, self._columns, strict=False)
@@ -161,7 +158,7 @@ def same_key(keys: list[str]) -> str:
 
 
 @contextmanager
-def _about(column: Column) -> Iterator[None]:
+def _name_column_in_errors(column: Column) -> Iterator[None]:
     try:
         yield
     except TerminalError as error:

@@ -1,4 +1,4 @@
-"""The few file operations that a commit needs, with the same guarantees on a disk and in a bucket."""
+"""The file operations that a Parquet commit needs, with the same guarantees on a disk and in a bucket."""
 
 import os
 import random
@@ -19,7 +19,7 @@ from podyard.loaders.errors import TransientError
 MAX_ROUNDS = 50
 
 
-class Store:
+class ObjectStore:
     """A folder in a bucket. An object appears whole or not at all, and a listing sees every finished write."""
 
     def __init__(self, filesystem: fs.FileSystem, root: str) -> None:
@@ -41,14 +41,14 @@ class Store:
             with self._filesystem.open_input_stream(self.path(name), compression=None) as stream:
                 return bytes(stream.read())
         except OSError:
-            # S3 is asked twice, for the size and for the content, and only the first refusal says "not found".
+            # A read from S3 makes two requests, and only a failure of the first is reported as "not found".
             if self.exists(name):
                 raise
             raise FileNotFoundError(self.path(name)) from None
 
     @contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
-        """A local copy: one request, where seeking about in the object would make many."""
+        """Opens a local copy, which takes one request. Seeking in the object itself would take many."""
         with TemporaryFile() as copy:
             with self._filesystem.open_input_stream(self.path(name), compression=None) as stream:
                 shutil.copyfileobj(stream, copy, 8 * 2**20)
@@ -63,7 +63,7 @@ class Store:
         self.sync(name)
 
     def sync(self, name: str) -> None:
-        """Make a closed file outlast a power cut."""
+        """Flushes a closed file to durable storage. A bucket needs no flush."""
 
     def move(self, name: str, target: str) -> None:
         self._filesystem.move(self.path(name), self.path(target))
@@ -75,50 +75,50 @@ class Store:
             if self.exists(name):
                 raise
 
-    def create_once(self, name: str, content: bytes, workspace: str) -> None:
-        """Afterwards the file exists. Of all who try at once, one gives the content, and it never changes.
+    def create_once(self, name: str, content: bytes, work_folder: str) -> None:
+        """Creates the file unless it exists. If several processes try at once, the content of exactly one is kept.
 
         pyarrow has no conditional write, and some S3 servers ignore one. So this is Paxos with the bucket as its only
-        acceptor (Gafni and Lamport's Disk Paxos). Nobody holds a lock, so a killed process delays nobody.
+        acceptor (Gafni and Lamport's Disk Paxos). It takes no lock, so a killed process blocks no other.
         """
-        me, prefix = secrets.token_hex(8), f"{name.rpartition('/')[2]}-"
+        proposer, prefix = secrets.token_hex(8), f"{name.rpartition('/')[2]}-"
 
         def ballots() -> list[str]:
-            return sorted(ballot for ballot in self.entries(workspace) if ballot.startswith(prefix))
+            return sorted(ballot for ballot in self.entries(work_folder) if ballot.startswith(prefix))
 
-        def leads(ballot: str, seen: list[str]) -> bool:
+        def is_highest(ballot: str, seen: list[str]) -> bool:
             return bool(seen) and seen[-1].startswith(ballot)
 
         seen: list[str] = []
         for attempt in range(MAX_ROUNDS):
-            began = time.monotonic()
+            started_at = time.monotonic()
             number = int(seen[-1].removeprefix(prefix).partition("-")[0]) + 1 if seen else 0
-            ballot = f"{prefix}{number:06}-{me}"
-            self.write(f"{workspace}/{ballot}.begun", b"")
-            if leads(ballot, seen := ballots()):
-                # An earlier vote may have won already, so it is carried on. It is gone only once the file exists.
+            ballot = f"{prefix}{number:06}-{proposer}"
+            self.write(f"{work_folder}/{ballot}.begun", b"")
+            if is_highest(ballot, seen := ballots()):
+                # An earlier vote may have won, so its content is reused. Votes are deleted only once the file exists.
                 with suppress(FileNotFoundError):
                     votes = [vote for vote in seen if vote.endswith(".vote")]
-                    content = self.read(f"{workspace}/{votes[-1]}") if votes else content
-                    self.write(f"{workspace}/{ballot}.vote", content)
+                    content = self.read(f"{work_folder}/{votes[-1]}") if votes else content
+                    self.write(f"{work_folder}/{ballot}.vote", content)
                 seen = ballots()
             if self.exists(name):
                 break
-            if leads(f"{ballot}.vote", seen):
+            if is_highest(f"{ballot}.vote", seen):
                 self.write(name, content)
                 break
-            # Long enough for a rival to finish, however slow the server is.
-            time.sleep(random.uniform(1, 2 + attempt) * (time.monotonic() - began))
+            # The wait grows with the server's latency, so that a competing process has time to finish.
+            time.sleep(random.uniform(1, 2 + attempt) * (time.monotonic() - started_at))
             if self.exists(name):
                 break
             seen = ballots()
         else:
             raise TransientError("too many loads are committing to this destination at once")
         for ballot in seen:
-            self.delete(f"{workspace}/{ballot}")
+            self.delete(f"{work_folder}/{ballot}")
 
 
-class DiskStore(Store):
+class DiskStore(ObjectStore):
     @contextmanager
     def open(self, name: str) -> Iterator[BinaryIO]:
         with Path(self.path(name)).open("rb") as file:
@@ -144,15 +144,11 @@ class DiskStore(Store):
         Path(self.path(target)).parent.mkdir(exist_ok=True)
         super().move(name, target)
 
-    def create_once(self, name: str, content: bytes, workspace: str) -> None:
-        draft, target = f"{workspace}/{secrets.token_hex(8)}", Path(self.path(name))
+    def create_once(self, name: str, content: bytes, work_folder: str) -> None:
+        draft, target = f"{work_folder}/{secrets.token_hex(8)}", Path(self.path(name))
         self.write(draft, content)
         target.parent.mkdir(exist_ok=True)
         with suppress(FileExistsError):
             target.hardlink_to(self.path(draft))
             self.sync(name)
         self.delete(draft)
-
-
-def open_store(filesystem: fs.FileSystem, root: str) -> Store:
-    return (DiskStore if isinstance(filesystem, fs.LocalFileSystem) else Store)(filesystem, root)

@@ -1,1 +1,1 @@
-"""The profile of a stream of rows, and the checks declared on it: the same for a load and for a stored table."""
+"""Profiles rows and runs data quality checks on them, in the same way for a load and for a stored table."""

@@ -1,4 +1,4 @@
-"""One pass over some rows that gives their profile and the checks' verdict."""
+"""Profiles rows and runs the declared checks on them, in a single pass."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from podyard.loaders.quality.profile import Profiler
 from podyard.loaders.quality.spec import Checks
 
 
-class Inspection:
+class QualityInspector:
     def __init__(self, schema: pa.Schema, checks: Checks | None, *, profiles: bool) -> None:
         self._profiler, self._profiles, self._checker = Profiler(schema), profiles, None
         if checks:
@@ -29,13 +29,13 @@ class Inspection:
         if self._checker:
             self._checker.add(table)
 
-    def passing(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def inspect(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for table in tables:
             self.add(table)
             yield table
 
-    def conclude(self, subject: str) -> dict[str, Any] | None:
-        """The profile, or a `CheckError` that names every failed check."""
+    def finish(self, subject: str) -> dict[str, Any] | None:
+        """Returns the profile, or raises a `CheckError` that names every failed check."""
         profile = self._profiler.profile() if self._profiles else None
         if self._checker and (failures := list(self._checker.failures(self.rows, self._profiler.nulls))):
             raise CheckError(f"{subject} failed {len(failures)} check(s). {'. '.join(failures)}", profile)

@@ -1,4 +1,4 @@
-"""The rows of any PostgreSQL table or view, as far as a profile and the checks need them."""
+"""Streams the rows of any PostgreSQL table or view. It fetches only the values that the profile and checks need."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from podyard.loaders.columns.types import is_moment, is_number
 from podyard.loaders.destinations.base import BOOKKEEPING
-from podyard.loaders.destinations.postgres_columns import Column, read_columns, sql_type
+from podyard.loaders.destinations.postgres_columns import Column, read_columns, select_expression, sql_type
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.destinations.spec import PostgresDestination
 from podyard.loaders.errors import NoInputError
@@ -24,28 +24,29 @@ def open_table(spec: PostgresDestination, checked: set[str]) -> Iterator[tuple[p
             raise NoInputError(f"no input: there is no table {table}")
         columns = {name: column for name, column in read_columns(session, oid).items() if name not in BOOKKEEPING}
         schema = pa.schema(each.field.with_metadata({"stored_as": each.cast or ""}) for each in columns.values())
-        selected = {name: _selected(each, is_checked=name.casefold() in checked) for name, each in columns.items()}
+        selected = {
+            name: _select_for_checks(each, is_checked=name.casefold() in checked) for name, each in columns.items()
+        }
         query = f"SELECT {', '.join(sql for sql, _ in selected.values())} FROM {table}"
         yield schema, session.stream(query, pa.schema((name, kind) for name, (_, kind) in selected.items()))
 
 
-def _selected(column: Column, *, is_checked: bool) -> tuple[str, pa.DataType]:
+def _select_for_checks(column: Column, *, is_checked: bool) -> tuple[str, pa.DataType]:
     name, kind = identifier(column.stored_name), column.field.type
     if pa.types.is_decimal(kind):
-        # No Arrow type holds every `numeric`. Trimmed, equal numbers are equal texts.
-        return f"trim_scale({name}::numeric)::text", pa.string()
+        return select_expression(column)
     if not (is_checked or is_number(kind)):
         return f"nullif(num_nonnulls({name}), 0)", pa.int32()
     if is_moment(kind):
-        return _counted(f"{name}::{sql_type(kind)}", kind), kind
+        return _since_1970(f"{name}::{sql_type(kind)}", kind), kind
     return f"{name}::{sql_type(kind)}", kind
 
 
-def _counted(moment: str, kind: pa.DataType) -> str:
-    """Days or microseconds since 1970, as Python has no year before 1 or after 9999."""
-    count = f"({moment}::date - DATE '1970-01-01')"
+def _since_1970(value: str, kind: pa.DataType) -> str:
+    """Returns SQL for the days or microseconds since 1970, because Python has no year before 1 or after 9999."""
+    count = f"({value}::date - DATE '1970-01-01')"
     if pa.types.is_timestamp(kind):
-        # In two parts, as PostgreSQL 13 extracts a float, which is exact only within a few centuries.
-        count += f" * 86400000000 + (extract(epoch FROM {moment}::time) * 1000000)::int8"
+        # The time is added separately, because PostgreSQL 13 extracts an epoch as a float, which loses precision.
+        count += f" * 86400000000 + (extract(epoch FROM {value}::time) * 1000000)::int8"
     end = infinity(kind)
-    return f"CASE {moment} WHEN 'infinity' THEN {end} WHEN '-infinity' THEN -{end} ELSE {count} END"
+    return f"CASE {value} WHEN 'infinity' THEN {end} WHEN '-infinity' THEN -{end} ELSE {count} END"
