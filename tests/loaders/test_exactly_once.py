@@ -145,7 +145,7 @@ def test_replace_reads_the_same_file_again_under_other_options(target):
 
 @pytest.mark.parametrize("mode", ["append", "replace"])
 def test_a_load_that_fails_late_in_its_input_leaves_the_destination_as_it_was(any_target, mode, monkeypatch):
-    monkeypatch.setattr("podyard.loaders.stream.TABLE_BATCHES", 1)
+    monkeypatch.setattr("podyard.loaders.batching.TABLE_BATCHES", 1)
     any_target.put(a="n\n1\n")
     any_target.load()
     stored = any_target.contents()

@@ -40,7 +40,7 @@ def test_a_renamed_file_is_no_copy_of_rows_that_are_gone(target):
 
 def test_of_a_data_set_only_the_files_whose_parts_are_gone_load_again(on_disk, monkeypatch):
     monkeypatch.setattr("podyard.loaders.destinations.parquet.PART_BYTES", 1)
-    monkeypatch.setattr("podyard.loaders.stream.TABLE_BYTES", 1)
+    monkeypatch.setattr("podyard.loaders.batching.TABLE_BYTES", 1)
     on_disk.put(a="n\n1\n", b="n\n2\n", c="n\n3\n")
     on_disk.load()
     sorted(Path(on_disk.url).glob("part-*"))[1].unlink()

@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from podyard.loaders.ahead import read_ahead
+from podyard.loaders.batching import labelled_tables
 from podyard.loaders.destinations.base import BOOKKEEPING, Change, Destination, Snapshot
 from podyard.loaders.destinations.evolution import type_names
 from podyard.loaders.duplicates import DuplicateFinder
@@ -20,6 +21,7 @@ from podyard.loaders.errors import NoInputError, TerminalError
 from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.reader import read
 from podyard.loaders.identity import ReadIdentity
+from podyard.loaders.input_tables import InputTables
 from podyard.loaders.inputs import Input
 from podyard.loaders.ledger import Entry, Load
 from podyard.loaders.merge_order import MergeOrder
@@ -27,8 +29,6 @@ from podyard.loaders.plan import Plan
 from podyard.loaders.quality.inspection import QualityInspector
 from podyard.loaders.result import LoadResult
 from podyard.loaders.spec import LoadSpec
-from podyard.loaders.stream import labelled_tables
-from podyard.loaders.tables import InputTables
 
 log = logging.getLogger(__name__)
 

@@ -77,7 +77,7 @@ def run_command(
 
 def _run(spec: LoadSpec, *, only_check: bool) -> LoadResult | TableResult:
     if only_check:
-        from podyard.loaders.quality.tables import check_table
+        from podyard.loaders.quality.stored_tables import check_table
 
         return check_table(spec.destination, spec.checks, profiles=spec.profile)
     from podyard.loaders.engine import run_load

@@ -93,7 +93,7 @@ def _load_until_committed(
 def _check_max_age(spec: LoadSpec) -> None:
     """Checks `max_age` on the destination, because an export that has stopped looks like one that is already loaded."""
     if spec.checks and spec.checks.max_age:
-        from podyard.loaders.quality.tables import check_table
+        from podyard.loaders.quality.stored_tables import check_table
 
         log.info("Nothing is new, so max_age is checked on the destination")
         check_table(spec.destination, Checks(max_age=spec.checks.max_age, as_of=spec.checks.as_of), profiles=False)

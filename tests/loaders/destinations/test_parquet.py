@@ -28,7 +28,7 @@ def test_the_next_run_completes_an_interrupted_publish(on_disk, monkeypatch):
 
 def test_a_large_load_is_split_into_files_and_a_correction_reaches_all_of_them(on_disk, monkeypatch):
     monkeypatch.setattr("podyard.loaders.destinations.parquet.PART_BYTES", 1)
-    monkeypatch.setattr("podyard.loaders.stream.TABLE_BYTES", 1)
+    monkeypatch.setattr("podyard.loaders.batching.TABLE_BYTES", 1)
     on_disk.put(a="n\n1\n", b="n\n2\n", c="n\n3\n")
     on_disk.load(columns={"n": "integer"})
     assert len(list(Path(on_disk.url).glob("part-*.parquet"))) == 3

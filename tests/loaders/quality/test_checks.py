@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from podyard.loaders.errors import CheckError, TerminalError
-from podyard.loaders.quality import repeats
-from podyard.loaders.quality.tables import check_table
+from podyard.loaders.quality import duplicate_keys
+from podyard.loaders.quality.stored_tables import check_table
 
 ROWS = """id,shop,amount,day,at,utc,empty
 1,Bodø,0.10,2026-01-10,2026-01-10 23:30:00,2026-01-10T23:30:00Z,
@@ -106,12 +106,12 @@ def test_a_check_that_cannot_be_made_is_refused(on_disk, options, message):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_repeats_are_counted_exactly_through_many_runs_on_disk(seed, monkeypatch):
-    monkeypatch.setattr(repeats, "RUN_BYTES", 2000)
-    monkeypatch.setattr(repeats, "BLOCKS_IN_A_RUN", 4)
+    monkeypatch.setattr(duplicate_keys, "RUN_BYTES", 2000)
+    monkeypatch.setattr(duplicate_keys, "BLOCKS_IN_A_RUN", 4)
     chance = random.Random(seed)
     makers = [lambda: chance.randrange(-900, 900), lambda: "".join(chance.choices("1:яz\0", k=chance.randrange(5)))]
     chosen = [makers[:1], makers[1:], [makers[1], makers[1]], makers][seed % 4]
-    counter, rows = repeats.DuplicateKeyCounter(), []
+    counter, rows = duplicate_keys.DuplicateKeyCounter(), []
     for _ in range(30):
         batch = [tuple(make() if chance.random() < 0.95 else None for make in chosen) for _ in range(40)]
         counter.add([pa.chunked_array([values]) for values in zip(*batch, strict=True)])

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from podyard.cli import build_app
 from podyard.loaders.errors import CheckError, NoInputError, TerminalError
-from podyard.loaders.quality.tables import check_table
+from podyard.loaders.quality.stored_tables import check_table
 from podyard.loaders.report import PREFIX, read_report
 
 PODYARD = Path(sys.executable).with_name("podyard")

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from podyard.loaders.columns.types import is_moment, is_number
 from podyard.loaders.destinations.evolution import type_name
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.quality.repeats import DuplicateKeyCounter
+from podyard.loaders.quality.duplicate_keys import DuplicateKeyCounter
 from podyard.loaders.quality.spec import Checks, parse_age, parse_bound
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
