@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from podyard.loaders.ahead import read_ahead
 from podyard.loaders.batching import labelled_tables
 from podyard.loaders.destinations.base import BOOKKEEPING, Change, Destination, Snapshot
 from podyard.loaders.destinations.evolution import type_names
@@ -26,6 +25,7 @@ from podyard.loaders.inputs import Input
 from podyard.loaders.ledger import Entry, Load
 from podyard.loaders.merge_order import MergeOrder
 from podyard.loaders.plan import Plan
+from podyard.loaders.prefetch import read_ahead
 from podyard.loaders.quality.inspection import QualityInspector
 from podyard.loaders.result import LoadResult
 from podyard.loaders.spec import LoadSpec

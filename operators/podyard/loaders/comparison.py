@@ -43,7 +43,7 @@ class _MemberFilter(ReadObserver):
         self.loaded = loaded
         self.skipped: set[str] = set()
 
-    def admits(self, source: int, name: str, path: Path) -> bool:
+    def should_read(self, source: int, name: str, path: Path) -> bool:
         if (digest := sha256_of(path)) in self.loaded:
             self.skipped.add(digest)
         return digest not in self.loaded

@@ -58,7 +58,7 @@ class DuplicateFinder:
             return []
         return [f"left out {first_of([each.name for each in self._found])}, a copy of {self._found[0].original}"]
 
-    def admits(self, archive: Input, name: str, path: Path) -> bool:
+    def should_read(self, archive: Input, name: str, path: Path) -> bool:
         digest = self._members[archive][name] = sha256_of(path)
         if self._action == "load":
             return True

@@ -36,12 +36,12 @@ class InputTables(ReadObserver):
         self._tables: dict[Input, dict[str, _InputTable]] = {each: {} for each in inputs}
         self._with_skipped_members: set[Input] = set()
 
-    def admits(self, source: int, name: str, path: Path) -> bool:
-        if not (admitted := self._duplicates.admits(self._inputs[source], name, path)):
+    def should_read(self, source: int, name: str, path: Path) -> bool:
+        if not (is_read := self._duplicates.should_read(self._inputs[source], name, path)):
             self._with_skipped_members.add(self._inputs[source])
-        return admitted
+        return is_read
 
-    def saw(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
+    def on_chunk(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
         table = self._tables[self._inputs[source]].setdefault(name, _InputTable(name))
         # The dict is replaced instead of updated, because another thread may be reading it.
         table.columns = table.columns | {fold(column): column for column in columns}

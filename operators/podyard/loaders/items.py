@@ -36,11 +36,11 @@ class Item:
 class ReadObserver:
     """Receives callbacks while the input is read. A table here is one file, or one member of an archive."""
 
-    def admits(self, source: int, name: str, path: Path) -> bool:
+    def should_read(self, source: int, name: str, path: Path) -> bool:
         """Whether to read this member of the archive at index `source`. It is on disk only during the call."""
         return True
 
-    def saw(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
+    def on_chunk(self, source: int, name: str, columns: Iterable[str], rows: int) -> None:
         """Is called for each chunk of a table, also for a chunk without rows."""
 
 

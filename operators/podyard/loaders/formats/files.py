@@ -80,7 +80,9 @@ def all_cells(files: Sequence[File], context: Context) -> Generator[Cells, None,
     with closing(_in_order(files, context)) as chunks:
         for cells in chunks:
             file = cells.origin(0)
-            context.observer.saw(file.source, file.name, [values.name for values in cells.values], len(cells.lines))
+            context.observer.on_chunk(
+                file.source, file.name, [values.name for values in cells.values], len(cells.lines)
+            )
             yield cells
 
 
@@ -112,7 +114,7 @@ def _chunks(file: Input, server_format: str | None, context: Context) -> Iterato
 
     seen: set[str] = set()
     for member, member_kind in Unpacker(file, context).members(kind, lambda each: identify(each, context.options)):
-        if not context.observer.admits(member.source, member.name, member.path):
+        if not context.observer.should_read(member.source, member.name, member.path):
             continue
         for number, chunk in enumerate(_read(member, member_kind, context)):
             if not number and isinstance(chunk, Cells) and member_kind in ("csv", "excel"):

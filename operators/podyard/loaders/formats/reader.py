@@ -10,7 +10,6 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from podyard.loaders.ahead import read_ahead
 from podyard.loaders.columns.table import Table
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.cells import Cells, Context
@@ -18,6 +17,7 @@ from podyard.loaders.formats.files import all_cells, is_one_csv
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.formats.spool import Spool, join_small_chunks
 from podyard.loaders.items import File, ReadObserver
+from podyard.loaders.prefetch import read_ahead
 
 
 class Reader:
