@@ -26,3 +26,14 @@ def test_a_task_with_two_tries_counts_once(session):
     queue = "UPDATE task_instance SET state = 'queued', queued_dttm = '2026-01-01Z' WHERE task_id = 'flaky'"
     assert session.execute(text(queue)).rowcount == 2
     assert statistics.task_counts(session, ["queued"]) == [("sales", "queued", 1, datetime(2026, 1, 1, tzinfo=UTC))]
+
+
+def test_a_bundle_version_is_needed_by_a_dag_or_by_a_run_that_is_unfinished_or_has_just_ended(session):
+    def needed(state, ended):
+        update = "UPDATE dag_run SET bundle_version = 'old', state = :state, end_date = :ended"
+        session.execute(text(update), {"state": state, "ended": ended})
+        return set(statistics.needed_bundle_versions(session))
+
+    session.execute(text("UPDATE dag SET bundle_version = 'new'"))
+    assert needed("queued", None) == needed("running", None) == needed("failed", datetime.now(UTC)) == {"old", "new"}
+    assert needed("failed", datetime(2020, 1, 1, tzinfo=UTC)) == {"new"}

@@ -1,17 +1,18 @@
-"""Counts and timestamps from Airflow's database, for Podyard's metrics.
+"""Counts and timestamps from Airflow's database, for Podyard's metrics, and the bundle versions that are in use.
 
-Relies on the models `Job`, `TaskInstance`, `ParseImportError` and `DagRun`, on the job types below, and on queries
-seeing only the current try of each task. Airflow's own metrics are pushed to StatsD or OpenTelemetry by the component
-that they describe, so they stop when it fails.
+Relies on the models `Job`, `TaskInstance`, `ParseImportError`, `DagRun` and `Deadline`, on the job types below, on
+queries seeing only the current try of each task, and on tasks and callbacks using their run's bundle version. Airflow's
+own metrics are pushed to StatsD or OpenTelemetry by the component that they describe, so they stop when it fails.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from airflow.jobs.job import Job
 from airflow.models import DagModel, DagRun, TaskInstance
+from airflow.models.deadline import Deadline
 from airflow.models.errors import ParseImportError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -46,3 +47,12 @@ def task_counts(session: Session, states: Sequence[str]) -> list[TaskCount]:
 
 def import_errors_by_bundle(session: Session) -> Counter[str | None]:
     return Counter(session.scalars(select(ParseImportError.bundle_name)))
+
+
+def needed_bundle_versions(session: Session) -> list[str]:
+    """Returns the versions that new runs, unfinished runs, and the callbacks of finished runs may still load."""
+    recently = datetime.now(UTC) - timedelta(hours=1)
+    awaits_deadline = DagRun.id.in_(select(Deadline.dagrun_id).where(Deadline.deadline_time > recently))
+    is_active = DagRun.state.in_(["queued", "running"]) | (DagRun.end_date > recently) | awaits_deadline
+    of_dags = select(DagModel.bundle_version).where(~DagModel.is_stale)
+    return list(filter(None, session.scalars(of_dags.union(select(DagRun.bundle_version).where(is_active)))))

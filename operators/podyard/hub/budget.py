@@ -1,7 +1,6 @@
 """Divides the hub's volume among logs, monitoring records and DAG versions, and each of those shares among the teams.
 
-Half of a share is reserved for the teams in equal parts. Any team may use the other half while it is free. The rest of
-the volume is for backups.
+Half of a share is reserved for the teams in equal parts. Any team may use the other half while it is free.
 """
 
 import shutil
@@ -11,12 +10,21 @@ from pathlib import Path
 
 from podyard import settings
 
-SHARES = {"logs": 0.7, "records": 0.1, "dags": 0.05}
+_stored: Counter[str] = Counter()
+"""The bytes of each kind of data, as last counted."""
 
 
 def space_for(kind: str, folder: Path) -> int:
+    """Records and DAG versions may grow into space that the logs leave free. The last 15% is for backups."""
     folder.mkdir(parents=True, exist_ok=True)
-    return int(shutil.disk_usage(folder).total * SHARES[kind])
+    volume = shutil.disk_usage(folder).total
+    logs, records = _stored["logs"] / volume, _stored["records"] / volume
+    shares = {
+        "logs": min(max(0.8 - records, 0.55), 0.7),
+        "records": min(max(0.8 - logs, 0.1), 0.25),
+        "dags": min(max(0.85 - logs - records, 0.05), 0.2),
+    }
+    return int(volume * shares[kind])
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,11 @@ class Budget:
     space: int
     used: Counter[str]
     """The bytes that each team has stored."""
+
+    @classmethod
+    def of(cls, kind: str, folder: Path, used: Counter[str]) -> "Budget":
+        _stored[kind] = used.total()
+        return cls(space_for(kind, folder), used)
 
     def limit_of(self, team: str) -> int:
         teams = {each.name for each in settings.current().teams} | {team}
@@ -35,7 +48,3 @@ class Budget:
 
     def free_ratio(self, team: str) -> float:
         return max(0.0, 1 - self.used[team] / self.limit_of(team))
-
-    def bytes_to_free(self, team: str, added: int) -> int:
-        """Never more than `added`, so a team that is past a lowered limit keeps as much as it had."""
-        return min(added, self.used[team] + added - self.limit_of(team))

@@ -29,7 +29,8 @@ _NO_SCRIPTS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe
 async def _in_the_background(_: FastAPI) -> AsyncIterator[None]:
     stop = threading.Event()
     if client.TOKEN.exists():
-        threading.Thread(target=reconciler.run, args=[stop], name="podyard-sweep", daemon=True).start()
+        threading.Thread(target=reconciler.run, args=[stop], name="podyard-reconciler", daemon=True).start()
+        threading.Thread(target=reconciler.trim_dag_versions, args=[stop], name="podyard-trim", daemon=True).start()
     if settings.current().monitoring.metrics:
         registry = prometheus_client.CollectorRegistry()
         registry.register(metrics.Metrics())

@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
 from podyard import settings
-from podyard.compat import executor_callbacks, ownership, try_history
+from podyard.compat import executor_callbacks, ownership, statistics, try_history
 from podyard.compat.try_history import Try
 from podyard.hub_client import client
 from podyard.monitoring import alerts
@@ -45,6 +45,16 @@ def run(stop: threading.Event) -> None:
         except Exception as error:
             has_backlog = False
             log.warning("Ended tries could not be recorded, and will be tried again: %r", error)
+
+
+def trim_dag_versions(stop: threading.Event) -> None:
+    """Tells the hub each minute which DAG versions are needed, so that it can remove others to keep its budgets."""
+    while not stop.wait(60):
+        try:
+            with create_session(scoped=False) as session, client.connect() as hub:
+                hub.post("/trim-dag-versions", json=statistics.needed_bundle_versions(session)).raise_for_status()
+        except Exception as error:
+            log.warning("Old DAG versions could not be removed from the hub: %r", error)
 
 
 class Reconciler:

@@ -25,6 +25,7 @@ class Publisher:
         self._problems: dict[str, list[str]] = {}
         self._failure: list[str] = []
         self._failures_in_a_row = 0
+        self._over_budget: set[str] = set()
 
     def notices(self, team: str) -> list[str]:
         return self._failure + self._problems.get(team, [])
@@ -49,6 +50,8 @@ class Publisher:
             self._give_every_team_a_version()
 
     def _update(self) -> None:
+        if any(map(self.store.has_room, self._over_budget)):
+            self._revision = None
         if isinstance(self.source, Path):
             if self._revision is None:
                 self._build("the image", self.source, [])
@@ -60,7 +63,7 @@ class Publisher:
         absent = [Problem(path, "a git submodule, and those are not fetched: commit its files") for path in submodules]
         shared = builder.shared()
         shared.problems += [problem for problem in absent if problem.path.split("/")[0] in builder.layout.shared]
-        whole = True
+        whole, self._over_budget = True, set()
         for team in self.settings.teams:
             try:
                 own = builder.team(team.name)
@@ -69,6 +72,7 @@ class Publisher:
                 problems = [*own.problems, *shared.problems]
                 self._problems[team.name] = _notices(problems) + list(map(str, builder.unknown_teams()))
             except BudgetExceededError as error:
+                self._over_budget.add(team.name)
                 self._problems[team.name] = [f"The last push is not delivered. {error}"]
             except Exception as error:
                 # Whatever one team's files do to the build, the next team is served.

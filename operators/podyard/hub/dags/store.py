@@ -15,9 +15,11 @@ from podyard.projects.files import Files, pack, unpack, version_of
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-KEPT_HOURS = 24
-"""How long a replaced version is safe from its team's budget, because runs that began on it may still be going."""
-_changing = threading.Lock()
+GRACE_SECONDS = 3600
+"""How long a replaced version is kept at least, because a run may have just started on it."""
+ALLOWED_EXCESS_BYTES = 128 << 20
+"""How far a team's versions may exceed its budget while they cannot be removed yet."""
+_changing = threading.RLock()
 
 
 class BudgetExceededError(Exception):
@@ -43,62 +45,55 @@ class Store:
         version = version_of(files)
         with _changing:
             if not self.archive(team, version).exists():
+                if not self.has_room(team):
+                    raise BudgetExceededError(
+                        f"The DAG versions of team {team} that unfinished runs need, and those of the last hour, have "
+                        "used up its part of the hub's volume. The push is delivered when there is room. End old runs, "
+                        "move large files out of dags/, or raise hub.volume.size."
+                    )
                 pack(files, packed := io.BytesIO())
-                self._make_room(team, len(content := packed.getvalue()))
-                _replace(self.archive(team, version), content)
+                _replace(self.archive(team, version), packed.getvalue())
             if (previous := self.latest(team)) != version:
                 if previous and self.archive(team, previous).exists():
                     self.archive(team, previous).touch()
                 _replace(self.root / team / "latest", version.encode())
         return version
 
-    def current_budget(self) -> budget.Budget:
+    def has_room(self, team: str) -> bool:
+        """The latest version does not count, so that a team can always replace it."""
         with _changing:
-            return self._budget()
+            current, latest = self._budget(), self.archive(team, self.latest(team) or "")
+            replaced = current.used[team] - (latest.stat().st_size if latest.exists() else 0)
+            return replaced <= current.limit_of(team) + ALLOWED_EXCESS_BYTES
+
+    def trim(self, keep: Collection[str]) -> None:
+        """Removes the oldest removable archives of the teams that exceed their budgets."""
+        with _changing:
+            current = self._budget()
+            for archive in self._removable(keep, GRACE_SECONDS):
+                if current.used[team := archive.parent.name] > current.limit_of(team):
+                    log.info("DAG version %s of team %s is removed, to stay within the budget.", archive.stem, team)
+                    current.used[team] -= archive.stat().st_size
+                    archive.unlink()
+
+    def remove_versions(self, keep: Collection[str], grace_seconds: float = GRACE_SECONDS) -> list[Path]:
+        """Removes all removable archives, and returns them."""
+        with _changing:
+            for archive in (removed := self._removable(keep, grace_seconds)):
+                archive.unlink()
+        return removed
+
+    def _removable(self, keep: Collection[str], grace_seconds: float) -> list[Path]:
+        """Returns, oldest first, the archives that are not in `keep` and were replaced before the grace period."""
+        latest = {self.archive(file.parent.name, file.read_text()) for file in self.root.glob("*/latest")}
+        dated = sorted((each.stat().st_mtime, each) for each in set(self.root.glob("*/*.zip")) - latest)
+        return [each for replaced, each in dated if each.stem not in keep and replaced <= time.time() - grace_seconds]
 
     def _budget(self) -> budget.Budget:
         used: Counter[str] = Counter()
         for archive in self.root.glob("*/*.zip"):
             used[archive.parent.name] += archive.stat().st_size
-        return budget.Budget(budget.space_for("dags", self.root), used)
-
-    def _make_room(self, team: str, size: int) -> None:
-        """Remove the team's oldest versions if a new one would pass its limit. Any team may store two versions."""
-        now, latest = self._budget(), self.latest(team)
-        needed, removed = now.bytes_to_free(team, size), []
-        replaced = [(file.stat(), file) for file in (self.root / team).glob("*.zip") if file.stem != latest]
-        for status, archive in sorted(replaced, key=lambda each: each[0].st_mtime):
-            if needed <= 0:
-                break
-            if status.st_mtime > time.time() - KEPT_HOURS * 3600:
-                raise BudgetExceededError(
-                    f"The DAG versions of the last {KEPT_HOURS} hours have used up the {now.limit_of(team) >> 20} MiB "
-                    f"that team {team} has on the hub's volume. Push again later, move large files out of dags/, or "
-                    "raise hub.volume.size."
-                )
-            removed.append(archive)
-            needed -= status.st_size
-        for archive in removed:
-            log.warning("DAG version %s of team %s is removed early, to stay within the budget.", archive.stem, team)
-            archive.unlink()
-
-    def remove_versions(self, keep: Collection[str], grace_seconds: float = 3600) -> list[Path]:
-        """Remove the archives whose version is not in `keep`, and return them.
-
-        A team's latest stays, and so does one that was the latest a moment ago: a run may have begun on it since
-        the caller drew up `keep`.
-        """
-        with _changing:
-            removed = [
-                archive
-                for archive in sorted(self.root.glob("*/*.zip"))
-                if archive.stem not in keep
-                and archive.stem != self.latest(archive.parent.name)
-                and archive.stat().st_mtime <= time.time() - grace_seconds
-            ]
-            for archive in removed:
-                archive.unlink()
-        return removed
+        return budget.Budget.of("dags", self.root, used)
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -33,7 +33,7 @@ class LogBudget:
                 self.add(team, _size_of_tree(logs / team) - before[team])
 
     def current(self) -> budget.Budget:
-        return budget.Budget(budget.space_for("logs", storage.root()), self._snapshot())
+        return budget.Budget.of("logs", storage.root(), self._snapshot())
 
     def refusal(self, team: str) -> str | None:
         """Returns why the team may store no more, or None if it may."""

@@ -71,9 +71,11 @@ class Store:
         """Gives each record as stored: merged with what was known of its try, and with its findings."""
         with self._lock, self._writer:
             self._writer.execute("DELETE FROM tries WHERE ended < ?", [time.time() - self._kept_seconds])
-            before = self._budget()
+            before = self._budget().used[team]
             stored = [self._add(team, record) for record in records]
-            self._remove_oldest(team, before.bytes_to_free(team, self._budget().used[team] - before.used[team]))
+            # A team that was already past its limit only stops growing.
+            after = self._budget()
+            self._remove_oldest(team, after.used[team] - max(before, after.limit_of(team)))
             return stored
 
     def current_budget(self) -> budget.Budget:
@@ -82,7 +84,7 @@ class Store:
 
     def _budget(self) -> budget.Budget:
         used = Counter(dict(self._writer.execute("SELECT team, bytes FROM used").fetchall()))
-        return budget.Budget(budget.space_for("records", self._file.parent), used)
+        return budget.Budget.of("records", self._file.parent, used)
 
     def _remove_oldest(self, team: str, size: int) -> None:
         """A team at its limit loses old records and not new ones, because alerts depend on the new ones."""

@@ -82,7 +82,7 @@ upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep)])
 @router.get("/status")
 def status() -> dict[str, float]:
     usage = shutil.disk_usage(storage.root())
-    budgets = [log_store.budget.current(), Store(storage.root()).current_budget()]
+    budgets = [log_store.budget.current()]
     # A damaged file of records must not hide the state of the rest.
     with suppress(sqlite3.Error):
         budgets.append(record_store().current_budget())
@@ -92,6 +92,12 @@ def status() -> dict[str, float]:
         "bucket_failing": bool(mover.problem),
         "backup_age_seconds": time.time() - backups.last_made(),
     }
+
+
+@router.post("/trim-dag-versions")
+def trim_dag_versions(needed: Annotated[set[str], Depends(json_body(set[str]))]) -> None:
+    """The API server calls this each minute, because the hub cannot read which versions Airflow's runs need."""
+    Store(storage.root()).trim(needed)
 
 
 @upkeep.post("/try-store")
