@@ -10,7 +10,7 @@ from pyarrow import fs
 from podyard import settings
 from podyard.hub import storage
 from podyard.hub.logs import store as log_store
-from podyard.hub.logs.mover import Mover
+from podyard.hub.logs.mover import LogMover
 from podyard.hub.logs.retention import remove_old_logs
 from podyard.hub.records import routes as monitoring
 from podyard.hub.upkeep import backups, snapshot
@@ -46,7 +46,7 @@ def on_volume():
 def move():
     for path in on_volume():
         os.utime(path, (0, 0))
-    (mover := Mover()).move_quiet_parts()
+    (mover := LogMover()).move_idle_parts()
     return mover.problem
 
 
@@ -54,7 +54,7 @@ def test_a_log_that_goes_on_after_it_was_moved_is_read_whole_and_once(hub, bucke
     (file := tmp_path / "log").write_bytes(b"first\n")
     shipper = LogShipper("sales", LOG, file)
     wait_for("the first line", lambda: hub.log(LOG).content == b"first\n", 30)
-    Mover().move_quiet_parts()
+    LogMover().move_idle_parts()
     assert on_volume()
     assert (move(), on_volume(), hub.log(LOG).content) == ("", [], b"first\n")
     with file.open("ab") as more:
@@ -64,7 +64,7 @@ def test_a_log_that_goes_on_after_it_was_moved_is_read_whole_and_once(hub, bucke
     assert (move(), on_volume(), hub.log(LOG, ended=True).content) == ("", [], b"first\nsecond\n")
 
 
-def test_a_writer_that_dies_while_sending_anew_takes_nothing_away(hub, bucket):
+def test_a_writer_that_is_killed_while_resending_loses_no_lines(hub, bucket):
     part = storage.root() / log_store.folder("sales", LOG) / "1"
     for lines in (b"one\ntwo\n", b"one\n"):
         log_store.write(part, 0, lines)
@@ -73,7 +73,7 @@ def test_a_writer_that_dies_while_sending_anew_takes_nothing_away(hub, bucket):
     assert hub.log(LOG).content == b"one\ntwo\n"
 
 
-def test_while_the_bucket_refuses_logs_stay_readable_and_the_trouble_is_told(hub, s3, tmp_path, monkeypatch):
+def test_logs_stay_readable_while_the_bucket_refuses_them_and_the_error_is_reported(hub, s3, tmp_path, monkeypatch):
     wanted = settings.Settings(bucket={"url": s3.bucket(), "endpoint": s3.endpoint, "region": s3.region})
     monkeypatch.setattr(settings, "current", lambda: wanted)
     monkeypatch.setattr(storage, "CREDENTIALS", tmp_path)
@@ -88,7 +88,7 @@ def test_while_the_bucket_refuses_logs_stay_readable_and_the_trouble_is_told(hub
     assert (move(), on_volume(), hub.log(LOG).content) == ("", [], b"kept\n")
 
 
-def test_retention_takes_old_logs_but_those_of_the_runs_that_are_kept(hub, store):
+def test_retention_removes_old_logs_except_those_of_kept_runs(hub, store):
     def add(*runs):
         for run, task in runs:
             store.create_dir(folder := log_store.folder("sales", f"dag_id=d/run_id={run}/task_id={task}"))
@@ -101,7 +101,7 @@ def test_retention_takes_old_logs_but_those_of_the_runs_that_are_kept(hub, store
     time.sleep(1.1)
     add(("cleared", "b"), ("new", "a"))
     assert remove_old_logs(store, before, [("d", "kept"), ("other", "old")]) == 3
-    left = sorted(each.path for each in storage.listing(store, "logs", recursive=True) if each.is_file)
+    left = sorted(each.path for each in storage.list_folder(store, "logs", recursive=True) if each.is_file)
     expected = ("cleared/task_id=b", "kept/task_id=a", "new/task_id=a")
     assert left == [f"logs/v1/sales/dag_id=d/run_id={rest}/1" for rest in expected]
 
@@ -128,10 +128,10 @@ def test_a_snapshot_brings_logs_and_dag_versions_to_another_volume_but_not_which
     for name, text in files.items():
         log_store.write(storage.root() / name, 0, text.encode())
     monitoring.store.cache_clear()
-    (tar := tmp_path / "hub.tar").write_bytes(b"".join(snapshot.take(with_logs=True)))
+    (tar := tmp_path / "hub.tar").write_bytes(b"".join(snapshot.create(with_logs=True)))
     monkeypatch.setenv("PODYARD_HUB_DATA", str(tmp_path / "new"))
     monitoring.store.cache_clear()
-    snapshot.put_back(tar)
+    snapshot.restore(tar)
     monitoring.store.cache_clear()
     assert [(storage.root() / name).exists() for name in files] == [True, True, False]
     assert hub.log(LOG).content == b"line\n"

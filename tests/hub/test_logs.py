@@ -34,7 +34,7 @@ def test_whole_lines_are_readable_while_the_task_still_runs(hub, file):
 
 
 @pytest.mark.parametrize("volume_lost", [False, True])
-def test_a_hub_that_was_away_ends_up_with_every_line_once(hub, file, monkeypatch, volume_lost):
+def test_every_line_arrives_once_after_an_outage_of_the_hub(hub, file, monkeypatch, volume_lost):
     monkeypatch.setattr(log_shipper, "CHUNK_BYTES", 997)
     chance = random.Random(1)
     lines = [f"{n} {'ж' * chance.randrange(200)}\n".encode() for n in range(200)]
@@ -140,7 +140,7 @@ def test_a_log_arrives_when_a_rejected_token_is_renewed_after_the_task_ends(hub,
 
 
 def test_a_log_whose_token_stays_rejected_is_kept_and_sent_by_the_next_task(hub, file, monkeypatch, capsys):
-    monkeypatch.setattr(log_shipper, "LAST_TRY_SECONDS", 0)
+    monkeypatch.setattr(log_shipper, "FINAL_RETRY_SECONDS", 0)
     reject_tokens(hub, times=1000)
     file.write(b"last words\n")
     LogShipper("sales", LOG, file.path).finish()

@@ -11,7 +11,7 @@ from podyard.hub_client import log_shipper
 def test_a_rejected_log_outlives_the_folder_that_the_runner_gave_its_task(hub, tmp_path, monkeypatch):
     monkeypatch.setenv("PODYARD_TEAM", "sales")
     monkeypatch.setenv("AIRFLOW__LOGGING__BASE_LOG_FOLDER", str(tmp_path / "pod"))
-    monkeypatch.setattr(log_shipper, "LAST_TRY_SECONDS", 0)
+    monkeypatch.setattr(log_shipper, "FINAL_RETRY_SECONDS", 0)
     logs = HubLogs()
 
     def run_task(name):

@@ -12,8 +12,8 @@ from podyard import settings
 from podyard.hub import budget, storage
 from podyard.hub.logs import store
 from podyard.hub.logs.budget import LogBudget
-from podyard.hub.logs.mover import Mover
-from podyard.hub.records import routes as monitoring
+from podyard.hub.logs.mover import LogMover
+from podyard.hub.records import routes as record_routes
 from podyard.hub.upkeep import backups
 from tests.monitoring.samples import record
 
@@ -23,8 +23,8 @@ LINES = b"x" * 1023 + b"\n"
 
 @pytest.fixture
 def small_hub(hub, monkeypatch):
-    wanted = settings.Settings(teams=[{"name": "sales"}, {"name": "risk"}])
-    monkeypatch.setattr(settings, "current", lambda: wanted)
+    values = settings.Settings(teams=[{"name": "sales"}, {"name": "risk"}])
+    monkeypatch.setattr(settings, "current", lambda: values)
     monkeypatch.setattr(budget, "space_for", lambda *_: SPACE)
     hub.call_as(None, "podyard-setup")
     return hub
@@ -61,8 +61,8 @@ def test_a_restarted_hub_counts_stored_logs_and_retention_frees_the_budget(small
     store.measure_usage()
     assert store.budget.refusal("sales")
     with small_hub.connect() as connection:
-        wanted = {"before": 1e10, "kept_runs": [], "kept_versions": []}
-        assert connection.post("/upkeep/remove-old", json=wanted).json()["logs"] > 0
+        values = {"before": 1e10, "kept_runs": [], "kept_versions": []}
+        assert connection.post("/upkeep/remove-old", json=values).json()["logs"] > 0
     assert store.budget.refusal("sales") is None
 
 
@@ -76,14 +76,14 @@ def test_a_part_that_the_bucket_refuses_blocks_no_other_and_a_move_frees_the_bud
         os.utime(part, (0, 0))
     # This bucket has no folders for the team risk, so it refuses those parts.
     monkeypatch.setattr(storage, "bucket", lambda: fs.SubTreeFileSystem(str(tmp_path / "bucket"), fs.LocalFileSystem()))
-    (mover := Mover()).move_quiet_parts()
+    (mover := LogMover()).move_idle_parts()
     assert mover.problem.startswith("risk/refused")
     assert [team.name for team in (storage.root() / store.FOLDER).iterdir()] == ["risk"]
     assert store.budget.current().free_ratio("sales") > 0.99
 
 
 def test_a_team_that_floods_the_records_loses_only_its_own_oldest(small_hub):
-    records, now = monitoring.store(), time.time()
+    records, now = record_routes.store(), time.time()
     records.add("risk", [record(ended=now - 9000)])
     for number in range(200):
         records.add("sales", [record(run_id=str(number), error="x" * 100_000, ended=now - 200 + number)])

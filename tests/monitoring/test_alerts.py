@@ -78,7 +78,7 @@ def sent(tmp_path_factory):
     return SimpleNamespace(posts=sorted(posts), mails=mails, by_task=by_task, tasks=tasks, log=done.stderr)
 
 
-def test_each_channel_hears_once_of_a_final_failure_and_never_of_a_retry(sent):
+def test_each_channel_is_alerted_once_for_a_final_failure_and_never_for_a_retry(sent):
     assert sent.tasks["recovers"]["state"] == "success"
     assert [post.split()[1] for post in sent.posts] == [f"analytics__sales__daily.{t}" for t in ("fails", "unheard")]
     assert (len(sent.mails), set(sent.by_task)) == (2, {"fails", "unheard"})

@@ -23,11 +23,11 @@ USUAL = [profile(1000, nulls=10), profile(1200, nulls=12), profile(90_000, nulls
         (profile(amount="decimal", id="int64"), []),
     ],
 )
-def test_a_departure_from_earlier_runs_is_named(now, texts):
+def test_drift_from_earlier_runs_is_described(now, texts):
     assert [finding.text for finding in compare(now, USUAL)] == texts
 
 
-def test_a_first_run_has_nothing_to_depart_from():
+def test_a_first_run_has_no_drift():
     assert compare(profile(1, nulls=1), []) == []
 
 

@@ -25,13 +25,13 @@ STATES = {
 
 
 @pytest.fixture(scope="module")
-def ran(hub, tmp_path_factory):
+def dag_run(hub, tmp_path_factory):
     events = []
 
     class Sentry(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            events.append(json.loads(unpacked(body, self.headers["Content-Encoding"]).splitlines()[2]))
+            events.append(json.loads(decompress(body, self.headers["Content-Encoding"]).splitlines()[2]))
             self.send_response(200)
             self.end_headers()
 
@@ -52,7 +52,7 @@ def ran(hub, tmp_path_factory):
     return SimpleNamespace(records=records, logs=outcome.logs, states=outcome.states, events=events)
 
 
-def unpacked(body, encoding):
+def decompress(body, encoding):
     if encoding == "br":
         import brotli
 
@@ -60,44 +60,44 @@ def unpacked(body, encoding):
     return gzip.decompress(body)
 
 
-def test_each_try_has_a_record_with_its_state(ran):
-    assert ran.states == STATES
-    assert {task: each.state for task, each in ran.records.items()} | {"no_hub": "success"} == STATES
-    assert (ran.records["works"].operator, ran.records["query"].operator) == ("@task", "Query")
+def test_each_try_has_a_record_with_its_state(dag_run):
+    assert dag_run.states == STATES
+    assert {task: each.state for task, each in dag_run.records.items()} | {"no_hub": "success"} == STATES
+    assert (dag_run.records["works"].operator, dag_run.records["query"].operator) == ("@task", "Query")
 
 
-def test_usage_counts_child_processes_unless_an_operator_gives_its_own(ran):
-    used = ran.records["works"]
-    assert used.peak_memory_bytes > 300 << 20 > ran.records["skips"].peak_memory_bytes
+def test_usage_counts_child_processes_unless_an_operator_gives_its_own(dag_run):
+    used = dag_run.records["works"]
+    assert used.peak_memory_bytes > 300 << 20 > dag_run.records["skips"].peak_memory_bytes
     assert used.written_bytes >= 5 << 20
     assert used.cpu_seconds > 0 < used.seconds
-    assert ran.records["shrinks"].peak_memory_bytes == 12345
+    assert dag_run.records["shrinks"].peak_memory_bytes == 12345
 
 
-def test_fields_are_rendered_masked_and_cut(ran):
-    fields = ran.records["query"].fields
+def test_fields_are_rendered_masked_and_cut(dag_run):
+    fields = dag_run.records["query"].fields
     assert fields["sql"].endswith("day = '2026-01-01' AND key = '***'")
     assert fields["options"].startswith('{"password": "***", "long": "xxx')
     assert len(fields["options"]) == 2001
 
 
-def test_no_record_holds_a_secret(ran):
-    assert ran.records["fails"].error == "ValueError: no entry with *** 13"
-    assert ran.records["shrinks"].profiles[0].columns[0].name == "***"
-    assert TOKEN not in repr(ran.records)
+def test_no_record_holds_a_secret(dag_run):
+    assert dag_run.records["fails"].error == "ValueError: no entry with *** 13"
+    assert dag_run.records["shrinks"].profiles[0].columns[0].name == "***"
+    assert TOKEN not in repr(dag_run.records)
 
 
-def test_the_tables_of_sql_are_named(ran):
-    assert (ran.records["query"].reads, ran.records["query"].writes) == (["orders"], ["mart.daily"])
+def test_the_tables_of_sql_are_named(dag_run):
+    assert (dag_run.records["query"].reads, dag_run.records["query"].writes) == (["orders"], ["mart.daily"])
 
 
-def test_drift_reaches_the_log_of_a_green_task(ran):
-    assert "Data drift in sales: 3 rows, where 100 are usual" in ran.logs["shrinks"]
+def test_drift_reaches_the_log_of_a_green_task(dag_run):
+    assert "Data drift in sales: 3 rows, where 100 are usual" in dag_run.logs["shrinks"]
 
 
-def test_a_failing_secret_store_is_told_from_other_failures(ran):
-    assert [task for task, each in ran.records.items() if each.secret_store_failed] == ["no_store"]
-    assert "unreachable" in ran.records["no_store"].error
+def test_a_failing_secret_store_is_distinguished_from_other_failures(dag_run):
+    assert [task for task, each in dag_run.records.items() if each.secret_store_failed] == ["no_store"]
+    assert "unreachable" in dag_run.records["no_store"].error
 
 
 @pytest.mark.parametrize(
@@ -112,23 +112,23 @@ def test_a_failing_secret_store_is_told_from_other_failures(ran):
         ("times_out", "on_kill"),
     ],
 )
-def test_an_authors_own_hook_runs_once(ran, task, hook):
-    assert ran.logs[task].count(f'"own {hook}"') == 1
+def test_an_authors_own_hook_runs_once(dag_run, task, hook):
+    assert dag_run.logs[task].count(f'"own {hook}"') == 1
 
 
 @pytest.mark.parametrize(
-    ("task", "said"),
+    ("task", "message"),
     [("no_hub", "record was not stored"), ("bad_profile", "lacks its profiles"), ("times_out", "lacks its tables")],
 )
-def test_a_fault_in_monitoring_is_logged_and_changes_no_state(ran, task, said):
-    assert said in ran.logs[task]
-    assert ran.states[task] == STATES[task]
+def test_a_fault_in_monitoring_is_logged_and_changes_no_state(dag_run, task, message):
+    assert message in dag_run.logs[task]
+    assert dag_run.states[task] == STATES[task]
 
 
-def test_sentry_gets_each_exception_masked_and_without_local_variables(ran):
-    events = {event["tags"]["task_id"]: event for event in ran.events}
-    assert (len(ran.events), set(events)) == (3, {"fails", "times_out", "retried"})
+def test_sentry_gets_each_exception_masked_and_without_local_variables(dag_run):
+    events = {event["tags"]["task_id"]: event for event in dag_run.events}
+    assert (len(dag_run.events), set(events)) == (3, {"fails", "times_out", "retried"})
     (exception,) = events["fails"]["exception"]["values"]
     assert (exception["type"], exception["value"]) == ("ValueError", "no entry with *** 13")
     assert exception["stacktrace"]["frames"][-1]["function"] == "fails"
-    assert (TOKEN in json.dumps(ran.events), "a local value" in json.dumps(ran.events)) == (False, False)
+    assert (TOKEN in json.dumps(dag_run.events), "a local value" in json.dumps(dag_run.events)) == (False, False)

@@ -7,18 +7,18 @@ import pytest
 
 from podyard.hub import budget
 from podyard.hub.records import store as record_store
-from podyard.hub.records.store import Store
+from podyard.hub.records.store import RecordStore
 from podyard.monitoring import MAX_RECORD_BYTES
 from tests.monitoring.samples import profile, record
 
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path / "records.sqlite", history_days=30)
+    return RecordStore(tmp_path / "records.sqlite", history_days=30)
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["task first", "database first"])
-def test_what_the_task_and_the_database_say_becomes_one_record_counted_once(store, order):
+def test_the_records_from_the_task_and_the_database_are_merged_and_counted_once(store, order):
     now = time.time()
     told = [
         record(ended=now, seconds=2, cpu_seconds=1.5, from_task=True),
@@ -65,7 +65,7 @@ def test_only_successes_of_the_same_team_task_and_index_are_the_baseline(store):
     assert store.totals("sales")["data_findings:rows"] == 1
 
 
-def test_old_records_go_and_the_totals_stay(store):
+def test_old_records_are_removed_and_the_totals_stay(store):
     for days in (31, 29, 0):
         store.add("sales", [record(run_id=str(days), ended=time.time() - days * 86400)])
     assert [each.run_id for each in store.history("sales", "dag", "task", 10)] == ["0", "29"]
@@ -75,10 +75,10 @@ def test_old_records_go_and_the_totals_stay(store):
 def test_a_teams_bytes_are_counted_alike_after_changes_a_restart_and_a_restore(store, tmp_path):
     store.add("sales", [record(run_id="expired", ended=1), record(error="replaced"), record(from_task=True)])
     store.add("risk", [record(error="ж" * 1000)])
-    restored = Store(tmp_path / "restored", 30)
+    restored = RecordStore(tmp_path / "restored", 30)
     restored.add("gone", [record()])
     store.copy_to(restored)
-    counts = [each.current_budget().used for each in (store, Store(tmp_path / "records.sqlite", 30), restored)]
+    counts = [each.current_budget().used for each in (store, RecordStore(tmp_path / "records.sqlite", 30), restored)]
     assert counts[0] == counts[1] == counts[2]
     assert 200 < counts[0]["sales"] < 2000 < counts[0]["risk"]
     restored.add("sales", [record(run_id="after")])
@@ -106,7 +106,7 @@ def test_findings_and_a_history_stay_small_whatever_the_records_hold(store, monk
 def test_format_1_opens_whole(tmp_path):
     """format-1.sql is never changed. A later format must still read it."""
     sqlite3.connect(tmp_path / "old").executescript(Path(__file__).with_name("format-1.sql").read_text())
-    store = Store(tmp_path / "old", history_days=100_000)
+    store = RecordStore(tmp_path / "old", history_days=100_000)
     (old,) = store.history("sales", "dag", "task", 10)
     assert (old.cpu_seconds, old.fields, old.writes) == (1.5, {"path": "a.csv"}, ["sales"])
     assert old.profiles[0].columns[0].percentiles == {"p50": 7.5}
@@ -120,7 +120,7 @@ def test_format_1_opens_whole(tmp_path):
 def test_a_later_format_is_refused(tmp_path):
     sqlite3.connect(tmp_path / "new").execute("PRAGMA user_version = 2")
     with pytest.raises(sqlite3.DatabaseError, match="is in format 2"):
-        Store(tmp_path / "new", 30)
+        RecordStore(tmp_path / "new", 30)
 
 
 def test_a_team_reads_and_writes_only_its_own_records(hub):

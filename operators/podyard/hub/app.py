@@ -1,3 +1,5 @@
+"""The hub's FastAPI application."""
+
 import logging
 
 from fastapi import FastAPI
@@ -5,18 +7,16 @@ from fastapi import FastAPI
 from podyard.hub import json_logs
 from podyard.hub.dags import routes as dag_routes
 from podyard.hub.logs import routes as log_routes
-from podyard.hub.records import routes as monitoring_routes
+from podyard.hub.records import routes as record_routes
 from podyard.hub.upkeep import routes as upkeep_routes
 
 logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 logging.getLogger("podyard").setLevel(logging.INFO)
-json_logs.apply_if_wanted()
+json_logs.configure()
 
 app = FastAPI(openapi_url=None)
-app.include_router(log_routes.router)
-app.include_router(upkeep_routes.router)
-app.include_router(dag_routes.router)
-app.include_router(monitoring_routes.router)
+for routes in (log_routes, upkeep_routes, dag_routes, record_routes):
+    app.include_router(routes.router)
 
 
 @app.get("/health")

@@ -1,4 +1,7 @@
-"""Who is calling: Kubernetes vouches for the token's namespace, and the namespace names the team."""
+"""Authenticates a caller by its pod's service account token. The token's namespace identifies the team.
+
+Airflow gives log handlers and bundles no credential of its own that they could send instead.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -31,10 +34,10 @@ def identify(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer(
         raise HTTPException(401, str(error)) from error
     except httpx.HTTPError as error:
         raise HTTPException(503, f"Kubernetes could not review the token: {error}") from error
-    install = settings.current()
-    team = install.team_in(namespace)
-    if team is None and namespace != install.namespace:
-        raise HTTPException(403, f"namespace {namespace} is no part of this install")
+    release_settings = settings.current()
+    team = release_settings.team_in(namespace)
+    if team is None and namespace != release_settings.namespace:
+        raise HTTPException(403, f"namespace {namespace} does not belong to this release")
     return Identity(team, account)
 
 
@@ -47,6 +50,6 @@ def only_control_plane(caller: Caller) -> None:
 
 
 def only_upkeep(caller: Caller) -> None:
-    """Not all of the control plane: the dag-processor and the triggerers run the teams' code."""
+    """Refuses the rest of the control plane too, because the dag-processor and the triggerers run the teams' code."""
     if caller != Identity(None, f"{settings.current().release}-setup"):
         raise HTTPException(403, "only the upkeep Job may do this")

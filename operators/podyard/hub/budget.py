@@ -39,6 +39,7 @@ class Budget:
         return cls(space_for(kind, folder), used)
 
     def limit_of(self, team: str) -> int:
+        """Returns how many bytes the team may store in total, given what the other teams use or have reserved."""
         teams = {each.name for each in settings.current().teams} | {team}
         reserved = self.space // (2 * len(teams))
         # What a removed team stored still takes space, but nothing is reserved for it.

@@ -1,22 +1,22 @@
-"""The hub loads no Airflow, so it follows Airflow's option by itself."""
+"""Formats the hub's logs as JSON if Airflow's option asks for it. The hub does not import Airflow."""
 
 import logging
 import os
 
 import structlog
+from structlog import processors
 
 
-def apply_if_wanted() -> None:
+def configure() -> None:
     if os.environ.get("AIRFLOW__LOGGING__JSON_LOGS") != "true":
         return
-    steps = structlog.processors
     formatter = structlog.stdlib.ProcessorFormatter(
-        processor=steps.JSONRenderer(),
+        processor=processors.JSONRenderer(),
         foreign_pre_chain=[
-            steps.TimeStamper("iso"),
-            steps.add_log_level,
+            processors.TimeStamper("iso"),
+            processors.add_log_level,
             structlog.stdlib.add_logger_name,
-            steps.format_exc_info,
+            processors.format_exc_info,
         ],
     )
     for name in ("", "uvicorn"):

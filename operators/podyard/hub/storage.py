@@ -1,4 +1,4 @@
-"""The hub's volume, and the bucket if there is one. Both have the same layout."""
+"""Gives access to the hub's volume and to the optional bucket. Both have the same layout."""
 
 import os
 from functools import cache
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from podyard import settings
 
 if TYPE_CHECKING:
-    from pyarrow.fs import FileInfo, FileSystem
+    from pyarrow.fs import FileInfo
+    from pyarrow.fs import FileSystem as FileSystem
 
 CREDENTIALS = Path("/etc/podyard/bucket")
 _FILES = {"access_key": "access-key", "secret_key": "secret-key", "service_account_key": "google-key.json"}
@@ -27,9 +28,9 @@ def volume() -> "FileSystem":
 def bucket() -> "FileSystem | None":
     if not settings.current().bucket.url:
         return None
-    # Read each time, as the kubelet brings a rotated Secret.
-    given = {field: CREDENTIALS / name for field, name in _FILES.items()}
-    return _connect(**{field: file.read_text().strip() for field, file in given.items() if file.exists()})
+    # The files are read for each call, because the kubelet updates them when the Secret is rotated.
+    key_files = {field: CREDENTIALS / name for field, name in _FILES.items()}
+    return _connect(**{field: file.read_text().strip() for field, file in key_files.items() if file.exists()})
 
 
 @cache
@@ -39,15 +40,15 @@ def _connect(**credentials: str) -> "FileSystem":
     from podyard.loaders.sources.spec import Storage
     from podyard.loaders.sources.storage import filesystem
 
-    wanted = settings.current().bucket
+    config = settings.current().bucket
     access = Storage.model_validate(
-        credentials | {"endpoint": wanted.endpoint or None, "region": wanted.region or None}
+        credentials | {"endpoint": config.endpoint or None, "region": config.region or None}
     )
-    files, prefix = filesystem(wanted.url, access)
+    files, prefix = filesystem(config.url, access)
     return fs.SubTreeFileSystem(prefix, files)
 
 
-def listing(store: "FileSystem", folder: str, *, recursive: bool = False) -> "list[FileInfo]":
+def list_folder(store: "FileSystem", folder: str, *, recursive: bool = False) -> "list[FileInfo]":
     from pyarrow import fs
 
     return list(store.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive)))

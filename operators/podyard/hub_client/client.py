@@ -1,3 +1,5 @@
+"""Connects to the hub with the pod's service account token."""
+
 from pathlib import Path
 
 import httpx
@@ -9,7 +11,7 @@ TOKEN = Path("/var/run/secrets/podyard/hub")
 
 
 def connect() -> httpx.Client:
-    # The hub speaks plain HTTP inside the cluster, and loading the system's CAs would cost each task 30 ms.
+    # The hub uses plain HTTP inside the cluster, and loading the system's CAs would cost each task 30 ms.
     return httpx.Client(
         base_url=settings.current().hub_url, auth=TokenFile(TOKEN), verify=False, trust_env=False, timeout=10
     )

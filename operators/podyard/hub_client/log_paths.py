@@ -2,7 +2,7 @@
 
 import hashlib
 
-MARKS_ITS_END = "-e"
+END_MARKER_SUFFIX = "-e"
 """The suffix of a part that is complete only once it ends with a blank line."""
 MAX_NAME_BYTES = 255
 _KEPT_BYTES = 160

@@ -15,14 +15,14 @@ import httpx
 import tenacity
 
 from podyard.hub_client import client
-from podyard.hub_client.log_paths import MARKS_ITS_END
+from podyard.hub_client.log_paths import END_MARKER_SUFFIX
 
 POLL_SECONDS = 0.5
-LAST_TRY_SECONDS = 90
+FINAL_RETRY_SECONDS = 90
 CHUNK_BYTES = 1 << 20
 
 
-def _new_part() -> str:
+def _new_part_name() -> str:
     return f"{time.time_ns():016x}-{secrets.token_hex(4)}"
 
 
@@ -30,8 +30,8 @@ def add_note(team: str, log_path: str, text: str, level: str = "error") -> None:
     """Put one line into a task's log from outside the task, such as why its pod never started."""
     line = {"timestamp": datetime.now(UTC).isoformat(), "level": level, "event": text, "logger": "podyard"}
     with client.connect() as hub:
-        place = {"path": log_path, "part": _new_part(), "offset": "0"}
-        hub.put(f"/logs/{team}", params=place, content=json.dumps(line) + "\n").raise_for_status()
+        params = {"path": log_path, "part": _new_part_name(), "offset": "0"}
+        hub.put(f"/logs/{team}", params=params, content=json.dumps(line) + "\n").raise_for_status()
 
 
 @dataclass
@@ -39,7 +39,7 @@ class _Upload:
     """One part of a log, and how much of it the hub has."""
 
     url: str
-    place: dict[str, str]
+    params: dict[str, str]
     file: Path
     sent: int = 0
 
@@ -47,7 +47,7 @@ class _Upload:
         with self.file.open("rb") as file:
             while file.seek(self.sent) is not None and (chunk := file.read(CHUNK_BYTES)):
                 try:
-                    reply = hub.put(self.url, params=self.place | {"offset": str(self.sent)}, content=chunk)
+                    reply = hub.put(self.url, params=self.params | {"offset": str(self.sent)}, content=chunk)
                     if reply.status_code == httpx.codes.CONFLICT:
                         self.sent = reply.json()["detail"]["stored"]
                         continue
@@ -62,7 +62,7 @@ class LogShipper(threading.Thread):
     def __init__(self, team: str, log_path: str, file: Path, unsent_folder: Path | None = None) -> None:
         """A log whose token the hub rejects is kept in `unsent_folder`, and the next shipper there sends it."""
         super().__init__(daemon=True, name="log-shipper")
-        self._upload = _Upload(f"/logs/{team}", {"path": log_path, "part": _new_part() + MARKS_ITS_END}, file)
+        self._upload = _Upload(f"/logs/{team}", {"path": log_path, "part": _new_part_name() + END_MARKER_SUFFIX}, file)
         self._unsent_folder = unsent_folder or file.parent / "unsent"
         self._complete = threading.Event()
         self.start()
@@ -78,28 +78,28 @@ class LogShipper(threading.Thread):
         with client.connect() as hub:
             while not self._complete.is_set():
                 # Whatever fails now is tried again, and reported if it still fails at the end.
-                failed = upload.send_new_lines(hub)
-                self._complete.wait(POLL_SECONDS * (5 if failed else 1))
-            failed = tenacity.Retrying(
+                error = upload.send_new_lines(hub)
+                self._complete.wait(POLL_SECONDS * (5 if error else 1))
+            error = tenacity.Retrying(
                 retry=tenacity.retry_if_result(_is_retryable),
                 wait=tenacity.wait_fixed(1),
-                stop=tenacity.stop_after_delay(LAST_TRY_SECONDS),
+                stop=tenacity.stop_after_delay(FINAL_RETRY_SECONDS),
                 retry_error_callback=lambda state: state.outcome and state.outcome.result(),
             )(upload.send_new_lines, hub)
-            if not failed:
+            if not error:
                 self._send_kept_logs(hub)
-        if failed:
+        if error:
             lost = upload.file.stat().st_size - upload.sent
-            reason = failed.response.text if isinstance(failed, httpx.HTTPStatusError) else repr(failed)
-            print(f"podyard: {lost} bytes of {upload.place['path']} did not reach the hub: {reason}", file=sys.stderr)
-            if _status_of(failed) == httpx.codes.UNAUTHORIZED:
+            reason = error.response.text if isinstance(error, httpx.HTTPStatusError) else repr(error)
+            print(f"podyard: {lost} bytes of {upload.params['path']} did not reach the hub: {reason}", file=sys.stderr)
+            if _status_of(error) == httpx.codes.UNAUTHORIZED:
                 self._keep_unsent()
         upload.file.unlink(missing_ok=True)
 
     def _keep_unsent(self) -> None:
         """The lines also go to the container's log, because the pod may end before it gets a valid token."""
         upload = self._upload
-        kept = self._unsent_folder / upload.place["part"]
+        kept = self._unsent_folder / upload.params["part"]
         print(f"podyard: The log is kept in {kept} for another attempt. Its unsent lines follow.", file=sys.stderr)
         with upload.file.open("rb") as file:
             file.seek(upload.sent)
@@ -107,16 +107,16 @@ class LogShipper(threading.Thread):
         sys.stderr.flush()
         kept.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(upload.file, kept)
-        kept.with_suffix(".json").write_text(json.dumps(upload.place))
+        kept.with_suffix(".json").write_text(json.dumps(upload.params))
 
     def _send_kept_logs(self, hub: httpx.Client) -> None:
-        for place in self._unsent_folder.glob("*.json"):
+        for sidecar in self._unsent_folder.glob("*.json"):
             # Another task of the same runner may be writing or sending this log. Sending it twice is harmless.
             with suppress(FileNotFoundError, json.JSONDecodeError):
-                upload = _Upload(self._upload.url, json.loads(place.read_text()), place.with_suffix(""))
+                upload = _Upload(self._upload.url, json.loads(sidecar.read_text()), sidecar.with_suffix(""))
                 if upload.send_new_lines(hub):
                     return
-                place.unlink()
+                sidecar.unlink()
                 upload.file.unlink()
 
 

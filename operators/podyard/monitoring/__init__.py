@@ -1,4 +1,4 @@
-"""What Podyard observes of tasks, and whom it tells."""
+"""The task's side of monitoring: the record of each try, and alerts."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any

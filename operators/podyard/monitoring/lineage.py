@@ -1,4 +1,4 @@
-"""The tables that SQL reads and writes."""
+"""Finds the tables that a SQL script reads and writes."""
 
 import logging
 from contextlib import suppress
@@ -11,7 +11,7 @@ MAX_CHARACTERS = 200_000
 _DIALECTS = ("postgres", "bigquery", "snowflake", "mysql", "tsql")
 _WRITERS = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Drop, exp.Alter, exp.Into)
 
-# It would warn, in the task's log, of each statement that it does not know.
+# sqlglot would otherwise warn in the task's log about each statement that it does not know.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
@@ -34,17 +34,17 @@ def tables_in(sql: str) -> tuple[list[str], list[str]]:
 def _statements(sql: str) -> list[exp.Expr]:
     if len(sql) > MAX_CHARACTERS:
         raise ValueError(f"SQL is read up to {MAX_CHARACTERS:,} characters")
-    readings = []
+    parses = []
     for dialect in _DIALECTS:
         with suppress(sqlglot.errors.SqlglotError):
             # A statement that the dialect does not know becomes an opaque Command.
             statements = [statement for statement in sqlglot.parse(sql, read=dialect) if statement]
-            readings.append([statement for statement in statements if not isinstance(statement, exp.Command)])
-            if len(readings[-1]) == len(statements):
+            parses.append([statement for statement in statements if not isinstance(statement, exp.Command)])
+            if len(parses[-1]) == len(statements):
                 break
-    if not readings:
+    if not parses:
         raise ValueError(f"the SQL is in none of the dialects {', '.join(_DIALECTS)}")
-    return max(readings, key=len)
+    return max(parses, key=len)
 
 
 def _is_written(table: exp.Table) -> bool:
@@ -56,7 +56,7 @@ def _is_written(table: exp.Table) -> bool:
 
 
 def _is_shadowed(table: exp.Table) -> bool:
-    """As in `WITH orders AS (SELECT * FROM orders)`, where the inner name is a real table's."""
+    """Detects a real table with the name of its CTE, as in `WITH orders AS (SELECT * FROM orders)`."""
     query = table.find_ancestor(exp.CTE)
     recursive = query and query.parent and query.parent.args.get("recursive")
     return bool(query and query.alias.lower() == table.name.lower() and not recursive)

@@ -1,4 +1,4 @@
-"""Airflow calls these in a task's process, after the task's own callbacks."""
+"""Listener hooks that send a try's record. Airflow calls them in the task's process, after the task's callbacks."""
 
 import logging
 from typing import Any
@@ -26,19 +26,19 @@ def on_task_instance_failed(task_instance: Any, error: BaseException | str | Non
 
 
 def _report(instance: Any, error: BaseException | str | None) -> None:
-    # The control plane calls these too, in the middle of a transaction. `sweep` tells of those tries.
+    # The control plane calls these hooks too, inside a transaction. The reconciler records those tries instead.
     if not (team := settings.own_team()):
         return
     try:
         from podyard.monitoring.observe import send_record
 
         send_record(team, instance, error)
-    except Exception as fault:
-        log.warning("This try's monitoring record was not stored: %r", fault)
+    except Exception as failure:
+        log.warning("This try's monitoring record was not stored: %r", failure)
     if isinstance(error, BaseException) and (dsn := settings.current().monitoring.sentry_dsn):
         try:
             from podyard.monitoring.sentry import send_error
 
             send_error(dsn, team, instance, error)
-        except Exception as fault:
-            log.warning("The error was not sent to Sentry: %r", fault)
+        except Exception as failure:
+            log.warning("The error was not sent to Sentry: %r", failure)

@@ -1,4 +1,4 @@
-"""What a task's process knows of its try. It builds plain dictionaries, as a model would cost each task its import."""
+"""Builds a try's record and sends it to the hub. It uses dictionaries, because importing the model is slow."""
 
 import json
 import logging
@@ -16,32 +16,32 @@ from podyard.secrets.masking import airflow_redact, redact
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 6.0
-"""Brief, because Airflow learns of a failure or a skip only when the process has ended."""
+RETRY_SECONDS = 6.0
+"""This is short, because Airflow learns of a failure or a skip only when the process has ended."""
 MAX_TEXT = 2000
 MAX_FIELDS = 50
 MAX_MASKED = 200_000
-"""Text must be masked before it is cut, so a longer one is left out."""
+"""A text must be masked before it is truncated, so a text that is too long to mask is left out."""
 
 
 def send_record(team: str, instance: Any, error: BaseException | str | None) -> None:
     if not client.TOKEN.exists():
         return  # Outside the cluster there is no hub.
-    record = _identity(instance) | _usage() | {"secret_store_failed": _store_failed(error), "from_task": True}
+    record = _identity(instance) | _usage() | {"secret_store_failed": _secret_store_failed(error), "from_task": True}
     parts: dict[str, Callable[[], dict[str, Any]]] = {
-        "error": lambda: {"error": _brief(f"{type(error).__name__}: {error}") if error else ""},
+        "error": lambda: {"error": _mask_and_truncate(f"{type(error).__name__}: {error}") if error else ""},
         "fields": lambda: {"fields": _fields(instance.task)},
         "tables": lambda: _tables(instance.task),
-        "profiles": lambda: {"profiles": [_checked(profile) for profile in monitoring.attached_profiles]},
+        "profiles": lambda: {"profiles": [_validated_profile(profile) for profile in monitoring.attached_profiles]},
     }
     for name, part in parts.items():
         try:
-            if len(json.dumps(grown := record | part())) > monitoring.MAX_RECORD_BYTES:
+            if len(json.dumps(extended := record | part())) > monitoring.MAX_RECORD_BYTES:
                 raise ValueError(f"a record is limited to {monitoring.MAX_RECORD_BYTES >> 20} MiB")
-            record = grown
-        except Exception as fault:
-            log.warning("This try's monitoring record lacks its %s: %r", name, fault)
-    for finding in _deliver(team, json.dumps(record)):
+            record = extended
+        except Exception as failure:
+            log.warning("This try's monitoring record lacks its %s: %r", name, failure)
+    for finding in _post_record(team, json.dumps(record)):
         log.warning("Data drift in %s: %s", finding["table"], finding["text"])
 
 
@@ -56,51 +56,51 @@ def _identity(instance: Any) -> dict[str, Any]:
 
 
 def _usage() -> dict[str, float]:
-    both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    usages = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     return {
-        "cpu_seconds": sum(used.ru_utime + used.ru_stime for used in both),
-        "peak_memory_bytes": max(used.ru_maxrss for used in both) * 1024,
-        "read_bytes": sum(used.ru_inblock for used in both) * 512,
-        "written_bytes": sum(used.ru_oublock for used in both) * 512,
+        "cpu_seconds": sum(used.ru_utime + used.ru_stime for used in usages),
+        "peak_memory_bytes": max(used.ru_maxrss for used in usages) * 1024,
+        "read_bytes": sum(used.ru_inblock for used in usages) * 512,
+        "written_bytes": sum(used.ru_oublock for used in usages) * 512,
     } | monitoring.attached_usage
 
 
-def _store_failed(error: object, depth: int = 20) -> bool:
+def _secret_store_failed(error: object, depth: int = 20) -> bool:
     if not (depth and isinstance(error, BaseException)):
         return False
     failed = isinstance(error, TransientError | SecretDenied)
-    return failed or _store_failed(error.__cause__ or error.__context__, depth - 1)
+    return failed or _secret_store_failed(error.__cause__ or error.__context__, depth - 1)
 
 
-def _brief(text: str) -> str:
+def _mask_and_truncate(text: str) -> str:
     if len(text) > MAX_MASKED:
         return f"({len(text):,} characters, not kept)"
-    # A lone surrogate, as from a file's name, is no valid JSON.
+    # A lone surrogate, which a file name can contain, is not valid in JSON.
     text = redact(text).encode(errors="replace").decode()
     return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}…"
 
 
 def _fields(task: Any) -> dict[str, str]:
-    shown = {}
+    fields = {}
     for name in list(task.template_fields)[:MAX_FIELDS]:
         value = getattr(task, name, None)
-        text = json.dumps(value, default=_plain, skipkeys=True, ensure_ascii=False)
+        text = json.dumps(value, default=_to_json_value, skipkeys=True, ensure_ascii=False)
         if len(text) <= MAX_MASKED:
-            # Airflow's masker also hides the value of a key with a telling name, such as `password`.
+            # Airflow's masker also hides the value of a key with a sensitive name, such as `password`.
             value = airflow_redact(redact(json.loads(text)), name=name)
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         if text not in ("", "null", "[]", "{}"):
-            shown[name] = _brief(text)
-    return shown
+            fields[name] = _mask_and_truncate(text)
+    return fields
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     return value.to_dict() if type(value).__module__.startswith("kubernetes") else str(value)
 
 
 def _tables(task: Any) -> dict[str, list[str]]:
     sql = getattr(task, "sql", None)
-    # BigQuery's operators keep theirs in the job's configuration.
+    # BigQuery's operators keep their SQL in the job's configuration.
     match getattr(task, "configuration", None):
         case {"query": {"query": str(query)}}:
             sql = query
@@ -112,17 +112,17 @@ def _tables(task: Any) -> dict[str, list[str]]:
     return {"reads": redact(reads), "writes": redact(writes)}
 
 
-def _checked(profile: Any) -> dict[str, Any]:
+def _validated_profile(profile: Any) -> dict[str, Any]:
     from podyard.monitoring.records import Profile
 
     fields = Profile.model_validate(profile).model_dump()
-    columns = [column | {"name": _brief(column["name"])} for column in fields["columns"]]
-    return fields | {"table": _brief(fields["table"]), "columns": columns}
+    columns = [column | {"name": _mask_and_truncate(column["name"])} for column in fields["columns"]]
+    return fields | {"table": _mask_and_truncate(fields["table"]), "columns": columns}
 
 
-def _deliver(team: str, body: str) -> Any:
-    """Gives the hub's findings. Sending twice is harmless, as a try has one record."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def _post_record(team: str, body: str) -> Any:
+    """Returns the hub's drift findings. Sending twice is harmless, because a try has one record."""
+    deadline = time.monotonic() + RETRY_SECONDS
     with client.connect() as hub:
         while True:
             try:

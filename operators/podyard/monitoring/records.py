@@ -1,4 +1,4 @@
-"""Format 1 of a try's record. It needs only pydantic, so that a loader's pod can build a profile."""
+"""The models of a try's record, in format 1. They need only pydantic, so that a loader's pod can build a profile."""
 
 from typing import Annotated, Literal
 from uuid import UUID
@@ -33,10 +33,10 @@ class Profile(Model):
     sampled_rows: Count | None = None
     """Set if outliers and percentiles come from a sample. `outliers` is then scaled up to `rows`."""
     partial: bool = False
-    """One share of a split load, whose number of rows says nothing."""
+    """True for one part of a split load, whose number of rows is not compared."""
 
 
-class Finding(Model):
+class DriftFinding(Model):
     kind: Kind
     table: str
     text: str
@@ -69,6 +69,6 @@ class Record(Model):
     reads: list[str] = []
     writes: list[str] = []
     profiles: list[Profile] = []
-    findings: list[Finding] = []
+    findings: list[DriftFinding] = []
     from_task: bool = False
-    """False if only Airflow's database tells of the try, as when its pod died."""
+    """False if the record comes only from Airflow's database, for example because the pod was killed."""

@@ -10,7 +10,7 @@ import pytest
 from podyard import settings
 from podyard.hub import budget, storage
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from podyard.projects.files import File
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -24,7 +24,7 @@ def store(hub, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=10 * GIB))
     monkeypatch.setattr(budget, "_stored", Counter())
     hub.call_as(None)
-    return Store(storage.root())
+    return DagArchiveStore(storage.root())
 
 
 def add_old_versions(store, team, numbers, size=3 * MIB):

@@ -1,4 +1,4 @@
-"""Prometheus metrics, read at each scrape. Labels hold teams and fixed words, never a DAG or a task."""
+"""Collects the Prometheus metrics at each scrape. No label holds a DAG or a task, which bounds the cardinality."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -26,13 +26,13 @@ _TOTALS = {
     "profiled_rows": "Rows in the profiles of loads and tables.",
 }
 _STATUS = {
-    "hub_free_ratio": "The free share of the hub's volume, or of a team's budget on it if that is lower.",
+    "hub_free_ratio": "The free share of the hub's volume, or of a team's budget for logs or records if that is lower.",
     "bucket_failing": "Whether logs could not be moved to the bucket.",
-    "backup_age_seconds": "Since the last scheduled backup was stored.",
+    "backup_age_seconds": "Time since the last scheduled backup was stored.",
 }
-_SPLIT_TOTALS = {
+_LABELLED_TOTALS = {
     "tries": ("Ended tries.", "state", get_args(State)),
-    "data_findings": ("Profiles that departed from earlier ones.", "kind", get_args(Kind)),
+    "data_findings": ("Profiles that drifted from earlier ones.", "kind", get_args(Kind)),
 }
 
 
@@ -43,7 +43,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         with create_session(scoped=False) as session:
-            yield from self._of_airflow(session)
+            yield from self._database_metrics(session)
         try:
             with client.connect() as hub:
                 replies = {team: hub.get(f"/records/{team}/totals", timeout=3) for team in self._teams}
@@ -54,46 +54,43 @@ class Metrics(Collector):
         for name, value in status.items():
             if name != "backup_age_seconds" or settings.current().upkeep.backups:
                 yield GaugeMetricFamily(f"podyard_{name}", _STATUS[name], value=value)
-        yield GaugeMetricFamily("podyard_hub_up", "Whether the hub gave its totals.", value=bool(totals))
+        yield GaugeMetricFamily("podyard_hub_up", "Whether the hub answered.", value=bool(totals))
         for name, text in _TOTALS.items():
             amounts = {(team,): total.get(name, 0) for team, total in totals.items()}
-            yield _family(CounterMetricFamily, name, text, ["team"], amounts)
-        for name, (text, label, words) in _SPLIT_TOTALS.items():
+            yield _family(name, text, ["team"], amounts, CounterMetricFamily)
+        for name, (text, label, words) in _LABELLED_TOTALS.items():
             split = {(team, word): total.get(f"{name}:{word}", 0) for team, total in totals.items() for word in words}
-            yield _family(CounterMetricFamily, name, text, ["team", label], split)
+            yield _family(name, text, ["team", label], split, CounterMetricFamily)
 
-    def _of_airflow(self, session: Session) -> Iterator[Metric]:
-        def gauge(name: str, text: str, labels: list[str], values: dict[Any, Any]) -> Metric:
-            return _family(GaugeMetricFamily, name, text, labels, values)
-
-        def age(moment: datetime | None) -> float:
+    def _database_metrics(self, session: Session) -> Iterator[Metric]:
+        def age(timestamp: datetime | None) -> float:
             """An event that never happened counts from the start of this process."""
-            return (datetime.now(UTC) - (moment or self._started)).total_seconds()
+            return (datetime.now(UTC) - (timestamp or self._started)).total_seconds()
 
-        beats = {(name,): age(statistics.last_heartbeat(session, name)) for name in statistics.JOB_TYPES}
-        yield gauge("heartbeat_age_seconds", "Since the last heartbeat.", ["component"], beats)
+        heartbeats = {(name,): age(statistics.last_heartbeat(session, name)) for name in statistics.JOB_TYPES}
+        yield _family("heartbeat_age_seconds", "Time since the last heartbeat.", ["component"], heartbeats)
 
         rows = statistics.task_counts(session, _UNFINISHED)
         counts = {(team, state): count for team, state, count, _ in rows}
         tasks = {(team, state): counts.get((team, state), 0) for team in self._teams for state in _UNFINISHED}
-        yield gauge("tasks", "Unfinished tasks.", ["team", "state"], tasks)
+        yield _family("tasks", "Unfinished tasks.", ["team", "state"], tasks)
         oldest = {team: age(queued) for team, state, _, queued in rows if state == "queued" and queued}
         waits = {(team,): oldest.get(team, 0) for team in self._teams}
-        yield gauge("oldest_queued_task_seconds", "The longest wait among queued tasks.", ["team"], waits)
+        yield _family("oldest_queued_task_seconds", "The longest wait among queued tasks.", ["team"], waits)
 
         broken = statistics.import_errors_by_bundle(session)
         errors = {(team,): broken[team] for team in self._teams}
-        yield gauge("import_errors", "DAG files that cannot be parsed.", ["team"], errors)
+        yield _family("import_errors", "DAG files that cannot be parsed.", ["team"], errors)
 
         ages = {
             (team,): age(statistics.last_success(session, canary.dag_id(team)))
             for team in self._teams
             if settings.current().monitoring.canary
         }
-        yield gauge("canary_age_seconds", "Since the team's canary last succeeded.", ["team"], ages)
+        yield _family("canary_age_seconds", "Time since the team's canary last succeeded.", ["team"], ages)
 
 
-def _family(kind: Any, name: str, text: str, labels: list[str], values: dict[Any, Any]) -> Metric:
+def _family(name: str, text: str, labels: list[str], values: dict[Any, Any], kind: Any = GaugeMetricFamily) -> Metric:
     family = kind(f"podyard_{name}", text, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

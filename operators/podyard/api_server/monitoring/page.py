@@ -1,4 +1,4 @@
-"""The plugin's app in the API server. Airflow mounts it with no login, so each route asks for one."""
+"""The routes of the Monitoring page. Airflow mounts a plugin's app without a login, so each route requires one."""
 
 import logging
 import threading
@@ -26,7 +26,7 @@ _NO_SCRIPTS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe
 
 
 @asynccontextmanager
-async def _in_the_background(_: FastAPI) -> AsyncIterator[None]:
+async def _run_background_threads(_: FastAPI) -> AsyncIterator[None]:
     stop = threading.Event()
     if client.TOKEN.exists():
         threading.Thread(target=reconciler.run, args=[stop], name="podyard-reconciler", daemon=True).start()
@@ -35,26 +35,26 @@ async def _in_the_background(_: FastAPI) -> AsyncIterator[None]:
         registry = prometheus_client.CollectorRegistry()
         registry.register(metrics.Metrics())
         try:
-            # A port of its own, which no Ingress leads to.
+            # The metrics have a separate port, which no Ingress exposes.
             prometheus_client.start_http_server(metrics.PORT, registry=registry)
         except OSError as error:
-            log.info("This worker serves no metrics, as another has the port: %s", error)
+            log.info("This worker serves no metrics, because another worker has the port: %s", error)
     yield
     stop.set()
 
 
-app = FastAPI(openapi_url=None, lifespan=_in_the_background)
+app = FastAPI(openapi_url=None, lifespan=_run_background_threads)
 
 
 @app.get("/")
 def show(user: GetUserDep, dag: str = "", task: str = "") -> HTMLResponse:
     if dag and task:
         return HTMLResponse(view.task_page(dag, task, records(user, dag, task)), headers=_NO_SCRIPTS)
-    rows = [(team.name, row) for team in settings.current().teams for row in _ask(f"{team.name}/tasks", dag=dag)]
+    rows = [
+        (team.name, row) for team in settings.current().teams for row in _get_from_hub(f"{team.name}/tasks", dag=dag)
+    ]
     owners, recorded = ownership.teams_by_name("dag"), {(team, row["dag_id"]) for team, row in rows}
-    readable = {
-        (team, dag_id) for team, dag_id in recorded if owners.get(dag_id) == team and _may_read(user, dag_id, team)
-    }
+    readable = {(team, name) for team, name in recorded if owners.get(name) == team and _may_read(user, name, team)}
     tasks = [row for team, row in rows if (team, row["dag_id"]) in readable]
     return HTMLResponse(view.overview(tasks), headers=_NO_SCRIPTS)
 
@@ -64,18 +64,18 @@ def records(user: GetUserDep, dag: str, task: str) -> list[Record]:
     # The team comes from the DAG's bundle, so what another team stored under this id never shows.
     if not ((team := ownership.team_of_dag(dag)) and _may_read(user, dag, team)):
         raise HTTPException(403, "There is no such DAG, or you may not read its logs.")
-    return [Record.model_validate(record) for record in _ask(team, dag=dag, task=task)]
+    return [Record.model_validate(record) for record in _get_from_hub(team, dag=dag, task=task)]
 
 
 def _may_read(user: Any, dag_id: str, team: str | None) -> bool:
-    """A record quotes errors and data, as a log does."""
+    """Requires the permission for task logs, because a record also quotes errors and data."""
     details = DagDetails(id=dag_id, team_name=team)
     return get_auth_manager().is_authorized_dag(
         method="GET", access_entity=DagAccessEntity.TASK_LOGS, details=details, user=user
     )
 
 
-def _ask(path: str, **query: str) -> Any:
+def _get_from_hub(path: str, **query: str) -> Any:
     try:
         with client.connect() as hub:
             return hub.get(f"/records/{path}", params=query).raise_for_status().json()

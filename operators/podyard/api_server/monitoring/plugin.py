@@ -1,3 +1,5 @@
+"""The Airflow plugin that registers the Monitoring page, the listener and the patches of the UI."""
+
 from typing import Any, Literal
 
 from airflow.plugins_manager import AirflowPlugin
@@ -24,8 +26,13 @@ class MonitoringPlugin(AirflowPlugin):
     listeners = [listener]
     fastapi_root_middlewares = [{"name": "podyard_ui_patches", "middleware": _patch_ui}]
     external_views = [
-        {"name": "Monitoring", "href": _PAGE + query, "destination": place, "url_route": f"monitoring-{place}"}
-        for place, query in _QUERIES.items()
+        {
+            "name": "Monitoring",
+            "href": _PAGE + query,
+            "destination": destination,
+            "url_route": f"monitoring-{destination}",
+        }
+        for destination, query in _QUERIES.items()
     ]
 
     @property

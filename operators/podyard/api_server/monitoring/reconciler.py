@@ -26,12 +26,12 @@ from podyard.monitoring.records import Record
 
 log = logging.getLogger(__name__)
 
-EVERY_SECONDS = 10
-AT_START = timedelta(hours=6)
+INTERVAL_SECONDS = 10
+LOOKBACK = timedelta(hours=6)
 OVERLAP = timedelta(minutes=5)
 """A try's end may reach the database some time after it happened."""
 RETRY_GRACE = timedelta(seconds=30)
-"""A try that will be repeated reports its state first and its record then. A final failure does the reverse."""
+"""A try that will be retried reports its state before its record, so the reconciler waits for the record."""
 BATCH = 200
 _KEY = ("dag_id", "task_id", "run_id", "map_index", "try_number")
 _RECIPIENTS: TypeAdapter[str | list[str] | None] = TypeAdapter(str | list[str] | None)
@@ -39,7 +39,7 @@ _RECIPIENTS: TypeAdapter[str | list[str] | None] = TypeAdapter(str | list[str] |
 
 def run(stop: threading.Event) -> None:
     reconciler, has_backlog = Reconciler(), False
-    while not stop.wait(0 if has_backlog else EVERY_SECONDS):
+    while not stop.wait(0 if has_backlog else INTERVAL_SECONDS):
         try:
             has_backlog = reconciler.reconcile()
         except Exception as error:
@@ -59,7 +59,7 @@ def trim_dag_versions(stop: threading.Event) -> None:
 
 class Reconciler:
     def __init__(self) -> None:
-        self._since = datetime.now(UTC) - AT_START
+        self._since = datetime.now(UTC) - LOOKBACK
         self._seen: set[uuid.UUID] = set()
         self._pending: dict[str, deque[Try]] = {team.name: deque() for team in settings.current().teams}
 
@@ -79,9 +79,7 @@ class Reconciler:
                 except (httpx.ConnectError, httpx.ConnectTimeout):
                     raise
                 except httpx.HTTPError as error:
-                    log.warning(
-                        "The hub did not take the records of team %s, which will be sent again: %r", team, error
-                    )
+                    log.warning("The records of team %s were not stored, and will be sent again: %r", team, error)
                 finally:
                     pending.extend(failed)
                 has_backlog |= bool(pending) and not failed
@@ -116,7 +114,7 @@ def _handle(session: Session, team: str, batch: list[Try]) -> list[Try]:
         except Exception as error:
             log.warning("A try of %s.%s could not be recorded or alerted: %r", ended.dag_id, ended.task_id, error)
             session.rollback()
-            if ended.ended > datetime.now(UTC) - AT_START:
+            if ended.ended > datetime.now(UTC) - LOOKBACK:
                 failed.append(ended)
 
     for each in batch:

@@ -1,9 +1,8 @@
-"""Records as HTML. The template escapes all text, and draws its plots as SVG."""
+"""Renders monitoring records as HTML. The template escapes all text, and draws its plots as SVG."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -12,16 +11,15 @@ from podyard.monitoring.records import Profile, Record
 MAX_COLUMNS = 300
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     value: float | None
     record: Record
     flagged: bool = False
 
 
 def overview(tasks: list[dict[str, Any]]) -> str:
-    troubled_first = sorted(tasks, key=lambda task: (not task["findings"], task["state"] != "failed", -task["ended"]))
-    return _templates.get_template("page.html").render(tasks=troubled_first, records=None)
+    problems_first = sorted(tasks, key=lambda task: (not task["findings"], task["state"] != "failed", -task["ended"]))
+    return _templates.get_template("page.html").render(tasks=problems_first, records=None)
 
 
 def task_page(dag: str, task: str, newest_first: Sequence[Record]) -> str:
@@ -77,4 +75,4 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters["amount"] = _amount
-_templates.filters["moment"] = lambda seconds: f"{datetime.fromtimestamp(min(seconds, 2**37), UTC):%Y-%m-%d %H:%M:%S}"
+_templates.filters["utc"] = lambda seconds: f"{datetime.fromtimestamp(min(seconds, 2**37), UTC):%Y-%m-%d %H:%M:%S}"

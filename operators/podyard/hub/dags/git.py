@@ -1,4 +1,4 @@
-"""A shallow, sparse clone of the DAG repository. It is only a cache: the store is what outlives an outage."""
+"""A shallow, sparse clone of the DAG repository. It is only a cache, because the archives are stored separately."""
 
 import os
 import re
@@ -13,8 +13,10 @@ from podyard.settings.dags import Git
 
 POLL_TIMEOUT_SECONDS = 20
 FETCH_TIMEOUT_SECONDS = 300
-# The shell's own printf, fed from the environment: the password is in no command line.
-_HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$PODYARD_GIT_USERNAME" "$PODYARD_GIT_PASSWORD"; }; f"""
+# This credential helper uses the shell's built-in printf, so the password appears in no command line.
+_CREDENTIAL_HELPER = (
+    r"""!f() { printf 'username=%s\npassword=%s\n' "$PODYARD_GIT_USERNAME" "$PODYARD_GIT_PASSWORD"; }; f"""
+)
 
 
 class GitError(Exception):
@@ -27,10 +29,10 @@ class Clone:
         self.settings, self.credentials, self.scratch = settings, credentials, scratch.resolve()
         self._clone = self.scratch / "clone"
         self._work = self._clone / "work"
-        self._wanted = settings.ref
+        self._full_ref = settings.ref
 
     def head(self) -> str:
-        """What the ref points to, at the cost of listing refs."""
+        """Returns the commit that the ref points to. It lists the remote's refs and fetches nothing."""
         ref = self.settings.ref
         if re.fullmatch(r"[0-9a-f]{40}", ref):
             return ref
@@ -43,25 +45,25 @@ class Clone:
             raise GitError(f"{self.settings.url} has no branch or tag {ref!r}")
         if len(found) > 1:
             raise GitError(f"{ref!r} is both a branch and a tag: set dags.git.ref to {' or '.join(names)}")
-        self._wanted, commit = found.popitem()
+        self._full_ref, commit = found.popitem()
         return commit
 
     def check_out(self) -> tuple[str, Path, list[str]]:
-        """What `head` now is, its DAG folder, and the submodules in that, whose files are absent."""
+        """Fetches the ref. Returns its commit, its DAG folder, and the submodules there, which are not fetched."""
         path = self.settings.path
         try:
             if not self._work.exists():
                 self._work.mkdir(parents=True)
-                self._here("init", "--template=")
-                self._here("remote", "add", "--", "origin", self.settings.url)
+                self._git_in_clone("init", "--template=")
+                self._git_in_clone("remote", "add", "--", "origin", self.settings.url)
                 if path != ".":
-                    self._here("sparse-checkout", "set", "--cone", "--skip-checks", "--", path)
-            self._here("fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", self._wanted)
-            self._here("checkout", "--force", "--detach", "FETCH_HEAD")
-            commit = self._here("rev-parse", "FETCH_HEAD").strip()
-            index = self._here("ls-files", "-z", "--stage", "--", path).split("\0")
+                    self._git_in_clone("sparse-checkout", "set", "--cone", "--skip-checks", "--", path)
+            self._git_in_clone("fetch", "--depth=1", "--filter=blob:none", "--no-tags", "origin", self._full_ref)
+            self._git_in_clone("checkout", "--force", "--detach", "FETCH_HEAD")
+            commit = self._git_in_clone("rev-parse", "FETCH_HEAD").strip()
+            index = self._git_in_clone("ls-files", "-z", "--stage", "--", path).split("\0")
         except GitError:
-            # A command that was cut short leaves locks behind.
+            # An interrupted command leaves lock files behind.
             shutil.rmtree(self._clone, ignore_errors=True)
             raise
         folder = self._work / path
@@ -72,13 +74,13 @@ class Clone:
             raise GitError(f"{path!r} is a submodule: set dags.git.url to its own repository")
         return commit, folder, [Path(name).relative_to(path).as_posix() for name in submodules]
 
-    def _here(self, *arguments: str) -> str:
-        place = {"GIT_DIR": str(self._clone / "git"), "GIT_WORK_TREE": str(self._work)}
-        return self._git(*arguments, timeout=FETCH_TIMEOUT_SECONDS, cwd=self._work, **place)
+    def _git_in_clone(self, *arguments: str) -> str:
+        variables = {"GIT_DIR": str(self._clone / "git"), "GIT_WORK_TREE": str(self._work)}
+        return self._git(*arguments, timeout=FETCH_TIMEOUT_SECONDS, cwd=self._work, **variables)
 
-    def _git(self, *arguments: str, timeout: float, cwd: Path | None = None, **place: str) -> str:
-        environment = self._environment() | place
-        what = f"`git {arguments[0]}` of {self.settings.url}"
+    def _git(self, *arguments: str, timeout: float, cwd: Path | None = None, **variables: str) -> str:
+        environment = self._environment() | variables
+        description = f"`git {arguments[0]}` of {self.settings.url}"
         with subprocess.Popen(
             ["git", *arguments],
             cwd=cwd or self.scratch,
@@ -90,18 +92,18 @@ class Clone:
             start_new_session=True,
         ) as process:
             try:
-                output, complaint = process.communicate(timeout=timeout)
+                output, stderr = process.communicate(timeout=timeout)
             except subprocess.TimeoutExpired:
-                # With its helpers, which would keep the pipes open.
+                # Git's child processes are killed too, because they would keep the pipes open.
                 os.killpg(process.pid, signal.SIGKILL)
-                raise GitError(f"{what} got no answer in {timeout} s") from None
+                raise GitError(f"{description} got no answer in {timeout} s") from None
         if process.returncode:
-            # Git prints what the server says, and a server may repeat what it was sent.
+            # Git prints the server's reply, which may contain the password.
             if password := environment.get("PODYARD_GIT_PASSWORD"):
-                complaint = complaint.replace(password, "***")
-            # Without timings, a lasting failure reads the same each time and is logged once.
-            complaint = re.sub(r" after \d+ ms", "", complaint)
-            raise GitError(f"{what} failed: {complaint.strip()[-1000:]}")
+                stderr = stderr.replace(password, "***")
+            # Timings are removed, so that a lasting failure has the same text each time and is logged once.
+            stderr = re.sub(r" after \d+ ms", "", stderr)
+            raise GitError(f"{description} failed: {stderr.strip()[-1000:]}")
         return output
 
     def _environment(self) -> dict[str, str]:
@@ -132,8 +134,8 @@ class Clone:
             if password := self._secret("password"):
                 environment["PODYARD_GIT_USERNAME"] = self._secret("username") or "git"
                 environment["PODYARD_GIT_PASSWORD"] = password
-                # For this host alone, wherever it may redirect to.
-                config[f"credential.https://{urlsplit(self.settings.url).netloc}.helper"] = _HELPER
+                # The credentials apply only to this host, so a redirect cannot leak them.
+                config[f"credential.https://{urlsplit(self.settings.url).netloc}.helper"] = _CREDENTIAL_HELPER
         for number, (key, value) in enumerate(config.items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         return environment | {"GIT_CONFIG_COUNT": str(len(config))}

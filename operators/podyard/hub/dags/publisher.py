@@ -1,4 +1,4 @@
-"""Keeps each team's latest archive in step with the source, and remembers what its authors must be told."""
+"""Polls the source of the DAGs, publishes each team's archive, and keeps the errors to show to its authors."""
 
 import logging
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from podyard.hub.dags.git import Clone, GitError
-from podyard.hub.dags.store import BudgetExceededError, Store
+from podyard.hub.dags.store import BudgetExceededError, DagArchiveStore
 from podyard.monitoring import canary
 from podyard.projects.build import IGNORE_FILE, Builder, BuildError, marker
 from podyard.projects.files import File, Files
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 class Publisher:
-    def __init__(self, settings: Settings, store: Store, source: Clone | Path) -> None:
+    def __init__(self, settings: Settings, store: DagArchiveStore, source: Clone | Path) -> None:
         self.settings, self.store, self.source = settings, store, source
         self._revision: str | None = None
         self._problems: dict[str, list[str]] = {}
         self._failure: list[str] = []
-        self._failures_in_a_row = 0
+        self._consecutive_failures = 0
         self._over_budget: set[str] = set()
 
     def notices(self, team: str) -> list[str]:
@@ -38,16 +38,16 @@ class Publisher:
     def poll(self) -> None:
         try:
             self._update()
-            self._failure, self._failures_in_a_row = [], 0
+            self._failure, self._consecutive_failures = [], 0
         except Exception as error:
             failure = [f"New pushes are not being delivered; the DAGs stay as they are. {error}"]
             if failure != self._failure:
                 log.error(failure[0], exc_info=not isinstance(error, GitError | BuildError))
-            self._failures_in_a_row += 1
-            # Git hosts drop a request now and then.
-            if self._failures_in_a_row > 1 or self._revision is None:
+            self._consecutive_failures += 1
+            # A single failure is not shown, because git hosts drop a request now and then.
+            if self._consecutive_failures > 1 or self._revision is None:
                 self._failure = failure
-            self._give_every_team_a_version()
+            self._publish_empty_versions()
 
     def _update(self) -> None:
         if any(map(self.store.has_room, self._over_budget)):
@@ -63,7 +63,7 @@ class Publisher:
         absent = [Problem(path, "a git submodule, and those are not fetched: commit its files") for path in submodules]
         shared = builder.shared()
         shared.problems += [problem for problem in absent if problem.path.split("/")[0] in builder.layout.shared]
-        whole, self._over_budget = True, set()
+        is_done, self._over_budget = True, set()
         for team in self.settings.teams:
             try:
                 own = builder.team(team.name)
@@ -75,27 +75,29 @@ class Publisher:
                 self._over_budget.add(team.name)
                 self._problems[team.name] = [f"The last push is not delivered. {error}"]
             except Exception as error:
-                # Whatever one team's files do to the build, the next team is served.
+                # An error in one team's files must not stop the build of the next team.
                 log.exception("Could not build the DAGs of %s", team.name)
                 self._problems[team.name] = [f"{team.name}/ could not be built, and stays as it was: {error!r}"]
-                whole = whole and not isinstance(error, OSError)
-        self._give_every_team_a_version()
-        # A full volume may have room at the next poll.
-        self._revision = revision if whole else None
+                is_done = is_done and not isinstance(error, OSError)
+        self._publish_empty_versions()
+        # After an OSError the next poll builds again, because a full volume may have room by then.
+        self._revision = revision if is_done else None
 
     def _publish(self, builder: Builder, team: str, own: Part, shared: Part, revision: str) -> None:
         earlier = self.store.latest_files(team) if own.problems or shared.problems else {}
         earlier_own = {path: file for path, file in earlier.items() if _is_own(path, team)}
         earlier_shared = {path: file for path, file in earlier.items() if path not in earlier_own}
-        files = builder.bundle(team, _sound(own, earlier_own, depth=2), _sound(shared, earlier_shared, depth=1))
+        files = builder.bundle(
+            team, _with_fallback(own, earlier_own, depth=2), _with_fallback(shared, earlier_shared, depth=1)
+        )
         path, content = canary.file_of(team)
         files[path] = File(content)
         before = self.store.latest(team)
         if (version := self.store.publish(team, files)) != before:
             log.info("The DAGs of %s are now version %s, from %s", team, version, revision)
 
-    def _give_every_team_a_version(self) -> None:
-        """An empty one, if need be: Airflow shows notices only from a bundle that has a version."""
+    def _publish_empty_versions(self) -> None:
+        """Gives an empty version to each team that has none, because a bundle needs a version to show notices."""
         try:
             for team in self.settings.teams:
                 if not self.store.latest(team.name):
@@ -108,23 +110,23 @@ def _is_own(path: str, team: str) -> bool:
     return path.startswith(f"{team}/") if "/" in path else path != IGNORE_FILE
 
 
-def _sound(part: Part, earlier: Files, depth: int) -> Files:
-    """The part, with each folder at this depth that has a problem as it last was: half a project must never run."""
+def _with_fallback(part: Part, earlier: Files, depth: int) -> Files:
+    """Returns the part's files, but the earlier ones for each faulty folder, so that no partial project runs."""
     if any(problem.whole_part for problem in part.problems):
         return earlier
     faulty = {tuple(problem.path.split("/")[:depth]) for problem in part.problems}
 
-    def is_held(path: str) -> bool:
+    def is_faulty(path: str) -> bool:
         names = tuple(path.split("/"))
         return names[:depth] in faulty or names[:1] in faulty
 
-    new = {path: file for path, file in part.files.items() if not is_held(path)}
-    return new | {path: file for path, file in earlier.items() if is_held(path)}
+    new = {path: file for path, file in part.files.items() if not is_faulty(path)}
+    return new | {path: file for path, file in earlier.items() if is_faulty(path)}
 
 
 def _notices(problems: Sequence[Problem]) -> list[str]:
     if not problems:
         return []
     more = [f"… and {len(problems) - MAX_NOTICES} more"] if len(problems) > MAX_NOTICES else []
-    heading = "These folders stay as they were last delivered, until this is mended:"
+    heading = "These folders stay as they were last delivered, until this is fixed:"
     return ["\n  ".join([heading, *map(str, problems[:MAX_NOTICES]), *more])]

@@ -1,4 +1,4 @@
-"""The hub's side of delivery. Requests are served from the volume alone, so they never wait for git."""
+"""The routes that serve DAG archives. They read only the volume, so they never wait for git."""
 
 import tempfile
 import threading
@@ -16,7 +16,7 @@ from podyard.hub import storage
 from podyard.hub.auth import Caller
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from podyard.projects.files import VERSION_PATTERN
 
 BAKED_DAGS = Path("/opt/podyard/dags")
@@ -24,21 +24,19 @@ GIT_CREDENTIALS = Path("/etc/podyard/git")
 
 
 @asynccontextmanager
-async def _publishing(app: FastAPI) -> AsyncIterator[None]:
-    install, stop = settings.current(), threading.Event()
+async def _run_publisher(app: FastAPI) -> AsyncIterator[None]:
+    release_settings, stop = settings.current(), threading.Event()
     with tempfile.TemporaryDirectory(prefix="podyard-git-", ignore_cleanup_errors=True) as scratch:
-        git = install.dags.git
+        git = release_settings.dags.git
         source = Clone(git, GIT_CREDENTIALS, Path(scratch)) if git.url else BAKED_DAGS
-        app.state.publisher = publisher = Publisher(install, Store(storage.root()), source)
-        # A daemon, as the store's writes are atomic and a stop need not wait for git.
+        app.state.publisher = publisher = Publisher(release_settings, DagArchiveStore(storage.root()), source)
+        # The thread is a daemon, because the store's writes are atomic and a shutdown need not wait for git.
         threading.Thread(target=publisher.run, args=[stop], name="dag-publisher", daemon=True).start()
-        try:
-            yield
-        finally:
-            stop.set()
+        yield
+        stop.set()
 
 
-router = APIRouter(prefix="/dags", lifespan=_publishing)
+router = APIRouter(prefix="/dags", lifespan=_run_publisher)
 
 
 def _publisher_for(team: str, caller: Caller, request: Request) -> Publisher:

@@ -1,4 +1,4 @@
-"""The archives on the hub's volume: `dags/v1/<team>/<version>.zip`, and `latest`, which names one of them."""
+"""Stores DAG archives as `dags/v1/<team>/<version>.zip`. The file `latest` names the team's current version."""
 
 import io
 import logging
@@ -14,21 +14,20 @@ from podyard.projects.files import Files, pack, unpack, version_of
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 GRACE_SECONDS = 3600
 """How long a replaced version is kept at least, because a run may have just started on it."""
 ALLOWED_EXCESS_BYTES = 128 << 20
 """How far a team's versions may exceed its budget while they cannot be removed yet."""
-_changing = threading.RLock()
+_lock = threading.RLock()
 
 
 class BudgetExceededError(Exception):
     """The message is shown to the team's authors."""
 
 
-class Store:
+class DagArchiveStore:
     def __init__(self, volume: Path) -> None:
-        self.root = volume / "dags" / f"v{FORMAT}"
+        self.root = volume / "dags/v1"
 
     def archive(self, team: str, version: str) -> Path:
         return self.root / team / f"{version}.zip"
@@ -43,7 +42,7 @@ class Store:
 
     def publish(self, team: str, files: Files) -> str:
         version = version_of(files)
-        with _changing:
+        with _lock:
             if not self.archive(team, version).exists():
                 if not self.has_room(team):
                     raise BudgetExceededError(
@@ -52,23 +51,23 @@ class Store:
                         "move large files out of dags/, or raise hub.volume.size."
                     )
                 pack(files, packed := io.BytesIO())
-                _replace(self.archive(team, version), packed.getvalue())
+                _write_atomically(self.archive(team, version), packed.getvalue())
             if (previous := self.latest(team)) != version:
                 if previous and self.archive(team, previous).exists():
                     self.archive(team, previous).touch()
-                _replace(self.root / team / "latest", version.encode())
+                _write_atomically(self.root / team / "latest", version.encode())
         return version
 
     def has_room(self, team: str) -> bool:
         """The latest version does not count, so that a team can always replace it."""
-        with _changing:
+        with _lock:
             current, latest = self._budget(), self.archive(team, self.latest(team) or "")
             replaced = current.used[team] - (latest.stat().st_size if latest.exists() else 0)
             return replaced <= current.limit_of(team) + ALLOWED_EXCESS_BYTES
 
     def trim(self, keep: Collection[str]) -> None:
         """Removes the oldest removable archives of the teams that exceed their budgets."""
-        with _changing:
+        with _lock:
             current = self._budget()
             for archive in self._removable(keep, GRACE_SECONDS):
                 if current.used[team := archive.parent.name] > current.limit_of(team):
@@ -78,7 +77,7 @@ class Store:
 
     def remove_versions(self, keep: Collection[str], grace_seconds: float = GRACE_SECONDS) -> list[Path]:
         """Removes all removable archives, and returns them."""
-        with _changing:
+        with _lock:
             for archive in (removed := self._removable(keep, grace_seconds)):
                 archive.unlink()
         return removed
@@ -96,8 +95,8 @@ class Store:
         return budget.Budget.of("dags", self.root, used)
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all, also if the node loses power."""
+def _write_atomically(path: Path, content: bytes) -> None:
+    """The file is complete or absent, even if the node loses power."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name("partial")
     with partial.open("wb") as file:

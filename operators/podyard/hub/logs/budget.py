@@ -19,15 +19,15 @@ def bytes_on_disk(size: int) -> int:
 class LogBudget:
     def __init__(self) -> None:
         self._used: Counter[str] = Counter()
-        self._counting, self._measuring = threading.Lock(), threading.Lock()
+        self._count_lock, self._measure_lock = threading.Lock(), threading.Lock()
 
     def add(self, team: str, size: int) -> None:
-        with self._counting:
+        with self._count_lock:
             self._used[team] += size
 
     def measure(self, logs: Path) -> None:
-        """Correct the counts from the files. Writes go on meanwhile, and may count twice until the next measurement."""
-        with self._measuring:
+        """Corrects the counts from the files. A concurrent write may count twice until the next measurement."""
+        with self._measure_lock:
             before = self._snapshot()
             for team in before.keys() | {folder.name for folder in logs.glob("*") if folder.is_dir()}:
                 self.add(team, _size_of_tree(logs / team) - before[team])
@@ -45,7 +45,7 @@ class LogBudget:
         )
 
     def _snapshot(self) -> Counter[str]:
-        with self._counting:
+        with self._count_lock:
             return self._used.copy()
 
 

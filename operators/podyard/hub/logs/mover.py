@@ -1,4 +1,4 @@
-"""Moves logs that have gone quiet from the volume to the bucket. While the bucket is away, they wait."""
+"""Moves idle logs from the volume to the bucket. They stay on the volume while the bucket is unavailable."""
 
 import logging
 import os
@@ -6,32 +6,27 @@ import random
 import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from podyard.hub import storage
 from podyard.hub.logs import store
 
-if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
-
 log = logging.getLogger(__name__)
 
-EVERY_SECONDS = 10
-QUIET_SECONDS = 30
-FAILURES_IN_A_ROW = 3
-# A writer that speaks again must send all of its part anew, so a large one waits longer.
-BYTES_A_QUIET_SECOND = 100_000
+INTERVAL_SECONDS = 10
+IDLE_SECONDS = 30
+MAX_CONSECUTIVE_FAILURES = 3
+# A writer that resumes after the move must send its whole part again, so a large part waits longer.
+BYTES_PER_IDLE_SECOND = 100_000
 
 
-class Mover:
-    def __init__(self) -> None:
-        self.problem = ""
+class LogMover:
+    problem = ""
 
     def run(self, stop: threading.Event) -> None:
-        while not stop.wait(EVERY_SECONDS):
-            self.move_quiet_parts()
+        while not stop.wait(INTERVAL_SECONDS):
+            self.move_idle_parts()
 
-    def move_quiet_parts(self) -> None:
+    def move_idle_parts(self) -> None:
         problems: list[str] = []
         try:
             if bucket := storage.bucket():
@@ -40,11 +35,11 @@ class Mover:
         except Exception as error:
             problems.append(str(error))
         if problems and not self.problem:
-            log.error("Logs stay on the volume, as the bucket does not take them: %s", problems[0])
+            log.error("Logs stay on the volume, because the upload to the bucket failed: %s", problems[0])
         self.problem = problems[0] if problems else ""
 
 
-def _move_parts_of_team(team: Path, bucket: "FileSystem") -> list[str]:
+def _move_parts_of_team(team: Path, bucket: "storage.FileSystem") -> list[str]:
     """Returns the errors. It gives up after a few in a row, because each may be a slow timeout."""
     parts = [Path(folder, name) for folder, _, names in os.walk(team) for name in names]
     # In a fixed order, the same refused parts would block the rest on every pass.
@@ -52,24 +47,24 @@ def _move_parts_of_team(team: Path, bucket: "FileSystem") -> list[str]:
     problems, failures = [], 0
     for part in parts:
         try:
-            if _move_if_quiet(part, bucket):
+            if _move_if_idle(part, bucket):
                 failures = 0
         except Exception as error:
             # Retention may have removed the part meanwhile.
             if part.exists():
                 problems.append(f"{part.relative_to(team.parent)}: {error}")
                 failures += 1
-        if failures == FAILURES_IN_A_ROW:
+        if failures == MAX_CONSECUTIVE_FAILURES:
             break
     return problems
 
 
-def _move_if_quiet(part: Path, bucket: "FileSystem") -> bool:
-    seen, path = part.stat(), str(part.relative_to(storage.root()))
-    if time.time() - seen.st_mtime < QUIET_SECONDS + seen.st_size / BYTES_A_QUIET_SECOND:
+def _move_if_idle(part: Path, bucket: "storage.FileSystem") -> bool:
+    status, path = part.stat(), str(part.relative_to(storage.root()))
+    if time.time() - status.st_mtime < IDLE_SECONDS + status.st_size / BYTES_PER_IDLE_SECOND:
         return False
-    # A writer that died while sending anew has left less than the bucket holds.
-    if seen.st_size > (bucket.get_file_info(path).size or 0):
+    # If a writer was killed while it sent its part again, the bucket's copy is the longer one.
+    if status.st_size > (bucket.get_file_info(path).size or 0):
         storage.upload(part, bucket, path)
-    store.remove_if_unchanged(part, seen.st_size)
+    store.remove_if_unchanged(part, status.st_size)
     return True

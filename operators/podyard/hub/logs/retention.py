@@ -1,24 +1,22 @@
+"""Deletes old task logs from the volume or the bucket."""
+
 from collections.abc import Collection
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
 from podyard.hub import storage
 from podyard.hub.logs.store import FOLDER
 from podyard.hub_client.log_paths import shorten
 
-if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
 
-
-def remove_old_logs(store: "FileSystem", before: float, kept_runs: Collection[tuple[str, str]]) -> int:
-    """Remove the parts last written before this time, but those of these DAG and run ids. Returns their number."""
+def remove_old_logs(store: "storage.FileSystem", before: float, kept_runs: Collection[tuple[str, str]]) -> int:
+    """Removes and counts the parts last written before `before`, except those of `kept_runs` (DAG id, run id)."""
     kept = {(shorten(f"dag_id={dag}"), shorten(f"run_id={run}")) for dag, run in kept_runs}
     removed = 0
-    # A DAG at a time, as a listing is held in memory.
-    for team in storage.listing(store, FOLDER):
-        for dag in (each for each in storage.listing(store, team.path) if not each.is_file):
+    # Each DAG is listed separately, because a listing is held in memory.
+    for team in storage.list_folder(store, FOLDER):
+        for dag in (each for each in storage.list_folder(store, team.path) if not each.is_file):
             runs: dict[str, list[tuple[str, bool]]] = {}
-            for part in (each for each in storage.listing(store, dag.path, recursive=True) if each.is_file):
+            for part in (each for each in storage.list_folder(store, dag.path, recursive=True) if each.is_file):
                 run = PurePosixPath(part.path).relative_to(dag.path).parts[0]
                 runs.setdefault(run, []).append((part.path, part.mtime.timestamp() < before))
             for run, parts in runs.items():

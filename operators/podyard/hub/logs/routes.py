@@ -1,3 +1,5 @@
+"""The routes that write and read task logs."""
+
 import asyncio
 import time
 from typing import Annotated
@@ -13,7 +15,7 @@ from podyard.hub.logs import store
 router = APIRouter(prefix="/logs")
 
 
-def _log(team: str, path: str, caller: Caller) -> str:
+def _log_folder(team: str, path: str, caller: Caller) -> str:
     caller.require(team)
     try:
         return store.folder(team, path)
@@ -21,12 +23,12 @@ def _log(team: str, path: str, caller: Caller) -> str:
         raise HTTPException(400, str(error)) from error
 
 
-Log = Annotated[str, Depends(_log)]
+LogFolder = Annotated[str, Depends(_log_folder)]
 
 
 @router.put("/{team}")
 async def write(
-    log: Log,
+    log: LogFolder,
     part: Annotated[str, Query(pattern=r"^[0-9a-f-]{1,64}$")],
     offset: Annotated[int, Query(ge=0)],
     request: Request,
@@ -38,14 +40,16 @@ async def write(
             if chunk:
                 await run_in_threadpool(store.write, storage.root() / log / part, offset, chunk)
                 offset += len(chunk)
-    except store.Gap as gap:
+    except store.OffsetGapError as gap:
         raise HTTPException(409, {"stored": gap.stored}) from gap
     except OSError as error:
         raise HTTPException(507, f"the hub cannot store the log: {error.strerror}") from error
 
 
 @router.get("/{team}")
-async def read(log: Log, ended: bool = False, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> StreamingResponse:
+async def read(
+    log: LogFolder, ended: bool = False, wait: Annotated[float, Query(ge=0, le=60)] = 0
+) -> StreamingResponse:
     deadline = time.monotonic() + wait
     while time.monotonic() < deadline and not await run_in_threadpool(store.is_complete, log):
         await asyncio.sleep(0.1)

@@ -2,7 +2,7 @@
 
 Format 1: `logs/v1/<team>/<Airflow's log path>/<part>`, where a part holds the JSON lines of one writer. One try can
 have several writers (a rescheduled sensor, a triggerer, the scheduler), and their names sort by starting time. A part
-whose name ends in `-e` is whole once it ends with a blank line.
+whose name ends in `-e` is complete once it ends with a blank line.
 """
 
 import codecs
@@ -20,7 +20,7 @@ from typing import IO
 
 from podyard.hub import storage
 from podyard.hub.logs.budget import BLOCK_BYTES, LogBudget, bytes_on_disk
-from podyard.hub_client.log_paths import MARKS_ITS_END, shorten
+from podyard.hub_client.log_paths import END_MARKER_SUFFIX, shorten
 
 FOLDER = "logs/v1"
 MAX_PART_BYTES = 1 << 30
@@ -34,12 +34,12 @@ CUT_SHORT = (
 
 budget = LogBudget()
 
-changing = threading.Lock()
-"""So that no part, nor its folder, is removed in the middle of a write."""
+_write_lock = threading.Lock()
+"""Prevents the removal of a part or of its folder during a write."""
 
 
-class Gap(Exception):
-    """The writer is ahead of what is stored, and must go back to `stored`."""
+class OffsetGapError(Exception):
+    """The writer's offset is past the end of the stored part, so it must send again from `stored`."""
 
     def __init__(self, stored: int) -> None:
         self.stored = stored
@@ -47,20 +47,16 @@ class Gap(Exception):
 
 def folder(team: str, log_path: str) -> str:
     relative = PurePosixPath(team, shorten(log_path))
-    if (
-        relative.is_absolute()
-        or ".." in relative.parts
-        or "\0" in log_path
-        or not 2 <= len(relative.parts) <= MAX_DEPTH
-    ):
+    escapes = relative.is_absolute() or ".." in relative.parts
+    if escapes or "\0" in log_path or not 2 <= len(relative.parts) <= MAX_DEPTH:
         raise ValueError(f"not a log path: {log_path!r}")
     return f"{FOLDER}/{relative}"
 
 
 def write(part: Path, offset: int, lines: bytes) -> None:
-    """Writing at an offset, not appending, makes a repeated request harmless."""
+    """Writes at an offset instead of appending, so that a repeated request is harmless."""
     team = _team_of(part)
-    with changing:
+    with _write_lock:
         if refusal := budget.refusal(team):
             raise OSError(errno.EDQUOT, refusal)
         new_entries = list(takewhile(lambda path: not path.exists(), (part, *part.parents)))
@@ -68,7 +64,7 @@ def write(part: Path, offset: int, lines: bytes) -> None:
         with os.fdopen(os.open(part, os.O_WRONLY | os.O_CREAT, 0o660), "wb") as file:
             budget.add(team, len(new_entries) * BLOCK_BYTES)
             if offset > (stored := file.seek(0, os.SEEK_END)):
-                raise Gap(stored)
+                raise OffsetGapError(stored)
             file.seek(offset)
             file.write(lines)
         budget.add(team, bytes_on_disk(max(stored, offset + len(lines))) - bytes_on_disk(stored))
@@ -77,7 +73,7 @@ def write(part: Path, offset: int, lines: bytes) -> None:
 def remove_if_unchanged(part: Path, size: int) -> None:
     """Remove a part from the volume unless it has grown, and then the folders that it leaves empty."""
     team, logs = _team_of(part), storage.root() / FOLDER
-    with changing, suppress(OSError):
+    with _write_lock, suppress(OSError):
         if part.stat().st_size == size:
             part.unlink()
             budget.add(team, -bytes_on_disk(size))
@@ -95,9 +91,9 @@ def _team_of(path: Path) -> str:
 
 
 def is_complete(log: str) -> bool:
-    """Whether a task has written to this log on the volume, and every such writer has marked its end."""
+    """Returns whether a task has written to this log on the volume, and every such writer has marked its end."""
     endings = []
-    for part in (storage.root() / log).glob(f"*{MARKS_ITS_END}"):
+    for part in (storage.root() / log).glob(f"*{END_MARKER_SUFFIX}"):
         with suppress(OSError), part.open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - 2, 0))
             endings.append(file.read())
@@ -106,25 +102,25 @@ def is_complete(log: str) -> bool:
 
 def read(log: str, *, has_ended: bool) -> Iterator[bytes]:
     parts: dict[str, tuple[int, Callable[[], IO[bytes]]]] = {}
-    # The volume first: what leaves it meanwhile is in the bucket by then.
+    # The volume is listed first, because a part that is moved meanwhile is then found in the bucket.
     for file in (storage.root() / log).glob("*"):
         with suppress(FileNotFoundError):
             if file.is_file():
                 parts[file.name] = file.stat().st_size, partial(_open, f"{log}/{file.name}", in_volume=True)
     is_whole = True
     try:
-        for info in storage.listing(bucket, log) if (bucket := storage.bucket()) else []:
+        for info in storage.list_folder(bucket, log) if (bucket := storage.bucket()) else []:
             if info.is_file and info.size > parts.get(info.base_name, (-1,))[0]:
                 parts[info.base_name] = info.size, partial(_open, info.path, in_volume=False)
     except OSError as error:
-        yield _remark(f"What the bucket holds of this log cannot be read now: {error}")
-    for name, (_, opened) in sorted(parts.items()):
-        with opened() as stream:
-            is_whole &= (yield from _whole_lines(stream)) or not name.endswith(MARKS_ITS_END)
+        yield _warning_line(f"The parts of this log that are in the bucket cannot be read now: {error}")
+    for name, (_, open_part) in sorted(parts.items()):
+        with open_part() as stream:
+            is_whole &= (yield from _whole_lines(stream)) or not name.endswith(END_MARKER_SUFFIX)
     if has_ended and not is_whole:
-        yield _remark(CUT_SHORT)
+        yield _warning_line(CUT_SHORT)
     if not (parts and is_whole) and has_ended and (refusal := budget.refusal(_team_of(storage.root() / log))):
-        yield _remark(refusal)
+        yield _warning_line(refusal)
 
 
 def _open(path: str, *, in_volume: bool) -> IO[bytes]:
@@ -136,7 +132,7 @@ def _open(path: str, *, in_volume: bool) -> IO[bytes]:
 
 
 def _whole_lines(stream: IO[bytes]) -> Generator[bytes, None, bool]:
-    """A part may be in the middle of a write. Returns whether the last line is blank."""
+    """Skips an unfinished last line, because a write may be in progress. Returns whether the last line is blank."""
     last, batch = b"", bytearray()
     while line := stream.readline(MAX_LINE_BYTES):
         last = line
@@ -154,7 +150,7 @@ def _whole_lines(stream: IO[bytes]) -> Generator[bytes, None, bool]:
 
 def _pieces_of_line(piece: bytes, stream: IO[bytes]) -> Iterator[bytes]:
     """Each piece becomes a line, so that all of the text is shown and no reader holds it at once."""
-    yield _remark(f"The next line is longer than {MAX_LINE_BYTES >> 20} MiB, so it is shown in pieces.")
+    yield _warning_line(f"The next line is longer than {MAX_LINE_BYTES >> 20} MiB, so it is shown in pieces.")
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     # The piece at the end of the file may still grow, and a reader that counts lines would then miss its rest.
     while piece.endswith(b"\n") or len(piece) == MAX_LINE_BYTES:
@@ -163,5 +159,5 @@ def _pieces_of_line(piece: bytes, stream: IO[bytes]) -> Iterator[bytes]:
         piece = b"" if piece.endswith(b"\n") else stream.readline(MAX_LINE_BYTES)
 
 
-def _remark(text: str) -> bytes:
+def _warning_line(text: str) -> bytes:
     return json.dumps({"level": "warning", "event": text, "logger": "podyard"}).encode() + b"\n"

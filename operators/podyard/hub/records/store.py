@@ -1,18 +1,18 @@
-"""Records on the hub's volume. Format 1 is one SQLite file with the tables below; `user_version` names the format."""
+"""Stores monitoring records in one SQLite file on the hub's volume. Its `user_version` is the format's number."""
 
 import sqlite3
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from podyard.hub import budget
 from podyard.hub.records import drift
-from podyard.monitoring.records import Finding, Profile, Record
+from podyard.monitoring.records import DriftFinding, Profile, Record
 
 FORMAT = 1
 BASELINE_TRIES = 10
@@ -58,32 +58,29 @@ END;
 _TASK = "team = ? AND dag_id = ? AND task_id = ?"
 
 
-class Store:
+class RecordStore:
     def __init__(self, file: Path, history_days: int) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
-        self._file, self._kept_seconds, self._lock = file, history_days * 86400, threading.Lock()
+        self._file, self._kept_seconds, self._lock = file, history_days * 86400, threading.RLock()
         self._writer = sqlite3.connect(file, check_same_thread=False)
         if (found := self._writer.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             raise sqlite3.DatabaseError(f"{file} is in format {found}; this release reads format {FORMAT}")
         self._writer.executescript(_SCHEMA)
 
     def add(self, team: str, records: Sequence[Record]) -> list[Record]:
-        """Gives each record as stored: merged with what was known of its try, and with its findings."""
+        """Returns the records as stored: merged with any earlier record of the same try, and with drift findings."""
         with self._lock, self._writer:
             self._writer.execute("DELETE FROM tries WHERE ended < ?", [time.time() - self._kept_seconds])
-            before = self._budget().used[team]
+            before = self.current_budget().used[team]
             stored = [self._add(team, record) for record in records]
             # A team that was already past its limit only stops growing.
-            after = self._budget()
+            after = self.current_budget()
             self._remove_oldest(team, after.used[team] - max(before, after.limit_of(team)))
             return stored
 
     def current_budget(self) -> budget.Budget:
         with self._lock:
-            return self._budget()
-
-    def _budget(self) -> budget.Budget:
-        used = Counter(dict(self._writer.execute("SELECT team, bytes FROM used").fetchall()))
+            used = Counter(dict(self._writer.execute("SELECT team, bytes FROM used").fetchall()))
         return budget.Budget.of("records", self._file.parent, used)
 
     def _remove_oldest(self, team: str, size: int) -> None:
@@ -97,14 +94,14 @@ class Store:
         key = (team, new.dag_id, new.task_id, new.map_index, _run_key(new), new.try_number)
         same = f"SELECT record FROM tries WHERE {_TASK} AND map_index = ? AND run_id = ? AND try_number = ?"
         old = next((Record.model_validate_json(text) for (text,) in self._writer.execute(same, key)), None)
-        # A run that is deleted and made again has the same ids.
+        # A run that is deleted and created again has the same ids, so its old record is ignored.
         if old and old.ended + CLOCK_SKEW_SECONDS < (new.queued or new.ended - (new.seconds or 0)):
             old = None
         record = new.model_copy(update={"findings": self._findings(team, new)})
         if old:
-            fuller, other = (record, old) if record.from_task else (old, record)
-            gaps = {name: value for name, value in other if getattr(fuller, name) is None}
-            record = fuller.model_copy(update=gaps)
+            preferred, other = (record, old) if record.from_task else (old, record)
+            gaps = {name: value for name, value in other if getattr(preferred, name) is None}
+            record = preferred.model_copy(update=gaps)
         summary = (min(record.ended, time.time()), record.state, len(record.findings), len(record.profiles))
         row = (*key, *summary, record.model_dump_json(exclude_defaults=True))
         self._writer.execute("INSERT OR REPLACE INTO tries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -114,7 +111,7 @@ class Store:
         )
         return record
 
-    def _findings(self, team: str, record: Record) -> list[Finding]:
+    def _findings(self, team: str, record: Record) -> list[DriftFinding]:
         if not record.profiles:
             return []
         rows = self._writer.execute(
@@ -144,7 +141,7 @@ class Store:
         return records
 
     def tasks(self, team: str, dag_id: str | None) -> list[dict[str, Any]]:
-        """Each task's number of tries, and how the last one went."""
+        """Returns each task's number of tries and the outcome of its last try."""
         with self._reader() as reader:
             query = f"""SELECT dag_id, task_id, max(ended) AS ended, state, findings, count(*) AS tries FROM tries
             WHERE team = :team {"AND dag_id = :dag_id" if dag_id else ""} GROUP BY dag_id, task_id
@@ -152,12 +149,12 @@ class Store:
             return [dict(row) for row in reader.execute(query, {"team": team, "dag_id": dag_id})]
 
     def totals(self, team: str) -> dict[str, float]:
-        """Sums that only grow, for Prometheus' counters."""
+        """Returns sums that only grow, for Prometheus counters."""
         with self._reader() as reader:
             return dict(reader.execute("SELECT name, amount FROM totals WHERE team = ?", [team]))
 
-    def copy_to(self, other: "Store") -> None:
-        """Replace all that the other holds with a consistent copy of this."""
+    def copy_to(self, other: "RecordStore") -> None:
+        """Replaces the content of `other` with a consistent copy of this store."""
         with self._reader() as reader, other._lock:
             reader.backup(other._writer)
             other._writer.executescript(_SCHEMA)
@@ -165,15 +162,11 @@ class Store:
     def close(self) -> None:
         self._writer.close()
 
-    @contextmanager
-    def _reader(self) -> Iterator[sqlite3.Connection]:
-        """A connection of its own, so that a page never holds up a task."""
+    def _reader(self) -> closing[sqlite3.Connection]:
+        """Opens a separate connection, so that a read never blocks a task's write."""
         reader = sqlite3.connect(self._file)
         reader.row_factory = sqlite3.Row
-        try:
-            yield reader
-        finally:
-            reader.close()
+        return closing(reader)
 
 
 def _by_table(record: Record) -> dict[str, Profile]:

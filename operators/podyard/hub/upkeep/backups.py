@@ -1,16 +1,12 @@
-"""Scheduled backups, in the bucket or else on the volume: `backups/v1/<UTC time>-<key id>.age`."""
+"""Stores scheduled backups in the bucket, or else on the volume, as `backups/v1/<UTC time>-<key id>.age`."""
 
 import logging
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from podyard import settings
 from podyard.hub import storage
-
-if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
 
 log = logging.getLogger(__name__)
 
@@ -19,25 +15,25 @@ NAME = r"^\d{8}T\d{6}Z-[0-9a-f]{8}\.age$"
 LEFT_FOR_LOGS = 0.2
 
 
-def store() -> "FileSystem":
+def store() -> "storage.FileSystem":
     return storage.bucket() or storage.volume()
 
 
 def names() -> list[str]:
     """Oldest first."""
-    return sorted(each.base_name for each in storage.listing(store(), FOLDER) if each.extension == "age")
+    return sorted(each.base_name for each in storage.list_folder(store(), FOLDER) if each.extension == "age")
 
 
 def add(name: str, file: Path) -> None:
     target, on_volume = store(), not storage.bucket()
-    # Only those of the same key: a new install must not displace the backups that it is to be restored from.
+    # Only backups with the same key are rotated, so that a new install keeps those that it will be restored from.
     earlier = [each for each in names() if each != name and each.partition("-")[2] == name.partition("-")[2]]
     if on_volume:
         size = file.stat().st_size
         if size > _spare_bytes() + sum(target.get_file_info(f"{FOLDER}/{each}").size for each in earlier):
             raise OSError(f"{size >> 20} MiB would leave too little for logs: set `bucket`, or raise `hub.volume.size`")
         target.create_dir(FOLDER)
-    # So that an upload which is cut short never passes for a backup.
+    # The file is renamed after the upload, so that an incomplete upload never looks like a backup.
     partial = f"{FOLDER}/partial"
     try:
         storage.upload(file, target, partial)
@@ -46,7 +42,7 @@ def add(name: str, file: Path) -> None:
         with suppress(OSError):
             target.delete_file(partial)
         raise
-    _clock().touch()
+    _timestamp_file().touch()
     while len(earlier) >= max(settings.current().upkeep.backups, 1):
         target.delete_file(f"{FOLDER}/{earlier.pop(0)}")
     # What the teams store makes backups larger and the volume fuller. That must not stop new backups.
@@ -56,13 +52,13 @@ def add(name: str, file: Path) -> None:
 
 
 def last_made() -> float:
-    """When the last one was stored, or else when this was first asked."""
-    if not _clock().exists():
-        _clock().touch()
-    return _clock().stat().st_mtime
+    """Returns when the last backup was stored. Before the first backup, it returns the time of the first call."""
+    if not _timestamp_file().exists():
+        _timestamp_file().touch()
+    return _timestamp_file().stat().st_mtime
 
 
-def _clock() -> Path:
+def _timestamp_file() -> Path:
     return storage.root() / "last-backup"
 
 

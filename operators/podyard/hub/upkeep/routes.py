@@ -1,4 +1,4 @@
-"""The hub's side of retention, backups and `podyard doctor`."""
+"""The routes for retention, backups and `podyard doctor`."""
 
 import logging
 import shutil
@@ -6,8 +6,8 @@ import sqlite3
 import tempfile
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -19,9 +19,9 @@ from pydantic import BaseModel
 from podyard import settings
 from podyard.hub import storage
 from podyard.hub.auth import only_control_plane, only_upkeep
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from podyard.hub.logs import store as log_store
-from podyard.hub.logs.mover import Mover
+from podyard.hub.logs.mover import LogMover
 from podyard.hub.logs.retention import remove_old_logs
 from podyard.hub.records.routes import store as record_store
 from podyard.hub.request_body import json_body
@@ -29,10 +29,10 @@ from podyard.hub.upkeep import backups, snapshot
 
 MEASURE_EVERY_SECONDS = 900
 
-mover = Mover()
+mover = LogMover()
 
 
-class Retention(BaseModel):
+class RetentionRequest(BaseModel):
     before: float
     kept_runs: list[tuple[str, str]]
     kept_versions: set[str]
@@ -48,7 +48,7 @@ def _measure_logs(stop: threading.Event) -> None:
 
 
 @asynccontextmanager
-async def _maintaining_logs(_: FastAPI) -> AsyncIterator[None]:
+async def _run_log_threads(_: FastAPI) -> AsyncIterator[None]:
     stop = threading.Event()
     threading.Thread(target=mover.run, args=[stop], name="log-mover", daemon=True).start()
     threading.Thread(target=_measure_logs, args=[stop], name="log-usage", daemon=True).start()
@@ -56,7 +56,7 @@ async def _maintaining_logs(_: FastAPI) -> AsyncIterator[None]:
     stop.set()
 
 
-async def _received(request: Request) -> AsyncIterator[Path]:
+async def _save_upload(request: Request) -> AsyncIterator[Path]:
     with tempfile.NamedTemporaryFile() as file:
         async for chunk in request.stream():
             file.write(chunk)
@@ -64,19 +64,18 @@ async def _received(request: Request) -> AsyncIterator[Path]:
         yield Path(file.name)
 
 
-@contextmanager
-def _store_errors() -> Iterator[None]:
+async def _report_storage_errors() -> AsyncIterator[None]:
     try:
         yield
     except OSError as error:
         raise HTTPException(507, str(error)) from error
 
 
-Received = Annotated[Path, Depends(_received)]
+UploadedFile = Annotated[Path, Depends(_save_upload)]
 BackupName = Annotated[str, fastapi.Path(pattern=backups.NAME)]
 
-router = APIRouter(lifespan=_maintaining_logs, dependencies=[Depends(only_control_plane)])
-upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep)])
+router = APIRouter(lifespan=_run_log_threads, dependencies=[Depends(only_control_plane)])
+upkeep = APIRouter(prefix="/upkeep", dependencies=[Depends(only_upkeep), Depends(_report_storage_errors)])
 
 
 @router.get("/status")
@@ -97,56 +96,50 @@ def status() -> dict[str, float]:
 @router.post("/trim-dag-versions")
 def trim_dag_versions(needed: Annotated[set[str], Depends(json_body(set[str]))]) -> None:
     """The API server calls this each minute, because the hub cannot read which versions Airflow's runs need."""
-    Store(storage.root()).trim(needed)
+    DagArchiveStore(storage.root()).trim(needed)
 
 
 @upkeep.post("/try-store")
 def try_store() -> None:
-    with _store_errors():
-        for store in filter(None, (storage.volume(), storage.bucket())):
-            storage.upload(Path(__file__), store, "probe")
-            store.delete_file("probe")
+    for store in filter(None, (storage.volume(), storage.bucket())):
+        storage.upload(Path(__file__), store, "probe")
+        store.delete_file("probe")
 
 
 @upkeep.post("/remove-old")
-def remove_old(wanted: Annotated[Retention, Depends(json_body(Retention))]) -> dict[str, int]:
-    with _store_errors():
-        grace = time.time() - wanted.before
-        versions = Store(storage.root()).remove_versions(wanted.kept_versions, grace_seconds=grace)
-        stores = filter(None, (storage.volume(), storage.bucket()))
-        logs = sum(remove_old_logs(each, wanted.before, wanted.kept_runs) for each in stores)
-        log_store.measure_usage()
-        return {"archives": len(versions), "logs": logs}
+def remove_old(retention: Annotated[RetentionRequest, Depends(json_body(RetentionRequest))]) -> dict[str, int]:
+    grace = time.time() - retention.before
+    versions = DagArchiveStore(storage.root()).remove_versions(retention.kept_versions, grace_seconds=grace)
+    stores = filter(None, (storage.volume(), storage.bucket()))
+    logs = sum(remove_old_logs(each, retention.before, retention.kept_runs) for each in stores)
+    log_store.measure_usage()
+    return {"archives": len(versions), "logs": logs}
 
 
 @upkeep.get("/volume")
 def take_snapshot(with_logs: bool) -> StreamingResponse:
-    return StreamingResponse(snapshot.take(with_logs=with_logs))
+    return StreamingResponse(snapshot.create(with_logs=with_logs))
 
 
 @upkeep.put("/volume")
-def put_back(archive: Received) -> None:
-    with _store_errors():
-        snapshot.put_back(archive)
-        log_store.measure_usage()
+def restore_snapshot(archive: UploadedFile) -> None:
+    snapshot.restore(archive)
+    log_store.measure_usage()
 
 
 @upkeep.get("/backups")
 def list_backups() -> list[str]:
-    with _store_errors():
-        return backups.names()
+    return backups.names()
 
 
 @upkeep.put("/backups/{name}")
-def add_backup(name: BackupName, file: Received) -> None:
-    with _store_errors():
-        backups.add(name, file)
+def add_backup(name: BackupName, file: UploadedFile) -> None:
+    backups.add(name, file)
 
 
 @upkeep.get("/backups/{name}")
 def fetch_backup(name: BackupName) -> StreamingResponse:
-    with _store_errors():
-        stream = backups.store().open_input_stream(f"{backups.FOLDER}/{name}")
+    stream = backups.store().open_input_stream(f"{backups.FOLDER}/{name}")
     return StreamingResponse(iter(lambda: stream.read(1 << 20), b""))
 
 

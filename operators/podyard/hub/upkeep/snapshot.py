@@ -1,4 +1,4 @@
-"""What a backup holds of the hub's volume, as a tar stream: monitoring history, DAG versions and perhaps logs."""
+"""Creates and restores the hub's part of a backup: a tar stream of records, DAG versions and optionally logs."""
 
 import subprocess
 import tarfile
@@ -8,37 +8,37 @@ from contextlib import closing
 from pathlib import Path
 
 from podyard.hub import storage
-from podyard.hub.records.routes import store as history
-from podyard.hub.records.store import Store
+from podyard.hub.records.routes import store as record_store
+from podyard.hub.records.store import RecordStore
 
-_HISTORY = "records.sqlite"
+_RECORDS_FILE = "records.sqlite"
 
 
-def take(*, with_logs: bool) -> Iterator[bytes]:
+def create(*, with_logs: bool) -> Iterator[bytes]:
     folders = [name for name in ("dags", *(["logs"] if with_logs else [])) if (storage.root() / name).exists()]
     with tempfile.TemporaryDirectory() as scratch:
-        with closing(Store(Path(scratch, _HISTORY), 0)) as copy:
-            history().copy_to(copy)
-        # Which version is the latest is for git to say.
-        command = ["tar", "-c", "--exclude=dags/*/latest", "--exclude=dags/*/partial", "-C", scratch, _HISTORY]
+        with closing(RecordStore(Path(scratch, _RECORDS_FILE), 0)) as copy:
+            record_store().copy_to(copy)
+        # The `latest` files are left out, because the publisher derives them from git.
+        command = ["tar", "-c", "--exclude=dags/*/latest", "--exclude=dags/*/partial", "-C", scratch, _RECORDS_FILE]
         command += ["-C", str(storage.root()), *folders] if folders else []
         with subprocess.Popen(command, stdout=subprocess.PIPE) as tar:
             assert tar.stdout
             while chunk := tar.stdout.read(1 << 20):
                 yield chunk
-    # 1 is a log that grew, or went to the bucket, while it was read.
+    # tar exits with 1 if a log grew or moved to the bucket while it was read.
     if tar.returncode not in (0, 1):
         raise OSError(f"tar ended with {tar.returncode}")
 
 
-def put_back(archive: Path) -> None:
-    """The history is replaced. Files are only added."""
+def restore(archive: Path) -> None:
+    """Replaces the monitoring records. It adds missing or longer files, and deletes none."""
     with tarfile.open(archive) as tar, tempfile.TemporaryDirectory() as scratch:
         for member in tar:
             present = storage.root() / member.name
-            if member.name == _HISTORY:
+            if member.name == _RECORDS_FILE:
                 tar.extract(member, scratch, filter="data")
-                with closing(Store(Path(scratch, _HISTORY), 0)) as copy:
-                    copy.copy_to(history())
+                with closing(RecordStore(Path(scratch, _RECORDS_FILE), 0)) as copy:
+                    copy.copy_to(record_store())
             elif member.isfile() and not (present.exists() and present.stat().st_size >= member.size):
                 tar.extract(member, storage.root(), filter="data")

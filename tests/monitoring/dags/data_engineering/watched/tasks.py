@@ -20,7 +20,7 @@ client.TOKEN = Path(__file__)
 client.connect = lambda: httpx.Client(base_url=os.environ["HUB"], trust_env=False)
 
 
-def says(name):
+def printing_hook(name):
     return lambda *_, **__: print(f"own {name}")
 
 
@@ -39,7 +39,7 @@ class Query(BaseOperator):
 
 
 HOOKS = ("pre_execute", "post_execute", "on_success_callback", "on_failure_callback", "on_retry_callback")
-OWN = {name: says(name) for name in HOOKS}
+OWN = {name: printing_hook(name) for name in HOOKS}
 
 with DAG("watched", default_args=OWN) as dag:
 
