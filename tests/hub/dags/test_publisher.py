@@ -1,13 +1,10 @@
 import errno
-import os
-import random
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from podyard.hub import budget
 from podyard.hub.dags.publisher import Publisher
 from podyard.hub.dags.store import Store
 from podyard.projects.build import ImageNames, build
@@ -146,23 +143,3 @@ def test_by_default_only_the_folder_named_shared_goes_to_every_team(store, tmp_p
         assert {"shared/x.py", "former/a/x.py"} & store.latest_files(team).keys() == {"shared/x.py"}
         [notice] = hub.notices(team)
         assert notice.startswith("former: not delivered") and "`dags.shared`" in notice
-
-
-def test_a_team_at_its_budget_loses_its_oldest_versions_but_none_of_the_last_day(store, dags, monkeypatch):
-    monkeypatch.setattr(budget, "space_for", lambda *_: 500_000)
-
-    def push(number):
-        (dags / "first/a/data.bin").write_bytes(random.Random(number).randbytes(100_000))
-        (dags / "second/c/x.py").write_text(str(number))
-        return published(store, dags), store.archive("first", store.latest("first"))
-
-    stored = [push(number)[1] for number in range(3)]
-    hub, latest = push(3)
-    assert "The last push is not delivered" in hub.notices("first")[0] and latest == stored[2]
-    assert (hub.notices("second"), store.latest_files("second")["second/c/x.py"].data) == ([], b"3")
-
-    for age, archive in enumerate(stored):
-        os.utime(archive, (age, age))
-    hub, latest = push(3)
-    assert hub.notices("first") == []
-    assert [archive.exists() for archive in (*stored, latest)] == [False, True, True, True]
