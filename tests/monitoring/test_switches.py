@@ -10,7 +10,7 @@ import yaml
 
 from podyard import settings
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from podyard.monitoring import canary
 from tests.authoring.support import podyard, write
 from tests.chart.rendering import render
@@ -25,7 +25,7 @@ def snippets(language):
 
 
 def test_each_bundle_holds_a_canary_that_has_a_schedule_only_when_asked(tmp_path, monkeypatch):
-    dags, store = write_files(tmp_path / "dags", {"first/a/x.py": "pass"}), Store(tmp_path / "volume")
+    dags, store = write_files(tmp_path / "dags", {"first/a/x.py": "pass"}), DagArchiveStore(tmp_path / "volume")
     Publisher(make_settings(), store, dags).poll()
     assert all(f"{team}/_podyard_canary.py" in store.latest_files(team) for team in ("first", "second"))
     for asked, schedule in ((False, None), (True, "*/5 * * * *")):

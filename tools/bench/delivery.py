@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from podyard.projects import files
 from tests.projects.trees import make_settings, write_files
 
@@ -21,7 +21,7 @@ def _row(count, root):
     source = "".join(f"step_{line} = task(lambda: '__PROJECT_ID__.{{0}}.{line * 7919}')\n" for line in range(40))
     dags = {f"first/p{number // 10}/dag_{number}.py": source.format(number) for number in range(count)}
     write_files(root / "dags", dags | {f"first/p{number}/config.yml": "project_id: p" for number in range(count // 10)})
-    store = Store(root / "volume")
+    store = DagArchiveStore(root / "volume")
     build = _cpu_milliseconds(Publisher(make_settings(), store, root / "dags").poll)
     version = store.latest("first")
     archive = store.archive("first", version).read_bytes()

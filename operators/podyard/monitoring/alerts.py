@@ -1,4 +1,4 @@
-"""Tell a team, by Slack and by mail, that a task has failed for good or that a run is late."""
+"""Alerts a team by Slack and by mail when a task has failed its last try, or when a run has missed its deadline."""
 
 import html
 import logging
@@ -40,23 +40,23 @@ def add_alert(task: Any) -> None:
 
 
 def concerns_the_team(dag_id: str) -> bool:
-    """A failing canary is for whoever runs the install, and would alert every five minutes."""
+    """A failing canary concerns the platform's operators. It would alert the team every five minutes."""
     return not dag_id.endswith(canary.SUFFIX)
 
 
 def alert_on_failure(context: "Context") -> None:
     instance, error = context["ti"], context.get("exception")
     team = settings.own_team() or team_of(context["dag"])
-    # Without that key this is the dag-processor, which has no team's secrets. `alert_on_death` speaks for that try.
+    # The key is missing in the dag-processor, which has no team's secrets. `alert_on_death` covers that try.
     if team and "exception" in context and concerns_the_team(instance.dag_id):
         cause = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error or "See the log."
-        alert = _of_try(cause, **identify_try(instance))
+        alert = _alert_for_try(cause, identify_try(instance))
         send(settings.current().team(team).alerts, alert)
 
 
-def alert_on_death(error: str, final: bool, emails: str | list[str] | None, **which_try: Any) -> None:
-    """For a try that could not speak for itself. `sweep` has this run in a pod of the team."""
-    alert = _of_try(error, **which_try)
+def alert_on_death(error: str, final: bool, emails: str | list[str] | None, **ids: Any) -> None:
+    """Alerts for a try that was killed or never started. The reconciler queues this to run in a pod of the team."""
+    alert = _alert_for_try(error, ids)
     channels = _own_channels()
     if final:
         send(channels, alert)
@@ -69,7 +69,7 @@ def alert_on_death(error: str, final: bool, emails: str | list[str] | None, **wh
 
 
 def leave_mail_to_the_team(*_: Any, **__: Any) -> None:
-    """The dag-processor's `[email] email_backend`, so that `alert_on_death` alone mails for a dead pod."""
+    """The dag-processor's `[email] email_backend`. It does nothing, because `alert_on_death` sends that mail."""
 
 
 def deadline_alert(limit: timedelta) -> "DeadlineAlert":
@@ -95,23 +95,15 @@ def _own_channels() -> TeamAlerts:
     return settings.current().team(str(settings.own_team())).alerts
 
 
-def _of_try(
-    cause: str,
-    *,
-    dag_id: str,
-    task_id: str,
-    run_id: str,
-    map_index: int,
-    try_number: int,
-    iteration: int | None = None,
-    region_id: str | None = None,
-) -> Alert:
+def _alert_for_try(cause: str, ids: dict[str, Any]) -> Alert:
+    """`ids` holds the fields of `identify_try`."""
+    dag_id, task_id, run_id, map_index = (ids[name] for name in ("dag_id", "task_id", "run_id", "map_index"))
     index, mapped = ("", "") if map_index == -1 else (f"[{map_index}]", f"/mapped/{map_index}")
-    place, query = f"run {run_id}", f"try_number={try_number}"
-    if iteration:
-        place = f"iteration {iteration} of {place}"
-        query += f"&region_id={region_id}&region_index={map_index if mapped else iteration}"
-    title = f"[{settings.current().environment}] {dag_id}.{task_id}{index} failed in {place}"
+    location, query = f"run {run_id}", f"try_number={ids['try_number']}"
+    if iteration := ids.get("iteration"):
+        location = f"iteration {iteration} of {location}"
+        query += f"&region_id={ids['region_id']}&region_index={map_index if mapped else iteration}"
+    title = f"[{settings.current().environment}] {dag_id}.{task_id}{index} failed in {location}"
     return Alert(title, cause, f"{_link(dag_id, run_id)}/tasks/{task_id}{mapped}?{query}")
 
 
@@ -123,14 +115,17 @@ def _link(dag_id: str, run_id: str) -> str:
 
 
 def send(channels: TeamAlerts, alert: Alert) -> None:
-    """Send to each channel that the team has. A channel that fails is logged, and stops nothing."""
+    """Sends the alert to each of the team's channels. If one fails, the error is logged and the others are tried."""
     from podyard.secrets.masking import redact
 
     cause = redact(alert.cause)
     cause = cause if len(cause) <= MAX_CAUSE else f"{cause[:MAX_CAUSE]}…"
     safe = replace(alert, title=" ".join(redact(alert.title).split()), cause=cause)
-    for name, wanted, deliver in (("Slack", channels.slack_connection, _to_slack), ("mail", channels.emails, _to_mail)):
-        if wanted:
+    for name, is_configured, deliver in (
+        ("Slack", channels.slack_connection, _to_slack),
+        ("mail", channels.emails, _to_mail),
+    ):
+        if is_configured:
             try:
                 deliver(channels, safe)
             except Exception as error:
@@ -146,7 +141,7 @@ def _to_slack(channels: TeamAlerts, alert: Alert) -> None:
     text = f"{title}\n```{cause.replace('`', 'ˋ')}```\n<{link}|{alert.link_text}>"
     response = httpx.post(Connection.get(channels.slack_connection).password or "", json={"text": text}, timeout=10)
     if not response.is_success:
-        # Not `raise_for_status`, whose message holds the webhook's URL.
+        # `raise_for_status` is avoided, because its message contains the webhook's URL, which is secret.
         raise ConnectionError(f"the webhook answered {response.status_code}")
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from podyard.hub.dags import git
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from tests.projects.trees import make_settings
 from tools.servers.git import Author, git_server, make_credentials, ssh_access
 
@@ -40,7 +40,9 @@ def start(tmp_path, tmp_path_factory):
             (mounted / name).write_bytes(text.encode())
         for file in mounted.iterdir():
             file.chmod(0o644)
-        publisher = Publisher(settings, Store(tmp_path / "volume"), Clone(settings.dags.git, mounted, scratch))
+        publisher = Publisher(
+            settings, DagArchiveStore(tmp_path / "volume"), Clone(settings.dags.git, mounted, scratch)
+        )
         publisher.poll()
         return publisher
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from podyard.projects.build import ImageNames, build
 from podyard.projects.files import File
 from podyard.settings import Settings
@@ -22,16 +22,16 @@ def dags(tmp_path):
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path / "volume")
+    return DagArchiveStore(tmp_path / "volume")
 
 
-def published(store, dags):
+def publish(store, dags):
     publisher = Publisher(make_settings(dags={"maxSizeMb": 1}), store, dags)
     publisher.poll()
     return publisher
 
 
-def renewed(store):
+def updated_projects(store):
     """Of PROJECTS, those delivered in their new form. None may be missing."""
     files = store.latest_files("first") | store.latest_files("second")
     return [path for path in PROJECTS if files[path].data == b"new"]
@@ -47,21 +47,21 @@ def renewed(store):
         ({"first/a/dump.csv": "x" * 2**20}, "dump.csv", PROJECTS[:2]),
     ],
 )
-def test_a_fault_holds_back_only_its_own_folder_and_is_told_to_its_team(store, dags, fault, cause, held):
-    published(store, dags)
+def test_a_fault_holds_back_only_its_own_folder_and_is_reported_to_its_team(store, dags, fault, cause, held):
+    publish(store, dags)
     write_files(dags, dict.fromkeys(PROJECTS, "new") | fault)
-    hub = published(store, dags)
+    hub = publish(store, dags)
     assert cause in hub.notices("first")[0]
     assert hub.notices("second") == []
-    assert "second/c/x.py" in renewed(store) and "first/a/x.py" not in renewed(store)
-    assert held is None or renewed(store) == [path for path in PROJECTS if path not in held]
+    assert "second/c/x.py" in updated_projects(store) and "first/a/x.py" not in updated_projects(store)
+    assert held is None or updated_projects(store) == [path for path in PROJECTS if path not in held]
     (dags / next(iter(fault))).unlink()
-    assert published(store, dags).notices("first") == []
-    assert renewed(store) == PROJECTS
+    assert publish(store, dags).notices("first") == []
+    assert updated_projects(store) == PROJECTS
 
 
 def test_a_project_that_never_built_is_absent(store, dags):
-    published(store, write_files(dags, {"first/a/q.sql": "__PROJECT_ID__"}))
+    publish(store, write_files(dags, {"first/a/q.sql": "__PROJECT_ID__"}))
     assert sorted(store.latest_files("first")) == [
         "common/x.py",
         "first/_podyard_canary.py",
@@ -72,34 +72,34 @@ def test_a_project_that_never_built_is_absent(store, dags):
 
 @pytest.mark.parametrize("fault", ["__IMAGE__", "x" * 2**20], ids=["placeholder", "size"])
 def test_broken_shared_code_stays_as_it_was_and_every_team_is_told(store, dags, fault):
-    published(store, dags)
-    hub = published(store, write_files(dags, dict.fromkeys(PROJECTS, "new") | {"common/y.py": fault}))
-    assert renewed(store) == PROJECTS[:3]
+    publish(store, dags)
+    hub = publish(store, write_files(dags, dict.fromkeys(PROJECTS, "new") | {"common/y.py": fault}))
+    assert updated_projects(store) == PROJECTS[:3]
     assert "common/y.py" in hub.notices("first")[0] and "common/y.py" in hub.notices("second")[0]
 
 
 def test_an_unknown_team_is_reported_unless_ignored_and_changes_no_version(store, dags):
-    published(store, dags)
+    publish(store, dags)
     versions = store.latest("first"), store.latest("second")
-    hub = published(store, write_files(dags, {"third/a/config.yml": "", "third/a/x.py": ""}))
+    hub = publish(store, write_files(dags, {"third/a/config.yml": "", "third/a/x.py": ""}))
     assert "third: not delivered, as no team has this name" in hub.notices("second")[0]
     assert (store.latest("first"), store.latest("second")) == versions
-    assert published(store, write_files(dags, {".airflowignore": "third/  # moved away"})).notices("second") == []
+    assert publish(store, write_files(dags, {".airflowignore": "third/  # moved away"})).notices("second") == []
 
 
 def test_a_built_tree_passes_through_but_only_into_its_own_environment(store, dags, tmp_path):
     write_files(dags, {"first/a/Dockerfile": "", "first/a/x.py": "__IMAGE__"})
     build(dags, tmp_path / "test", make_settings(), ImageNames("t1"))
     build(dags, tmp_path / "prod", make_settings(environment="prod"), ImageNames("t2"))
-    assert published(store, tmp_path / "test").notices("first") == []
-    assert "built for 'prod', not for 'test'" in published(store, tmp_path / "prod").notices("first")[0]
+    assert publish(store, tmp_path / "test").notices("first") == []
+    assert "built for 'prod', not for 'test'" in publish(store, tmp_path / "prod").notices("first")[0]
     assert store.latest_files("first")["first/a/x.py"].data == b"localhost/first-a:t1"
 
 
 def test_an_absent_folder_removes_no_dag(store, dags):
-    published(store, dags)
+    publish(store, dags)
     shutil.rmtree(dags)
-    assert "is not a folder" in published(store, dags).notices("first")[0]
+    assert "is not a folder" in publish(store, dags).notices("first")[0]
     assert "first/a/x.py" in store.latest_files("first")
 
 
@@ -107,13 +107,13 @@ def test_a_full_volume_is_reported_and_tried_again(store, dags, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    published(store, dags)
+    publish(store, dags)
     with monkeypatch.context() as patch:
         patch.setattr("os.fsync", full)
-        hub = published(store, write_files(dags, dict.fromkeys(PROJECTS, "new")))
-    assert "No space left" in hub.notices("first")[0] and renewed(store) == []
+        hub = publish(store, write_files(dags, dict.fromkeys(PROJECTS, "new")))
+    assert "No space left" in hub.notices("first")[0] and updated_projects(store) == []
     hub.poll()
-    assert (hub.notices("first"), renewed(store)) == ([], PROJECTS)
+    assert (hub.notices("first"), updated_projects(store)) == ([], PROJECTS)
 
 
 def test_removing_versions_spares_the_kept_the_latest_and_the_recent(store):

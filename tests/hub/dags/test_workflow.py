@@ -8,7 +8,7 @@ import yaml
 
 from podyard.hub.dags.git import Clone
 from podyard.hub.dags.publisher import Publisher
-from podyard.hub.dags.store import Store
+from podyard.hub.dags.store import DagArchiveStore
 from tests.projects.trees import make_settings, write_files
 from tools.servers.git import Author, git_server
 from tools.stack.shell import ROOT, run
@@ -62,7 +62,9 @@ def test_a_pull_request_reaches_the_test_environment_with_its_image_pinned(tmp_p
             run("bash", "-eo", "pipefail", "-c", step["run"], cwd=folder, env=environment)
 
         settings = make_settings(dags={"git": {"url": server.url, "path": "build"}})
-        hub = Publisher(settings, Store(tmp_path / "volume"), Clone(settings.dags.git, server.credentials, tmp_path))
+        hub = Publisher(
+            settings, DagArchiveStore(tmp_path / "volume"), Clone(settings.dags.git, server.credentials, tmp_path)
+        )
         hub.poll()
 
     delivered = hub.store.latest_files("first")
