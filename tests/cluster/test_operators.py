@@ -17,19 +17,19 @@ from kubernetes import client as k8s
 
 from podyard.k8s import orphaned_pods
 from podyard.operators import FromConnection
-from podyard.operators.secret_injection import Handover
-from tests.operators.cable import Cable
-from tests.operators.running import Try
-from tests.operators.yard import PASSWORD, open_yard
+from podyard.operators.secret_injection import PodSecret
+from tests.operators.task_try import Try
+from tests.operators.tcp_proxy import TcpProxy
+from tests.operators.team_namespace import PASSWORD, temporary_team
 from tools.stack.shell import wait_for
 
 WAIT_FOR_A_SIGNAL = "trap 'exit 0' TERM; echo ready; sleep 900 & wait"
 
 
 @pytest.fixture(scope="module")
-def yard(stack):
-    with open_yard(stack) as yard:
-        yield yard
+def team(stack):
+    with temporary_team(stack) as team:
+        yield team
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +41,11 @@ def pool():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def doomed(yard, pool):
-    """The cases that take 40 s to give up on. They wait while the other tests run."""
+def unstartable(team, pool):
+    """Starts the pods that fail only after 40 s, so that they wait while the other tests run."""
 
     def fail(arguments):
-        attempt = Try(yard.task(**arguments))
+        attempt = Try(team.task(**arguments))
         with pytest.raises(AirflowException) as failure:
             attempt.run()
         return attempt, str(failure.value)
@@ -61,7 +61,7 @@ def doomed(yard, pool):
 
 
 def in_another_process(attempt):
-    """A launcher that can be killed."""
+    """Runs the task in a process that a test can kill."""
     process = multiprocessing.get_context("fork").Process(target=attempt.run)
     process.start()
     return process
@@ -72,15 +72,15 @@ def kill(process):
     process.join()
 
 
-def test_the_termination_message_is_the_result_and_the_pod_is_removed(yard):
-    attempt = Try(yard.task("""echo {{ ds }}; printf 'no newline'; echo '{"rows": 3}' > /dev/termination-log"""))
+def test_the_termination_message_is_the_result_and_the_pod_is_removed(team):
+    attempt = Try(team.task("""echo {{ ds }}; printf 'no newline'; echo '{"rows": 3}' > /dev/termination-log"""))
     assert attempt.run() == {"rows": 3}
     assert attempt.log.lines_of() == ["2026-01-20", "no newline"]
-    assert attempt.xcoms["pod_namespace"] == yard.namespace
-    yard.await_gone(attempt)
+    assert attempt.xcoms["pod_namespace"] == team.namespace
+    team.await_gone(attempt)
 
 
-def test_the_stock_operators_arguments_keep_their_meaning(yard):
+def test_the_stock_operators_arguments_keep_their_meaning(team):
     calls = []
 
     class Recorder(KubernetesPodOperatorCallback):
@@ -90,8 +90,8 @@ def test_the_stock_operators_arguments_keep_their_meaning(yard):
         on_pod_completion = staticmethod(lambda **_: calls.append("completed"))
         on_pod_cleanup = staticmethod(lambda **_: calls.append("cleaned"))
 
-    prepare = k8s.V1Container(name="prepare", image=yard.stack.images["loader"], command=["echo", "prepared"])
-    task = yard.task(
+    prepare = k8s.V1Container(name="prepare", image=team.stack.images["loader"], command=["echo", "prepared"])
+    task = team.task(
         "echo ERROR: $WHO; mkdir -p /airflow/xcom; echo [1] > /airflow/xcom/return.json",
         env_vars={"WHO": "me"},
         do_xcom_push=True,
@@ -106,33 +106,33 @@ def test_the_stock_operators_arguments_keep_their_meaning(yard):
     assert attempt.log.lines_of("prepare") == ["prepared"]
     assert (logging.ERROR, "[base] ERROR: me") in attempt.log.records
     assert [call for call in calls if call != "prepared"] == ["created", "started", "ERROR: me", "completed", "cleaned"]
-    (kept,) = yard.pods(attempt)
+    (kept,) = team.pods(attempt)
     assert [container.name for container in kept.spec.containers] == ["base"]
     assert orphaned_pods.LEASE_LABEL not in kept.metadata.labels
 
 
-def test_a_pod_that_has_answered_in_its_log_is_not_waited_for(yard):
-    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL))
-    attempt.task.has_answered = lambda: "ready" in attempt.log.lines_of()
-    attempt.task.conclude = lambda pod, context: attempt.task.base_container_end(pod) or "still running"
+def test_a_pod_that_has_logged_its_result_is_not_waited_for(team):
+    attempt = Try(team.task(WAIT_FOR_A_SIGNAL))
+    attempt.task.has_result = lambda: "ready" in attempt.log.lines_of()
+    attempt.task.result_from = lambda pod, context: attempt.task.base_container_end(pod) or "still running"
     assert attempt.run() == "still running"
-    yard.await_gone(attempt)
+    team.await_gone(attempt)
 
 
-def test_an_unchanged_stock_operator_logs_each_line_once_and_keeps_its_outcomes(yard, pool):
+def test_an_unchanged_stock_operator_logs_each_line_once_and_keeps_its_outcomes(team, pool):
     lines = []
 
     def run(script, **arguments):
-        attempt = Try(yard.stock_task(script, log_formatter=lambda _, line: lines.append(line) or line, **arguments))
+        attempt = Try(team.stock_task(script, log_formatter=lambda _, line: lines.append(line) or line, **arguments))
         try:
             attempt.run()
         finally:
-            yard.await_gone(attempt)
+            team.await_gone(attempt)
 
-    talking = pool.submit(run, "echo first; sleep 3; echo last")
-    unheard = pool.submit(run, "echo unheard; sleep 3", get_logs=False)
+    logged = pool.submit(run, "echo first; sleep 3; echo last")
+    unlogged = pool.submit(run, "echo unheard; sleep 3", get_logs=False)
     failing, skipping = (pool.submit(run, "exit 9", skip_on_exit_code=code) for code in (None, 9))
-    assert [talking.exception(), unheard.exception(), lines] == [None, None, ["first", "last"]]
+    assert [logged.exception(), unlogged.exception(), lines] == [None, None, ["first", "last"]]
     assert "returned a failure" in str(failing.exception())
     assert isinstance(skipping.exception(), AirflowSkipException)
 
@@ -148,23 +148,23 @@ def test_an_unchanged_stock_operator_logs_each_line_once_and_keeps_its_outcomes(
         ({"hostnetwork": True}, AirflowFailException, "refused the pod.*violates PodSecurity.*hostNetwork"),
     ],
 )
-def test_a_failure_names_its_cause(yard, arguments, error, words):
+def test_a_failure_names_its_cause(team, arguments, error, words):
     with pytest.raises(error, match=words) as failure:
-        Try(yard.task(**arguments)).run()
+        Try(team.task(**arguments)).run()
     assert failure.type is error
 
 
-def test_out_of_memory_keeps_the_log_and_names_the_limit_and_the_setting(yard):
-    attempt = Try(yard.task(cmds=["python", "-uc", "print('before'); b'x' * 2**30"]))
+def test_out_of_memory_keeps_the_log_and_names_the_limit_and_the_setting(team):
+    attempt = Try(team.task(cmds=["python", "-uc", "print('before'); b'x' * 2**30"]))
     with pytest.raises(AirflowException, match=r"(out|lack) of memory.*limit is 32Mi: raise it with .*`memory`"):
         attempt.run()
     assert attempt.log.lines_of() == ["before"]
 
 
-def test_secrets_reach_the_container_but_not_the_spec_and_go_with_the_pod(yard):
+def test_secrets_reach_the_container_but_not_the_spec_and_go_with_the_pod(team):
     password = FromConnection("bank", "password")
     script = 'printf %s "$KEY" | cmp - /etc/bank/key && printf %s "$KEY$COPY" | od -An -vtx1 > /dev/termination-log'
-    task = yard.task(
+    task = team.task(
         script,
         secret_env={"KEY": password},
         secret_files={"/etc/bank/key": password},
@@ -173,137 +173,137 @@ def test_secrets_reach_the_container_but_not_the_spec_and_go_with_the_pod(yard):
     )
     attempt = Try(task)
     assert bytes.fromhex(attempt.run()).decode() == PASSWORD * 2
-    (pod,) = yard.pods(attempt)
+    (pod,) = team.pods(attempt)
     assert "p@ss" not in str(pod.spec) + str(pod.metadata) + attempt.log.text
-    assert len(yard.secrets_of(pod)) == 1
-    yard.core.delete_namespaced_pod(pod.metadata.name, yard.namespace)
-    wait_for("the Secret to go", lambda: not yard.secrets_of(pod), 120)
+    assert len(team.secrets_of(pod)) == 1
+    team.core.delete_namespaced_pod(pod.metadata.name, team.namespace)
+    wait_for("the Secret to go", lambda: not team.secrets_of(pod), 120)
 
 
-def test_no_line_is_lost_or_repeated_while_the_connection_keeps_dropping(yard, pool, tmp_path):
-    config = yaml.safe_load(yard.stack.kubectl("config", "view", "--raw", "--minify", "--flatten"))
+def test_no_line_is_lost_or_repeated_while_the_connection_keeps_dropping(team, pool, tmp_path):
+    config = yaml.safe_load(team.stack.kubectl("config", "view", "--raw", "--minify", "--flatten"))
     cluster = config["clusters"][0]["cluster"]
     server = urlsplit(cluster["server"])
     script = "for n in $(seq 0 9); do seq ${n}0001 $((n + 1))0000; echo same >&2; echo same >&2; sleep 0.6; done"
     # On a starved node, containerd drops what it has not copied soon after the exit.
     script += "; sleep 5"
-    with Cable(server.hostname, server.port or 443) as cable:
-        cluster |= {"server": f"https://127.0.0.1:{cable.port}", "tls-server-name": server.hostname}
+    with TcpProxy(server.hostname, server.port or 443) as proxy:
+        cluster |= {"server": f"https://127.0.0.1:{proxy.port}", "tls-server-name": server.hostname}
         (tmp_path / "config").write_text(json.dumps(config))
-        attempt = Try(yard.task(script, config_file=str(tmp_path / "config")))
+        attempt = Try(team.task(script, config_file=str(tmp_path / "config")))
         running = pool.submit(attempt.run)
         wait_for("the first line", lambda: running.done() or attempt.log.lines_of(), 120, interval=0.1)
         for _ in range(4):
-            cable.cut()
-            wait_for("a new connection", lambda: running.done() or cable.is_in_use, interval=0.1)
+            proxy.drop_connections()
+            wait_for("a new connection", lambda: running.done() or proxy.is_in_use, interval=0.1)
             time.sleep(0.5)
-        # The pod ends unseen.
-        cable.plugged = False
-        cable.cut()
-        wait_for("its end", lambda: running.done() or yard.pods(attempt)[0].status.phase == "Succeeded", 120)
-        cable.plugged = True
+        # The pod ends while the task is disconnected.
+        proxy.is_accepting = False
+        proxy.drop_connections()
+        wait_for("its end", lambda: running.done() or team.pods(attempt)[0].status.phase == "Succeeded", 120)
+        proxy.is_accepting = True
         running.result(120)
     lines = attempt.log.lines_of()
-    assert cable.cuts >= 2
+    assert proxy.drops >= 2
     assert [line for line in lines if line != "same"] == [str(number) for number in range(1, 100_001)]
     assert lines.count("same") == 20
     assert len(attempt.log.records) < 2000
 
 
-def test_a_pod_deleted_from_outside_is_a_failure_though_it_exits_with_zero(yard, pool):
-    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL))
+def test_a_pod_deleted_from_outside_is_a_failure_though_it_exits_with_zero(team, pool):
+    attempt = Try(team.task(WAIT_FOR_A_SIGNAL))
     running = pool.submit(attempt.run)
     wait_for("the pod", attempt.log.lines_of, 120)
-    yard.core.delete_namespaced_pod(attempt.xcoms["pod_name"], yard.namespace)
+    team.core.delete_namespaced_pod(attempt.xcoms["pod_name"], team.namespace)
     with pytest.raises(AirflowException, match="deleted before it had finished"):
         running.result(120)
 
 
-def test_a_task_that_is_told_to_stop_stops_its_pod(yard, pool):
-    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL, on_finish_action="keep_pod"))
+def test_a_task_that_is_told_to_stop_stops_its_pod(team, pool):
+    attempt = Try(team.task(WAIT_FOR_A_SIGNAL, on_finish_action="keep_pod"))
     running = pool.submit(attempt.run)
     wait_for("the pod", attempt.log.lines_of, 120)
     attempt.task.on_kill()
     with pytest.raises(AirflowException):
         running.result(120)
-    yard.await_gone(attempt)
+    team.await_gone(attempt)
 
 
-def test_a_retry_reattaches_to_the_pod_of_a_killed_launcher(yard):
+def test_a_retry_reattaches_to_the_pod_of_a_killed_launcher(team):
     class Killed(KubernetesPodOperatorCallback):
         on_pod_creation = staticmethod(lambda **_: os.kill(os.getpid(), signal.SIGKILL))
 
     script = "echo once; sleep 4; hostname > /dev/termination-log"
-    first = Try(yard.task(script, callbacks=Killed))
+    first = Try(team.task(script, callbacks=Killed))
     in_another_process(first).join(240)
-    (pod,) = yard.pods(first)
-    second = Try(yard.task(script), first.run_id, number=2)
+    (pod,) = team.pods(first)
+    second = Try(team.task(script), first.run_id, number=2)
     assert second.run() == pod.metadata.name
     assert second.log.lines_of() == ["once"]
 
 
-def test_a_pod_with_secrets_is_gone_before_its_retry_has_one(yard):
+def test_a_pod_with_secrets_is_gone_before_its_retry_has_one(team):
     secret_env = {"KEY": FromConnection("bank", "password")}
-    first = Try(yard.task(WAIT_FOR_A_SIGNAL, secret_env=secret_env, termination_grace_period=1))
+    first = Try(team.task(WAIT_FOR_A_SIGNAL, secret_env=secret_env, termination_grace_period=1))
     launcher = in_another_process(first)
-    pod = yard.await_running(first)
+    pod = team.await_running(first)
     kill(launcher)
     seen = []
 
-    class Census(KubernetesPodOperatorCallback):
-        on_pod_creation = staticmethod(lambda **_: seen.extend(yard.pods(first)))
+    class PodLister(KubernetesPodOperatorCallback):
+        on_pod_creation = staticmethod(lambda **_: seen.extend(team.pods(first)))
 
-    Try(yard.task(secret_env=secret_env, callbacks=Census), first.run_id, number=2).run()
+    Try(team.task(secret_env=secret_env, callbacks=PodLister), first.run_id, number=2).run()
     assert [each.metadata.labels["try_number"] for each in seen] == ["2"]
-    wait_for("the Secret to go", lambda: not yard.secrets_of(pod), 120)
+    wait_for("the Secret to go", lambda: not team.secrets_of(pod), 120)
 
 
-def test_a_pod_whose_launcher_died_before_making_its_secret_goes_when_its_lease_ends(yard, monkeypatch):
-    first = Try(yard.task(secret_env={"KEY": FromConnection("bank", "password")}))
+def test_a_pod_whose_launcher_died_before_making_its_secret_goes_when_its_lease_ends(team, monkeypatch):
+    first = Try(team.task(secret_env={"KEY": FromConnection("bank", "password")}))
     with monkeypatch.context() as patch:
-        patch.setattr(Handover, "secret", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+        patch.setattr(PodSecret, "manifest", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
         in_another_process(first).join(120)
-    (pod,) = yard.pods(first)
+    (pod,) = team.pods(first)
     assert pod.spec.scheduling_gates
-    assert orphaned_pods.remove_orphans(yard.core, yard.namespace) == []
-    ran_out = int(pod.metadata.labels[orphaned_pods.LEASE_LABEL]) - orphaned_pods.LEASE_SECONDS - 1
-    lease = {"metadata": {"labels": {orphaned_pods.LEASE_LABEL: str(ran_out)}}}
-    yard.core.patch_namespaced_pod(pod.metadata.name, yard.namespace, lease)
-    other = Try(yard.task())
+    assert orphaned_pods.remove_orphans(team.core, team.namespace) == []
+    expired = int(pod.metadata.labels[orphaned_pods.LEASE_LABEL]) - orphaned_pods.LEASE_SECONDS - 1
+    lease = {"metadata": {"labels": {orphaned_pods.LEASE_LABEL: str(expired)}}}
+    team.core.patch_namespaced_pod(pod.metadata.name, team.namespace, lease)
+    other = Try(team.task())
     other.run()
     assert f"Removed pod {pod.metadata.name}" in other.log.text
-    yard.await_gone(first)
+    team.await_gone(first)
 
 
-def test_a_launcher_renews_its_pods_lease(yard, pool, monkeypatch):
+def test_a_launcher_renews_its_pods_lease(team, pool, monkeypatch):
     monkeypatch.setattr(orphaned_pods, "RENEW_EVERY", 1)
-    attempt = Try(yard.task(WAIT_FOR_A_SIGNAL, termination_grace_period=1))
+    attempt = Try(team.task(WAIT_FOR_A_SIGNAL, termination_grace_period=1))
     pool.submit(attempt.run)
-    first = yard.await_running(attempt).metadata.labels[orphaned_pods.LEASE_LABEL]
+    first = team.await_running(attempt).metadata.labels[orphaned_pods.LEASE_LABEL]
     try:
         assert wait_for(
-            "a later lease", lambda: yard.pods(attempt)[0].metadata.labels[orphaned_pods.LEASE_LABEL] > first, 240
+            "a later lease", lambda: team.pods(attempt)[0].metadata.labels[orphaned_pods.LEASE_LABEL] > first, 240
         )
     finally:
         attempt.task.on_kill()
 
 
-def test_a_full_quota_is_waited_out_visibly_and_for_a_bounded_time(yard, pool):
+def test_a_task_waits_for_a_full_quota_with_a_warning_and_a_timeout(team, pool):
     def counted(**arguments):
-        return Try(yard.task(active_deadline_seconds=900, **arguments))
+        return Try(team.task(active_deadline_seconds=900, **arguments))
 
     # Only pods with a deadline count, which leaves the other tests' pods alone.
     quota = {"hard": {"pods": "1", "requests.memory": "100Mi"}, "scopes": ["Terminating"]}
-    yard.core.create_namespaced_resource_quota(yard.namespace, {"metadata": {"name": "team"}, "spec": quota})
-    wait_for("the quota", lambda: yard.core.read_namespaced_resource_quota("team", yard.namespace).status.used, 240)
+    team.core.create_namespaced_resource_quota(team.namespace, {"metadata": {"name": "team"}, "spec": quota})
+    wait_for("the quota", lambda: team.core.read_namespaced_resource_quota("team", team.namespace).status.used, 240)
     with pytest.raises(AirflowFailException, match="more than the team's whole quota"):
         counted(memory="1Gi").run()
     holder, waiter = counted(script=WAIT_FOR_A_SIGNAL, termination_grace_period=1), counted()
     small = k8s.V1ResourceRequirements(requests={"cpu": "1m", "memory": "32Mi"})
-    stock = Try(yard.stock_task("true", active_deadline_seconds=900, container_resources=small))
+    stock = Try(team.stock_task("true", active_deadline_seconds=900, container_resources=small))
     pool.submit(holder.run)
     try:
-        yard.await_running(holder)
+        team.await_running(holder)
         waiting = [pool.submit(each.run) for each in (waiter, stock)]
         with pytest.raises(AirflowException, match=r"quota is full.*after 2 s. `schedule_timeout_seconds`"):
             counted(schedule_timeout_seconds=2).run()
@@ -322,10 +322,10 @@ def test_a_full_quota_is_waited_out_visibly_and_for_a_bounded_time(yard, pool):
         ("volume", 'secret "absent" not found'),
     ],
 )
-def test_a_pod_that_cannot_start_is_explained_and_given_up_without_the_long_wait(yard, doomed, case, words):
-    attempt, message = doomed[case].result(280)
+def test_a_pod_that_cannot_start_is_explained_and_given_up_without_the_long_wait(team, unstartable, case, words):
+    attempt, message = unstartable[case].result(280)
     assert words in message
     assert words in attempt.log.text
     # Only the end of the long wait names a setting. tests/k8s/test_wait_deadline.py checks the deadlines.
     assert "_timeout_seconds" not in message
-    yard.await_gone(attempt)
+    team.await_gone(attempt)

@@ -26,7 +26,7 @@ from podyard.compat import kubernetes_executor
 from podyard.execution import log_messages, pending_pods, pod_executor
 from podyard.execution.pod_executor import PodExecutor
 from podyard.k8s import wait_deadline
-from podyard.policies.pods import shape
+from podyard.policies.pods import apply_defaults
 from podyard.settings import Settings
 from tests.k8s.fakes import FITS_NOWHERE, NO_ROOM, Clock, Kubernetes, container_in, full_quota, refusal, unschedulable
 from tools.stack.shell import wait_for
@@ -124,7 +124,7 @@ def team(kubernetes, metadata, make_workload, notes, monkeypatch, tmp_path):
 
     monkeypatch.setenv("AIRFLOW__SCHEDULER__NUM_STUCK_IN_QUEUED_RETRIES", "5")
     monkeypatch.setattr(airflow_settings, "Session", metadata.sessions)
-    monkeypatch.setattr(airflow_settings, "pod_mutation_hook", lambda pod: shape(pod, "sales", SETTINGS))
+    monkeypatch.setattr(airflow_settings, "pod_mutation_hook", lambda pod: apply_defaults(pod, "sales", SETTINGS))
     monkeypatch.setattr("multiprocessing.Manager", lambda: SimpleNamespace(Queue=Queue, JoinableQueue=Queue))
     monkeypatch.setattr(kube_client, "_get_executor_kube_client", lambda **_: kubernetes)
     monkeypatch.setattr(kubernetes_executor, "RETRY_SECONDS", 0.01)

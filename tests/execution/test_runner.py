@@ -77,7 +77,7 @@ def runner(tmp_path_factory):
 @pytest.fixture
 def scheduler(runner, make_workload, monkeypatch):
     scheduler = Scheduler(runner, make_workload)
-    for name in ("tell_author", "tell_of_wait"):
+    for name in ("write_task_log", "write_wait_warning"):
         monkeypatch.setattr(runner_executor, name, lambda team, workload, text: scheduler.notes.append(text))
     monkeypatch.setattr(runner_executor, "UNREPORTED_WAIT_SECONDS", 0)
     monkeypatch.setattr(runner_executor, "find_try", lambda _: SimpleNamespace(state="running"))
@@ -116,13 +116,13 @@ def test_tasks_that_run_at_the_same_time_keep_their_own_files_and_processes(sche
 
 @pytest.mark.parametrize("victim", ["the supervisor", "the slot's process"])
 def test_a_killed_supervisor_fails_only_its_task_and_leaves_nothing(scheduler, victim):
-    (workload, doomed), (_, other) = scheduler.start_waiting_task(), scheduler.start_waiting_task()
-    supervisor = psutil.Process(doomed["supervisor"])
+    (workload, killed), (_, other) = scheduler.start_waiting_task(), scheduler.start_waiting_task()
+    supervisor = psutil.Process(killed["supervisor"])
     (supervisor if victim == "the supervisor" else supervisor.parent()).kill()
     state, cause = scheduler.wait_for_end(workload)
     assert (state, scheduler.notes) == ("failed", [cause])
     assert cause.endswith("ended with status 9.")
-    for task, is_running in ((doomed, False), (other, True)):
+    for task, is_running in ((killed, False), (other, True)):
         found = psutil.pid_exists(task["daemon"]), psutil.pid_exists(task["supervisor"]), Path(task["home"]).exists()
         assert found == (is_running,) * 3
 

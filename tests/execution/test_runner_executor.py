@@ -12,7 +12,7 @@ from tools.stack.shell import wait_for
 
 @pytest.fixture
 def executor(monkeypatch):
-    monkeypatch.setattr(runner_executor, "tell_author", lambda *_: None)
+    monkeypatch.setattr(runner_executor, "write_task_log", lambda *_: None)
     return RunnerExecutor("data_engineering")
 
 

@@ -44,9 +44,9 @@ NOT_HELPFUL = "preemption: 0/1 nodes are available: 1 Preemption is not helpful 
     ],
 )
 def test_a_full_cluster_is_worth_the_wait_and_one_that_can_never_fit_the_pod_is_not(message, grace):
-    obstacle = why_waiting(unschedulable(message))
-    assert message in obstacle.cause
-    assert obstacle.grace == grace
+    problem = why_waiting(unschedulable(message))
+    assert message in problem.cause
+    assert problem.grace == grace
 
 
 @pytest.mark.parametrize(
@@ -61,9 +61,9 @@ def test_a_full_cluster_is_worth_the_wait_and_one_that_can_never_fit_the_pod_is_
     ],
 )
 def test_a_container_that_cannot_be_made_is_non_retryable_only_if_that_is_certain(reason, message, grace):
-    obstacle = why_waiting(pod({"waiting": {"reason": reason, "message": message}}))
-    assert message in obstacle.cause
-    assert obstacle.grace == grace
+    problem = why_waiting(pod({"waiting": {"reason": reason, "message": message}}))
+    assert message in problem.cause
+    assert problem.grace == grace
 
 
 def test_a_mount_that_failed_and_then_worked_is_no_obstacle():
@@ -123,9 +123,9 @@ CRASHING["containerStatuses"][0]["lastState"] = {"terminated": {"exitCode": 137,
 )
 def test_kubectls_json_is_read_as_the_clients_model_is(status, reason):
     text = json.dumps({"spec": {"containers": [{"name": "base"}]}, "status": status})
-    obstacle = why_not_ready(json.loads(text, object_hook=JsonObject))
-    assert obstacle == why_not_ready(V1Pod.from_json(text))
-    assert (obstacle and obstacle.reason) == reason
+    problem = why_not_ready(json.loads(text, object_hook=JsonObject))
+    assert problem == why_not_ready(V1Pod.from_json(text))
+    assert (problem and problem.reason) == reason
 
 
 def test_the_doctor_needs_neither_airflow_nor_the_kubernetes_client():

@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 
 from podyard.loaders.report import report_lines
 from podyard.operators import CsvLoader, EmailLoader, LookBack, PodOperator, RestLoader, SmbLoader, Var
-from tests.operators.running import Try
+from tests.operators.task_try import Try
 from tools.servers import dovecot, postgres, rest, samba
 from tools.servers.running import free_port
 
@@ -154,7 +154,7 @@ def test_a_pod_is_not_sent_to_whichever_cluster_the_laptop_points_at():
 def test_only_the_whole_report_of_a_success_spares_a_load_the_wait_for_its_pods_end(status):
     load = CsvLoader(path="a.csv", **INTO)
     *first, last = report_lines(json.dumps({"status": status}).encode(), {"columns": ["c" * 5000]})
-    assert load.sift_lines(["Loading", *first]) == ["Loading"]
-    assert not load.has_answered()
-    load.sift_lines([last])
-    assert load.has_answered() is (status == "loaded")
+    assert load.filter_lines(["Loading", *first]) == ["Loading"]
+    assert not load.has_result()
+    load.filter_lines([last])
+    assert load.has_result() is (status == "loaded")

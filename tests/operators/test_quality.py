@@ -10,7 +10,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from podyard import monitoring
 from podyard.monitoring.records import Profile
 from podyard.operators import CsvLoader, TableCheck, Var
-from tests.operators.running import Try
+from tests.operators.task_try import Try
 
 MANUAL = Path(__file__).parents[2] / "docs/data-quality.md"
 

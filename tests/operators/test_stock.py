@@ -13,7 +13,7 @@ from podyard.operators import PodOperator
 from podyard.operators.pod_launcher import PodLauncher
 from podyard.operators.stock_operator import PodWatcher, WatchInsteadOfSleeping
 from tests.k8s.fakes import FITS_NOWHERE, NO_ROOM, Clock, Kubernetes, full_quota, unschedulable
-from tests.operators.running import Log
+from tests.operators.task_try import Log
 
 ENDED, FAILED, RUNNING = {"terminated": {"exitCode": 0}}, {"terminated": {"exitCode": 1}}, {"running": {}}
 

@@ -2,7 +2,7 @@ import pytest
 from kubernetes import client as k8s
 
 from podyard.policies.overrides import OverrideRefused, check_executor_config
-from podyard.policies.pods import shape
+from podyard.policies.pods import apply_defaults
 from podyard.settings import Settings
 
 INSTALL = Settings.model_validate({"teams": [{"name": "sales"}], "images": {"pullSecrets": ["site"]}})
@@ -17,7 +17,7 @@ def pod_with(*, namespace=None, spec=None, **container):
 
 def test_a_foreign_pod_lands_in_the_teams_namespace_hardened_and_without_an_api_token():
     pod = pod_with(namespace="default", image="some/tool", spec={"service_account_name": "admin"})
-    shape(pod, "sales", INSTALL)
+    apply_defaults(pod, "sales", INSTALL)
     assert (pod.metadata.namespace, pod.spec.service_account_name) == ("podyard-sales", "podyard-task")
     assert pod.spec.automount_service_account_token is False
     assert pod.spec.security_context.run_as_non_root
@@ -30,9 +30,9 @@ def test_a_foreign_pod_lands_in_the_teams_namespace_hardened_and_without_an_api_
 
 def test_shaping_twice_changes_nothing_more():
     pod = pod_with(image=INSTALL.images.reference("loader"))
-    shape(pod, "sales", INSTALL)
+    apply_defaults(pod, "sales", INSTALL)
     once = pod.to_dict()
-    shape(pod, "sales", INSTALL)
+    apply_defaults(pod, "sales", INSTALL)
     assert pod.to_dict() == once
     assert pod.spec.containers[0].security_context.read_only_root_filesystem
     assert [mount.mount_path for mount in pod.spec.containers[0].volume_mounts] == ["/tmp"]
@@ -55,7 +55,9 @@ def test_an_override_of_place_identity_or_command_is_refused(config, named):
 
 
 def shaped(pod, **values):
-    shape(pod, "sales", Settings.model_validate({"teams": [{"name": "sales", "labels": {"cost": "7"}}]} | values))
+    apply_defaults(
+        pod, "sales", Settings.model_validate({"teams": [{"name": "sales", "labels": {"cost": "7"}}]} | values)
+    )
     return pod
 
 

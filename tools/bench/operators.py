@@ -14,47 +14,47 @@ from tools.stack.stack import Stack
 REPEATS = int(os.environ.get("REPEATS", 5))
 
 
-def bare_pod(yard, handover=None):
+def bare_pod(team, secrets=None):
     """A pod that is created and watched and nothing else. With a Secret, the time counts from its late arrival."""
-    pod = yard.task().build_pod_request_obj()
-    if handover:
-        handover.attach(pod.spec, pod.spec.containers[0])
+    pod = team.task().build_pod_request_obj()
+    if secrets:
+        secrets.attach(pod.spec, pod.spec.containers[0])
         pod.spec.scheduling_gates = None
     began = time.monotonic()
-    made = yard.core.create_namespaced_pod(yard.namespace, pod).metadata
-    if handover:
+    made = team.core.create_namespaced_pod(team.namespace, pod).metadata
+    if secrets:
         warnings = {"field_selector": f"involvedObject.uid={made.uid},type=Warning", "timeout_seconds": 120}
-        next(watch.Watch().stream(yard.core.list_namespaced_event, yard.namespace, **warnings))
+        next(watch.Watch().stream(team.core.list_namespaced_event, team.namespace, **warnings))
         began = time.monotonic()
-        yard.core.create_namespaced_secret(yard.namespace, handover.secret(made.name, made.uid))
+        team.core.create_namespaced_secret(team.namespace, secrets.manifest(made.name, made.uid))
     selector = {"field_selector": f"metadata.name={made.name}", "timeout_seconds": 120}
-    for change in watch.Watch().stream(yard.core.list_namespaced_pod, yard.namespace, **selector):
+    for change in watch.Watch().stream(team.core.list_namespaced_pod, team.namespace, **selector):
         if any(status.state.terminated for status in change["object"].status.container_statuses or []):
             break
     seconds = time.monotonic() - began
-    yard.core.delete_namespaced_pod(made.name, yard.namespace, body=k8s.V1DeleteOptions())
+    team.core.delete_namespaced_pod(made.name, team.namespace, body=k8s.V1DeleteOptions())
     return seconds
 
 
-def pod_seconds(yard):
+def pod_seconds(team):
     from podyard.operators import FromConnection
-    from podyard.operators.secret_injection import Handover
-    from tests.operators.running import Try
+    from podyard.operators.secret_injection import PodSecret
+    from tests.operators.task_try import Try
 
     def operator(script="true", **arguments):
-        attempt, began = Try(yard.task(script, **arguments)), time.monotonic()
+        attempt, began = Try(team.task(script, **arguments)), time.monotonic()
         attempt.run()
         return time.monotonic() - began
 
     secret = FromConnection("bank", "password")
     shapes = {
-        "A bare pod": lambda: bare_pod(yard),
+        "A bare pod": lambda: bare_pod(team),
         "PodOperator": operator,
         "PodOperator, a secret variable and file": lambda: operator(
             secret_env={"A": secret}, secret_files={"/a": secret}
         ),
-        "No gate: after the kubelet has missed a variable's Secret": lambda: bare_pod(yard, Handover(env={"A": b"x"})),
-        "The same for a file's": lambda: bare_pod(yard, Handover(files={"/a": b"x"})),
+        "No gate: after the kubelet has missed a variable's Secret": lambda: bare_pod(team, PodSecret(env={"A": b"x"})),
+        "The same for a file's": lambda: bare_pod(team, PodSecret(files={"/a": b"x"})),
     }
     for name, run in shapes.items():
         began = time.process_time()
@@ -63,12 +63,12 @@ def pod_seconds(yard):
 
 
 def main():
-    from tests.operators.yard import open_yard
+    from tests.operators.team_namespace import temporary_team
 
     logging.disable(logging.INFO)
     print("| One pod | Wall seconds | The launcher's CPU seconds |\n|---|---|---|")
-    with open_yard(Stack(clusters.chosen())) as yard:
-        for name, wall, cpu in pod_seconds(yard):
+    with temporary_team(Stack(clusters.chosen())) as team:
+        for name, wall, cpu in pod_seconds(team):
             print(f"| {name} | {wall:.2f} | {cpu:.2f} |", flush=True)
 
 

@@ -1,1 +1,1 @@
-"""How a task gets from the scheduler into a process, and how its log gets back."""
+"""Runs tasks: the executors, the runner, the task pod's program, the DAG bundle and the task log's upload."""

@@ -1,7 +1,7 @@
-"""The Airflow bundle that fetches a team's archives from the hub.
+"""The Airflow bundle that fetches a team's DAG archives from the hub.
 
-A task asks for its run's version, and finds it in a folder that never changes. The dag-processor asks for the latest,
-and finds it behind a link at a fixed path: files already in its queue then read the new code, not the old.
+A task gets its run's version in a folder that never changes. The dag-processor gets the latest version behind a symlink
+at a fixed path, so that the files already in its queue are read from the new version.
 
 On the runner each slot has its own copy of one version. A task may write into it, as in a pod, and the slot's next task
 then fetches the version again.
@@ -38,18 +38,18 @@ report({notices!r})
 TASK_TIMEOUT_SECONDS = 180.0
 """How long a task waits for a hub that is restarting."""
 UNREPORTED_SECONDS = 30.0
-"""A restart of the hub is nothing that authors need to see."""
+"""A shorter outage of the hub, such as a restart, is not shown to authors."""
 SLOT_VARIABLE = "PODYARD_RUNNER_SLOT"
 KEPT_VERSIONS = 3
 UNUSED_SECONDS = 3600.0
 
 
 class DeliveryError(Exception):
-    pass
+    """The DAG files could not be fetched from the hub."""
 
 
 class HubUnavailableError(DeliveryError):
-    pass
+    """The request is retryable."""
 
 
 def report(notices: list[str]) -> None:
@@ -65,7 +65,7 @@ class HubBundle(BaseDagBundle):
         if self.version and not re.fullmatch(files.VERSION_PATTERN, self.version):
             raise DeliveryError(f"{self.version!r} is not a DAG version of the hub: clear the run to use the latest")
         self._in_use: IO[bytes] | None = None
-        self._followed_at = time.monotonic()
+        self._updated_at = time.monotonic()
         self._slot = os.environ.get(SLOT_VARIABLE)
         if self._slot:
             self.base_dir /= f"slot-{self._slot}"
@@ -77,18 +77,18 @@ class HubBundle(BaseDagBundle):
         return self.versions_dir / self.version if self.version else self.base_dir / "current"
 
     def initialize(self) -> None:
-        if self._slot and not self._is_as_unpacked():
+        if self._slot and not self._is_unmodified():
             files.remove(self.base_dir)
         if self.version:
-            self._use(self.version, TASK_TIMEOUT_SECONDS)
+            self._ensure_version(self.version, TASK_TIMEOUT_SECONDS)
         else:
-            # The dag-processor comes back by itself, and has other teams to serve meanwhile. A task does not.
+            # Only a task waits for the hub. The dag-processor retries later, and has other teams to serve meanwhile.
             from podyard.settings import own_team
 
-            self._follow(TASK_TIMEOUT_SECONDS if own_team() else 0)
+            self._update_to_latest(TASK_TIMEOUT_SECONDS if own_team() else 0)
         super().initialize()
 
-    def _is_as_unpacked(self) -> bool:
+    def _is_unmodified(self) -> bool:
         return self._fingerprint_file.exists() and self._fingerprint_file.read_text() == _fingerprint(self.path)
 
     def get_current_version(self) -> BundleVersion:
@@ -98,33 +98,33 @@ class HubBundle(BaseDagBundle):
         if self.version:
             return
         try:
-            self._follow(timeout=0)
+            self._update_to_latest(timeout=0)
         except Exception as error:
-            if time.monotonic() - self._followed_at >= UNREPORTED_SECONDS:
-                _show(self.path, [f"New pushes are not being delivered; the DAGs stay as they are. {error}"])
+            if time.monotonic() - self._updated_at >= UNREPORTED_SECONDS:
+                _write_notices(self.path, [f"New pushes are not being delivered; the DAGs stay as they are. {error}"])
             raise
-        self._followed_at = time.monotonic()
+        self._updated_at = time.monotonic()
 
-    def _follow(self, timeout: float) -> None:
+    def _update_to_latest(self, timeout: float) -> None:
         latest = self._get("latest", timeout).json()
-        folder = self._use(latest["version"], timeout)
-        _show(folder, latest["notices"])
+        folder = self._ensure_version(latest["version"], timeout)
+        _write_notices(folder, latest["notices"])
         if self.path.resolve() != folder.resolve():
             _mark_for_parsing(folder, previous=self.path)
             link = self.base_dir / f".{uuid.uuid4()}"
             link.symlink_to(folder.relative_to(self.base_dir))
             link.replace(self.path)
 
-    def _use(self, version: str, timeout: float) -> Path:
-        """Have the version on disk, and keep other processes from removing it while this object lives."""
+    def _ensure_version(self, version: str, timeout: float) -> Path:
+        """Fetches the version if it is missing, and keeps other processes from removing it while this object lives."""
         folder = self.versions_dir / version
         with self.lock():
-            if self._hold(folder):
+            if self._lock_version(folder):
                 return folder
-        # Without the lock, so that a wait for the hub holds up no task whose version is here.
+        # The lock is released, so that a wait for the hub blocks no task whose version is already on disk.
         archive = self._get(f"versions/{version}", timeout).content
         with self.lock():
-            if not self._hold(folder):
+            if not self._lock_version(folder):
                 partial = self.base_dir / "partial"
                 shutil.rmtree(partial, ignore_errors=True)
                 files.write(files.unpack(io.BytesIO(archive), version), partial)
@@ -133,11 +133,11 @@ class HubBundle(BaseDagBundle):
                 partial.rename(folder)
                 if self._slot:
                     self._fingerprint_file.write_text(_fingerprint(folder))
-                self._hold(folder)
+                self._lock_version(folder)
                 self._remove_unused()
         return folder
 
-    def _hold(self, folder: Path) -> bool:
+    def _lock_version(self, folder: Path) -> bool:
         if not folder.is_dir():
             return False
         os.utime(folder)
@@ -153,7 +153,7 @@ class HubBundle(BaseDagBundle):
             if used < time.time() - UNUSED_SECONDS:
                 with suppress(BlockingIOError), (folder / BUILD_FILE).open("rb") as marker:
                     fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    # Moved first: a folder that is half removed must never pass for a version.
+                    # The folder is moved first, so that a half-removed one is never taken for a version.
                     shutil.rmtree(folder.rename(self.base_dir / "partial"))
 
     def _get(self, resource: str, timeout: float) -> "httpx.Response":
@@ -183,7 +183,7 @@ def _request(url: str) -> "httpx.Response":
 
 
 def _fingerprint(folder: Path) -> str:
-    """Changes when anything in the folder is added, removed or changed, apart from Python's bytecode."""
+    """Returns a hash that changes with anything in the folder, apart from Python's bytecode."""
     entries = []
     for parent, folders, names in os.walk(folder):
         folders[:] = set(folders) - {"__pycache__"}
@@ -194,8 +194,8 @@ def _fingerprint(folder: Path) -> str:
     return hashlib.sha256(os.fsencode("\0".join(sorted(entries)))).hexdigest()
 
 
-def _show(folder: Path, notices: list[str]) -> None:
-    """Notices are no part of a version, so that git failing for a minute makes no new one."""
+def _write_notices(folder: Path, notices: list[str]) -> None:
+    """Notices are not part of a version, so a short failure of git creates no new version."""
     file, text = folder / NOTICE_FILE, _NOTICE.format(notices=notices)
     if file.read_text() != text:
         partial = folder / f".{uuid.uuid4()}"
@@ -206,8 +206,8 @@ def _show(folder: Path, notices: list[str]) -> None:
 def _mark_for_parsing(folder: Path, previous: Path) -> None:
     """Airflow parses, newest first, the files that were modified since their last parse ended.
 
-    All must be parsed, as that moves a DAG to the new version. Those that changed go first, and are dated a moment
-    ahead so that a parse of the old code that is just ending does not count.
+    Every file is touched, because only a parse moves a DAG to the new version. Changed files are dated two seconds
+    ahead, so that they go first and a parse of their old code that is just ending does not count.
     """
     now = time.time()
     for file in folder.rglob("*"):

@@ -1,4 +1,4 @@
-"""Sets up the dag-processor, and words the import errors that its manager makes."""
+"""Sets up the dag-processor, and writes the import errors for a taken DAG id and for a parse that dies."""
 
 import signal
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class Manager(dag_processor.Manager):
 
 
 def prepare(gate: Callable[[ASGIApp], ASGIApp]) -> None:
-    """`gate` holds the requests of a file's code to the rules for its team's tasks."""
+    """`gate` applies the rules for a team's tasks to the API requests that its DAG files make."""
     preload.for_parsing()
     in_process_api.install()
     parse_requests.install(gate)

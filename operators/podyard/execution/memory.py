@@ -1,4 +1,4 @@
-"""What to tell the author of a task that was killed."""
+"""Explains in a task's log that the task was killed, and how to give it more memory."""
 
 import os
 from typing import Any
@@ -9,7 +9,7 @@ RUNNER_VARIABLE = "PODYARD_IS_RUNNER"
 
 
 def explain_kill(_logger: Any, _level: str, event: Any) -> Any:
-    """A log processor, for when the supervisor outlives its task. Otherwise the executor tells."""
+    """A log processor for a supervisor that outlives its task. If both are killed, the executor reports it."""
     if event.get("signal_name") == "SIGKILL" and (limit := os.environ.get("PODYARD_MEMORY_LIMIT_MI")):
         on_runner = RUNNER_VARIABLE in os.environ
         whose = "The runner's memory limit, for all of its tasks," if on_runner else "Its memory limit"

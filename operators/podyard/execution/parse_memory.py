@@ -15,7 +15,7 @@ import psutil
 RESERVE = 0.2
 """The share of the limit that is kept free, for what is allocated between two checks."""
 FASTEST_GROWTH = 4 * 2**30
-"""In bytes a second. The next check is due before this rate would reach the reserve."""
+"""The assumed worst growth, in bytes a second. The next check is due before this rate would reach the reserve."""
 
 
 def start_watching() -> None:
@@ -25,20 +25,20 @@ def start_watching() -> None:
 
 def _watch(limit: int) -> None:
     while True:
-        room = 0.0
+        free = 0.0
         with suppress(psutil.Error):  # A parse may end while it is looked at.
-            room = _check(psutil.Process(), limit)
-        time.sleep(min(max(room / FASTEST_GROWTH, 0.02), 1))
+            free = _check(psutil.Process(), limit)
+        time.sleep(min(max(free / FASTEST_GROWTH, 0.02), 1))
 
 
 def _check(manager: psutil.Process, limit: int) -> float:
     """Returns the bytes that are left before the reserve."""
     reserve, processes = limit * RESERVE, [manager, *manager.children(recursive=True)]
     # RSS counts the pages that forks share once for each of them. PSS is exact, but takes milliseconds to read.
-    room = limit - reserve - _total("rss", processes)
-    if room < reserve:
-        room = limit - reserve - _total("pss", processes)
-    if room < 0:
+    free = limit - reserve - _total("rss", processes)
+    if free < reserve:
+        free = limit - reserve - _total("pss", processes)
+    if free < 0:
         parses = [[child, *child.children(recursive=True)] for child in manager.children()]
         largest = max(parses, key=partial(_total, "uss"), default=[])
         # If no parse is large, the manager itself has grown. Killing would then give every file an import error.
@@ -46,7 +46,7 @@ def _check(manager: psutil.Process, limit: int) -> float:
             for process in largest:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
-    return room
+    return free
 
 
 def _total(measure: str, processes: list[psutil.Process]) -> int:

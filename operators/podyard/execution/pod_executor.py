@@ -20,12 +20,12 @@ from podyard import settings
 from podyard.compat import pod_labels
 from podyard.compat.kubernetes_executor import EXECUTOR_LABELS, HookedKubernetesExecutor, workload_of
 from podyard.execution import memory, queue_wait
-from podyard.execution.log_messages import tell_author, tell_of_wait
+from podyard.execution.log_messages import write_task_log, write_wait_warning
 from podyard.execution.pending_pods import PendingPods
 from podyard.k8s import api_calls, orphaned_pods, pod_diagnosis
 from podyard.k8s.api_calls import API_ERRORS, REQUEST_TIMEOUT
 from podyard.policies import labels
-from podyard.policies.hardening import fill
+from podyard.policies.hardening import set_defaults
 from podyard.policies.overrides import OverrideRefused, check_executor_config
 
 SWEEP_SECONDS = 60
@@ -64,8 +64,8 @@ class PodExecutor(HookedKubernetesExecutor):
             return
         # These do not start in `start`, because the other teams' executors fork after that.
         self._threads = self._threads or [
-            self._repeat(self._check_pending_pods, CHECK_SECONDS),
-            self._repeat(self._sweep, SWEEP_SECONDS),
+            self._run_periodically(self._check_pending_pods, CHECK_SECONDS),
+            self._run_periodically(self._remove_leftover_pods, SWEEP_SECONDS),
         ]
         try:
             while not self._to_remove.empty():
@@ -93,10 +93,10 @@ class PodExecutor(HookedKubernetesExecutor):
         (workload,) = command
         try:
             check_executor_config(executor_config)
-            super().execute_async(key, command, queue, _labelled(executor_config, workload))
+            super().execute_async(key, command, queue, _with_labels(executor_config, workload))
         except Exception as error:
             cause = str(error) if isinstance(error, OverrideRefused) else f"The executor_config is not valid: {error}"
-            tell_author(self.team_name, workload, cause)
+            write_task_log(self.team_name, workload, cause)
             self.fail(key, cause)
 
     def list_pods(self, **selectors: str) -> Iterable[k8s.V1Pod]:
@@ -105,25 +105,25 @@ class PodExecutor(HookedKubernetesExecutor):
 
     def on_pod_not_created(self, workload: Any, error: Exception, *, first: bool) -> bool:
         if not isinstance(error, API_ERRORS):
-            tell_author(self.team_name, workload, f"The task's pod could not be made: {error.__cause__ or error}")
+            write_task_log(self.team_name, workload, f"The task's pod could not be made: {error.__cause__ or error}")
             return False
-        obstacle = api_calls.why_refused(error)
-        if obstacle.non_retryable:
-            tell_author(self.team_name, workload, obstacle.cause)
+        problem = api_calls.why_refused(error)
+        if problem.non_retryable:
+            write_task_log(self.team_name, workload, problem.cause)
         elif first:
             # The task waits until Airflow revokes it as stuck in the queue.
-            tell_of_wait(self.team_name, workload, obstacle.cause)
-        return not obstacle.non_retryable
+            write_wait_warning(self.team_name, workload, problem.cause)
+        return not problem.non_retryable
 
     def on_pod_failed(self, workload: Any | None, pod_name: str) -> None:
         try:
             read = cast(Any, self.kube_client).read_namespaced_pod
             pod = read(pod_name, self._namespace, _request_timeout=REQUEST_TIMEOUT)
         except API_ERRORS:
-            tell_author(self.team_name, workload, f"The task's pod {pod_name} was deleted before it had finished.")
+            write_task_log(self.team_name, workload, f"The task's pod {pod_name} was deleted before it had finished.")
         else:
             cause = pod_diagnosis.why_died(pod, memory.SETTING_OF_A_POD) or "The task's pod failed."
-            tell_author(self.team_name, workload or workload_of(pod), cause)
+            write_task_log(self.team_name, workload or workload_of(pod), cause)
 
     @cached_property
     def _pending(self) -> PendingPods:
@@ -142,12 +142,12 @@ class PodExecutor(HookedKubernetesExecutor):
             if cause:
                 self.fail(self.get_workload_key(workload), cause)
 
-    def _sweep(self) -> None:
+    def _remove_leftover_pods(self) -> None:
         orphaned_pods.remove_orphans(self.kube_client, self._namespace)
         age = timedelta(hours=settings.current().upkeep.pod_hours)
         orphaned_pods.remove_finished(self.kube_client, self._namespace, age)
 
-    def _repeat(self, job: Callable[[], None], seconds: float) -> Thread:
+    def _run_periodically(self, job: Callable[[], None], seconds: float) -> Thread:
         def repeat() -> None:
             while not self._ended.wait(seconds):
                 try:
@@ -164,15 +164,15 @@ class PodExecutor(HookedKubernetesExecutor):
         self.log.warning("Could not check the pods in %s: %s", self._namespace, error, exc_info=unexpected)
 
 
-def _labelled(executor_config: Any, workload: Any) -> dict[str, Any]:
-    """Passes the task's size and project to the pod hook as labels, and drops those that are the executor's own."""
+def _with_labels(executor_config: Any, workload: Any) -> dict[str, Any]:
+    """Adds the task's size and project as labels for the pod hook, and drops overrides of the executor's labels."""
     config = deepcopy(executor_config or {})
     pod = config["pod_override"] = config.get("pod_override") or k8s.V1Pod()
     if not isinstance(pod, k8s.V1Pod):
         raise TypeError(f"pod_override must be a V1Pod, not a {type(pod).__name__}")
     project = pod_labels.label_value(labels.project_of(getattr(workload, "dag_rel_path", "")))
     known = {labels.PROJECT: project, labels.SIZE: config.get("size")}
-    fill(pod, metadata=k8s.V1ObjectMeta())
+    set_defaults(pod, metadata=k8s.V1ObjectMeta())
     own = {name: value for name, value in (pod.metadata.labels or {}).items() if name not in EXECUTOR_LABELS}
     pod.metadata.labels = own | {name: value for name, value in known.items() if value}
     return config

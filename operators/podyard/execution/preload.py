@@ -1,4 +1,4 @@
-"""Imports that every parse of a DAG would otherwise repeat."""
+"""Imports, once in the parent process, the modules that every parse of a DAG file would otherwise import again."""
 
 from importlib import import_module
 

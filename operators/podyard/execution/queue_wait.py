@@ -1,4 +1,4 @@
-"""Lets a task wait in an executor's queue, for quota or a node, at the cost of neither its token nor a try."""
+"""Lets a task wait in an executor's queue, for quota or a node, without losing its token or a try."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ SETTING = "airflow.config.scheduler.num_stuck_in_queued_retries"
 
 
 def max_seconds() -> float:
-    """Airflow queues a waiting task again in rounds, and fails it after the last."""
+    """Returns the longest wait. Airflow requeues a waiting task a fixed number of times, and then fails it."""
     rounds = conf.getint("scheduler", "num_stuck_in_queued_retries") + 1
     return rounds * conf.getfloat("scheduler", "task_queued_timeout")
 
@@ -18,8 +18,8 @@ def max_seconds() -> float:
 class LongLivedTokens:
     """Replaces an executor's `jwt_generator`, so that a workload's token outlasts the whole wait.
 
-    Airflow's token expires when one round ends, but Airflow notices that up to two minutes later. A pod that starts in
-    between, or while no scheduler runs, would fail its try.
+    Airflow's token expires after `task_queued_timeout`, but Airflow requeues the task up to two minutes later. A pod
+    that starts in between, or while no scheduler runs, would fail its try.
     """
 
     def __init__(self, generator: Any) -> None:

@@ -1,3 +1,5 @@
+"""The global executor that Airflow requires beside the teams' executors."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -6,7 +8,7 @@ from airflow.executors.workloads import WorkloadType
 
 
 class NoTeamExecutor(BaseExecutor):
-    """The global executor that Airflow insists on. Work without a team has no namespace to run in, so it fails."""
+    """Fails every workload, because work without a team has no namespace to run in."""
 
     supported_workload_types = frozenset(WorkloadType)
     supports_task_instance_uuid = True

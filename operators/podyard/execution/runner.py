@@ -1,7 +1,7 @@
-"""A team's warm runner: `python -m podyard.execution.runner`.
+"""The runner, an HTTP server that runs one team's light tasks: `python -m podyard.execution.runner`.
 
 It does a task's imports once, and forks for each task. It never runs DAG code itself, so no Python state passes from
-one task to the next. It has one thread, because only that is safe to fork.
+one task to the next. It has one thread, because a process with several is not safe to fork.
 """
 
 import os
@@ -50,7 +50,7 @@ class RequestHandler(BaseHTTPRequestHandler):
         self._reply(HTTPStatus.OK)
 
     def do_POST(self) -> None:
-        install = settings.current()
+        config = settings.current()
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         try:
             caller = account_of(token, f"podyard-runner-{settings.own_team()}")
@@ -58,13 +58,13 @@ class RequestHandler(BaseHTTPRequestHandler):
             return self._reply(HTTPStatus.UNAUTHORIZED, str(error))
         except httpx.HTTPError as error:
             return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, f"Kubernetes could not review the token: {error}")
-        if caller != (install.namespace, f"{install.release}-scheduler"):
-            return self._reply(HTTPStatus.FORBIDDEN, "only the scheduler may hand over work")
+        if caller != (config.namespace, f"{config.release}-scheduler"):
+            return self._reply(HTTPStatus.FORBIDDEN, "only the scheduler may submit tasks")
         workload = self.rfile.read(int(self.headers["Content-Length"]))
         # An upgrade replaces the runner before the scheduler and the API server.
         if self.path != f"/tasks/{airflow.__version__}":
             return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, "it runs another version of Airflow than the scheduler")
-        if self.server.draining or len(self.server.slots) >= install.tasks.runner.slots:
+        if self.server.draining or len(self.server.slots) >= config.tasks.runner.slots:
             return self._reply(HTTPStatus.SERVICE_UNAVAILABLE, "it has no free slot")
         self._reply(HTTPStatus.OK)
         return self.server.start(workload, self.connection)

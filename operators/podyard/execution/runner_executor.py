@@ -1,7 +1,7 @@
-"""Hands tasks to a team's warm runner.
+"""The executor that sends tasks to a team's runner.
 
-Each task is one HTTP request, which the runner answers when the task has ended. A broken connection is therefore a
-lost runner, and there is no queue to keep or to recover. The task reports its own state to the API server.
+Each task is one HTTP request, whose response ends when the task has ended. A broken connection is therefore a lost
+runner, and there is no queue to keep or to recover. The task reports its own state to the API server.
 """
 
 import math
@@ -22,7 +22,7 @@ from airflow.utils.state import TaskInstanceState
 from podyard import settings
 from podyard.compat.try_state import find_try
 from podyard.execution import memory, queue_wait
-from podyard.execution.log_messages import tell_author, tell_of_wait
+from podyard.execution.log_messages import write_task_log, write_wait_warning
 from podyard.k8s.in_cluster import TokenFile
 
 READ_TIMEOUT_SECONDS = 60
@@ -42,10 +42,10 @@ class RunnerExecutor(BaseExecutor):
     supports_task_instance_uuid = True
 
     def __init__(self, team_name: str) -> None:
-        install = settings.current()
-        super().__init__(parallelism=install.tasks.runner.slots * install.tasks.runner.replicas, team_name=team_name)
+        config = settings.current()
+        super().__init__(parallelism=config.tasks.runner.slots * config.tasks.runner.replicas, team_name=team_name)
         self.jwt_generator = cast(Any, queue_wait.LongLivedTokens(self.jwt_generator))
-        self._namespace = install.team_namespace(team_name)
+        self._namespace = config.team_namespace(team_name)
         self._runner = httpx.Client(
             base_url=f"http://podyard-runner.{self._namespace}.svc:8080",
             auth=TokenFile(Path(f"/var/run/secrets/podyard/runner-{team_name}")),
@@ -64,16 +64,16 @@ class RunnerExecutor(BaseExecutor):
             Thread(target=self._run_and_report, args=[workload], daemon=True).start()
 
     def _run_and_report(self, workload: Any) -> None:
-        failure: str | None = "The scheduler failed while it handed this task to the runner."
+        failure: str | None = "The scheduler failed while it sent this task to the runner."
         try:
             failure = self._run(workload)
         finally:
             if failure:
-                tell_author(self.team_name, workload, failure)
+                write_task_log(self.team_name, workload, failure)
             self._ended.put((workload, failure))
 
     def _run(self, workload: Any) -> str | None:
-        """Offer the task until a replica takes it, or Airflow revokes it as stuck. Gives what went wrong, if any."""
+        """Offers the task until a replica takes it or Airflow revokes it. Returns the cause of a failure, if any."""
         report_at = time.monotonic() + UNREPORTED_WAIT_SECONDS
 
         def report_wait_once(state: tenacity.RetryCallState) -> None:
@@ -81,7 +81,7 @@ class RunnerExecutor(BaseExecutor):
             if state.outcome and time.monotonic() >= report_at:
                 report_at = math.inf
                 cause = f"The team's runner does not take the task: {state.outcome.exception()}"
-                tell_of_wait(self.team_name, workload, cause)
+                write_wait_warning(self.team_name, workload, cause)
 
         retry = tenacity.retry_if_exception_type(NotTakenError)
         retrying = tenacity.Retrying(retry=retry, wait=tenacity.wait_fixed(0.5), before_sleep=report_wait_once)
@@ -120,7 +120,7 @@ class RunnerExecutor(BaseExecutor):
             del self._workloads[key]
             if failure:
                 self.fail(key, failure)
-            # Airflow would fail a sensor that is already scheduled for its next poke if it heard that the last ended.
+            # If this reported the end of a sensor's poke, Airflow would fail the next poke that is already scheduled.
             elif find_try(workload.ti.id).state in (TaskInstanceState.RUNNING, TaskInstanceState.RESTARTING):
                 self.success(key)
         # This also drops adopted tasks. Their end is never reported here, so they would hold their slots for good.
@@ -133,7 +133,7 @@ class RunnerExecutor(BaseExecutor):
         self.running.discard(key)
 
     def try_adopt_task_instances(self, tis: Sequence[Any]) -> Sequence[Any]:
-        """A running task needs no scheduler. Should it die, Airflow misses its heartbeat."""
+        """A running task needs no scheduler. If it dies, Airflow's heartbeat timeout fails it."""
         return queue_wait.schedule_again([ti for ti in tis if ti.state != TaskInstanceState.RUNNING])
 
     def end(self) -> None:

@@ -44,7 +44,7 @@ def become_subreaper() -> None:
 
 
 def clean_up(folder: Path, other_slots: Container[int] = ()) -> None:
-    """Kill this process's children but `other_slots`, then the orphans of those, and remove the task's folder."""
+    """Kills this process's descendants, except `other_slots` and theirs, and removes the task's folder."""
     while children := [child for child in psutil.Process().children() if child.pid not in other_slots]:
         for child in children:
             with suppress(psutil.NoSuchProcess):

@@ -43,9 +43,9 @@ class HubLogs:
         from podyard.secrets.log_events import cut_long_texts
         from podyard.secrets.masking import redact_event
 
-        return (explain_kill, cut_long_texts, redact_event, self._follow_file)
+        return (explain_kill, cut_long_texts, redact_event, self._start_shipping)
 
-    def _follow_file(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
+    def _start_shipping(self, logger: Any, _level: str, event: "EventDict") -> "EventDict":
         file = log_file_of(logger)
         if file and file not in self._shippers and file.is_relative_to(_folder()):
             from podyard.hub_client.log_shipper import LogShipper

@@ -1,4 +1,4 @@
-"""A task pod's program. It is Airflow's own, without the work that gains nothing in a process that runs one task."""
+"""The program of a task pod. It does what Airflow's own does, without the work that one task does not need."""
 
 import gc
 import json

@@ -1,4 +1,4 @@
-"""What the runner does once, so that no task has to, and what each of its forks then does."""
+"""Does a task's imports once in the runner, and starts Airflow's supervisor in each of the runner's forks."""
 
 import gc
 import sys
@@ -41,13 +41,13 @@ def prepare() -> None:
         import_module(module)
     preload_for_tasks()
     _build_validators()
-    # Otherwise each fork's collector would touch, and so copy, every page.
+    # Otherwise the garbage collector of each fork would touch every page, and so copy it.
     gc.collect()
     gc.freeze()
 
 
 def _build_validators() -> None:
-    """pydantic builds each at its first use. Without their arguments, these calls get no further than that."""
+    """pydantic builds a method's validator at its first call. These calls lack arguments, so they send no request."""
     api = CoreV1Api()
     for call in _KUBERNETES_CALLS:
         with suppress(ValidationError):
@@ -55,10 +55,10 @@ def _build_validators() -> None:
 
 
 def supervise(workload: bytes) -> int:
-    """Non-zero only if supervision itself failed. The task's own outcome goes to the API server."""
+    """Returns a non-zero exit code only if the supervisor failed. The task's own outcome goes to the API server."""
     try:
-        for_a_collector = conf.getboolean("logging", "json_logs")
-        BaseExecutor.run_workload(ExecuteTask.model_validate_json(workload), subprocess_logs_to_stdout=for_a_collector)
+        to_stdout = conf.getboolean("logging", "json_logs")
+        BaseExecutor.run_workload(ExecuteTask.model_validate_json(workload), subprocess_logs_to_stdout=to_stdout)
     except Exception:
         structlog.get_logger(__name__).exception("Supervision failed")
         return 1

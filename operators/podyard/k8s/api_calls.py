@@ -1,4 +1,4 @@
-"""Short requests to the Kubernetes API: their errors, what a refusal means, and listings."""
+"""Short requests to the Kubernetes API: paged listings, and the meaning of their errors."""
 
 import json
 import re
@@ -11,11 +11,11 @@ from kubernetes.client import ApiException, CoreV1Api, CoreV1Event, V1Pod
 from kubernetes.utils import parse_quantity
 from urllib3.exceptions import HTTPError
 
-from podyard.k8s.pod_diagnosis import Obstacle, time_of
+from podyard.k8s.pod_diagnosis import PodProblem, time_of
 
 API_ERRORS = (ApiException, HTTPError, OSError)
 REQUEST_TIMEOUT = 30
-LONGEST_OUTAGE = 240
+MAX_OUTAGE_SECONDS = 240
 PAGE_SIZE = 50
 
 
@@ -26,22 +26,22 @@ def is_retryable(error: BaseException) -> bool:
     return isinstance(error, API_ERRORS)
 
 
-def why_refused(error: BaseException) -> Obstacle:
+def why_refused(error: BaseException) -> PodProblem:
     """Explains why the request to create a pod, or its Secret, failed with one of `API_ERRORS`."""
     if not isinstance(error, ApiException):
-        return Obstacle(f"The Kubernetes API is unavailable ({type(error).__name__}).", None)
+        return PodProblem(f"The Kubernetes API is unavailable ({type(error).__name__}).", None)
     try:
         message = str(json.loads(error.body or "")["message"])
     except (ValueError, KeyError, TypeError):
         message = f"{error.status} {error.reason}"
     if error.status == HTTPStatus.FORBIDDEN and "exceeded quota: " in message:
         if _exceeds_whole_quota(message):
-            return Obstacle(f"The pod asks for more than the team's whole quota: {message}", 0)
-        return Obstacle(f"The team's quota is full: {message}", None)
+            return PodProblem(f"The pod asks for more than the team's whole quota: {message}", 0)
+        return PodProblem(f"The team's quota is full: {message}", None)
     # Pods that are created together collide on the quota's counter, and a new quota has not been counted yet.
     if is_retryable(error) or "on resourcequotas" in message or "status unknown for quota" in message:
-        return Obstacle(f"Kubernetes cannot take the pod just now: {message}", None)
-    return Obstacle(f"Kubernetes refused the pod: {message}", 0)
+        return PodProblem(f"Kubernetes is temporarily unable to accept the pod: {message}", None)
+    return PodProblem(f"Kubernetes refused the pod: {message}", 0)
 
 
 def list_pods(client: CoreV1Api, namespace: str, **selectors: Any) -> Iterator[V1Pod]:

@@ -1,4 +1,4 @@
-"""A pod's own access to the Kubernetes API, for the few calls that do not repay importing the official client."""
+"""A small Kubernetes API client for a pod's own service account. The official client takes longer to import."""
 
 import os
 import ssl

@@ -1,7 +1,7 @@
-"""Removes operator pods whose launcher was killed, when no retry comes to do it.
+"""Removes operator pods whose task was killed and has no retry, and finished pods that are old.
 
-Kubernetes has no deadline that can be extended, and none at all for a pod that waits for its Secret. So a pod carries
-a lease as a label, its launcher renews it, and anyone may delete a pod whose lease has run out.
+Kubernetes has no deadline that can be extended, and none at all for a pod that waits for its Secret. So a pod has a
+lease as a label, its task renews the lease, and anyone may delete a pod whose lease has expired.
 """
 
 import time
@@ -23,12 +23,12 @@ def lease() -> dict[str, str]:
 
 
 def remove_orphans(client: CoreV1Api, namespace: str) -> list[str]:
-    """Delete the pods whose lease has run out, and return their names. One request when there is none."""
+    """Deletes the pods whose lease has expired, and returns their names."""
     return _delete(client, namespace, list_pods(client, namespace, label_selector=f"{LEASE_LABEL}<{int(time.time())}"))
 
 
 def remove_finished(client: CoreV1Api, namespace: str, age: timedelta) -> list[str]:
-    """Delete the tasks' pods that ended longer ago than this, such as those that an author chose to keep."""
+    """Deletes the tasks' pods that ended more than `age` ago, such as those that an author chose to keep."""
     finished = "status.phase!=Pending,status.phase!=Running,status.phase!=Unknown"
     pods = list_pods(client, namespace, label_selector="dag_id", field_selector=finished)
     return _delete(client, namespace, (pod for pod in pods if _ended_at(pod) < datetime.now(UTC) - age))
@@ -36,14 +36,12 @@ def remove_finished(client: CoreV1Api, namespace: str, age: timedelta) -> list[s
 
 def _ended_at(pod: V1Pod) -> datetime:
     ends = (status.state.terminated for status in container_statuses(pod) if status.state)
-    moments: list[datetime] = [pod.metadata.creation_timestamp, *(end.finished_at for end in ends if end)]
-    return max(filter(None, moments))
+    times: list[datetime] = [pod.metadata.creation_timestamp, *(end.finished_at for end in ends if end)]
+    return max(filter(None, times))
 
 
 def _delete(client: CoreV1Api, namespace: str, pods: Iterable[V1Pod]) -> list[str]:
-    names = [
-        pod.metadata.name for pod in pods if pod.metadata and pod.metadata.name and not pod.metadata.deletion_timestamp
-    ]
+    names = [pod.metadata.name for pod in pods if not pod.metadata.deletion_timestamp]
     for name in names:
         try:
             client.delete_namespaced_pod(name, namespace, _request_timeout=REQUEST_TIMEOUT)

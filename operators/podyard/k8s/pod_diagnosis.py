@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kubernetes.client import CoreV1Event, V1ContainerStatus, V1Pod
 
 GRACE_SECONDS = 40.0
-"""Long enough for the kubelet's second attempt or an autoscaler's first event, short enough to fail within a minute."""
+"""This covers the kubelet's second attempt or an autoscaler's first event, and still fails a task within a minute."""
 
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|denied|unauthorized|403 Forbidden", re.IGNORECASE)
 _TEMPORARY_SHORTAGE = re.compile(r"preemption victims|node\.kubernetes\.io/|were unschedulable|unbound immediate")
@@ -29,14 +29,14 @@ class JsonObject(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class Obstacle:
-    """What keeps a pod from running."""
+class PodProblem:
+    """A problem that keeps a pod from running."""
 
     cause: str
     grace: float | None
     """Seconds to wait for it to change. None means that it is temporary, so the caller's own limit applies."""
     reason: str = ""
-    """Kubernetes' own word for it, such as `ErrImagePull`."""
+    """The reason as Kubernetes names it, such as `ErrImagePull`."""
 
     @property
     def non_retryable(self) -> bool:
@@ -44,30 +44,30 @@ class Obstacle:
         return self.grace == 0
 
 
-def why_waiting(pod: V1Pod, events: Sequence[CoreV1Event] = ()) -> Obstacle | None:
+def why_waiting(pod: V1Pod, events: Sequence[CoreV1Event] = ()) -> PodProblem | None:
     """Explains why a pod has not started. Returns None if nothing is known to be wrong."""
     if gates := pod.spec and pod.spec.scheduling_gates:
         names = ", ".join(gate.name for gate in gates)
-        return Obstacle(f"A scheduling gate holds the pod: {names}.", None, "SchedulingGated")
+        return PodProblem(f"A scheduling gate holds the pod: {names}.", None, "SchedulingGated")
     for condition in _conditions(pod):
         if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
             return _unschedulable(condition.message or "")
     statuses = container_statuses(pod)
     for status in statuses:
-        if obstacle := _stuck(status):
-            return obstacle
+        if problem := _container_problem(status):
+            return problem
     if any(status.state and not status.state.waiting for status in statuses):
         return None
     # A volume that cannot be mounted shows in events alone, and any later event means that it has been mounted.
     latest = events[-1] if events else None
     if latest and latest.reason == "FailedMount" and "not found" in (latest.message or ""):
-        return Obstacle(f"A volume cannot be mounted: {latest.message}", GRACE_SECONDS, latest.reason)
+        return PodProblem(f"A volume cannot be mounted: {latest.message}", GRACE_SECONDS, latest.reason)
     if latest and latest.type == "Warning" and latest.reason != "FailedScheduling":
-        return Obstacle(f"The node cannot start the pod: {latest.message}", None, latest.reason or "")
+        return PodProblem(f"The node cannot start the pod: {latest.message}", None, latest.reason or "")
     return None
 
 
-def why_not_ready(pod: V1Pod) -> Obstacle | None:
+def why_not_ready(pod: V1Pod) -> PodProblem | None:
     """Explains why a pod whose containers restart is not ready. Returns None if it is ready or has succeeded."""
     if pod.status.phase == "Succeeded" or any(
         (each.type, each.status) == ("Ready", "True") for each in _conditions(pod)
@@ -77,10 +77,10 @@ def why_not_ready(pod: V1Pod) -> Obstacle | None:
     for status in container_statuses(pod):
         ended = status.state.terminated or (status.last_state and status.last_state.terminated)
         if ended and ended.exit_code:
-            return Obstacle(_exit_of(status.name, ended), None, ended.reason or "Error")
+            return PodProblem(_describe_exit(status.name, ended), None, ended.reason or "Error")
         if status.state.waiting and status.state.waiting.reason == "ContainerCreating":
             reason = "ContainerCreating"
-    return why_waiting(pod) or Obstacle(pod.status.message or "The pod is not ready.", None, reason)
+    return why_waiting(pod) or PodProblem(pod.status.message or "The pod is not ready.", None, reason)
 
 
 def why_died(pod: V1Pod, memory_setting: str) -> str | None:
@@ -100,10 +100,10 @@ def why_died(pod: V1Pod, memory_setting: str) -> str | None:
         if ended.reason in ("StartError", "ContainerCannotRun"):
             return f"Container {name} could not start its command: {ended.message}"
         if ended.exit_code == 128 + signal.SIGKILL:
-            # The runtime does not always learn that it was the kernel's doing.
+            # The container runtime does not always report an out-of-memory kill as OOMKilled.
             advice = _memory_advice(pod, name, memory_setting)
             return f"Container {name} was killed by SIGKILL (exit code 137), most often for lack of memory. {advice}"
-        return _exit_of(name, ended)
+        return _describe_exit(name, ended)
     return "The pod failed, and Kubernetes gives no reason." if pod.status and pod.status.phase == "Failed" else None
 
 
@@ -140,19 +140,19 @@ def _conditions(pod: V1Pod) -> list[Any]:
     return (pod.status and pod.status.conditions) or []
 
 
-def _exit_of(container: str, ended: Any) -> str:
+def _describe_exit(container: str, ended: Any) -> str:
     return f"Container {container} failed with exit code {ended.exit_code}. {ended.message or ''}".strip()
 
 
-def _unschedulable(message: str) -> Obstacle:
+def _unschedulable(message: str) -> PodProblem:
     # The scheduler calls preemption "not helpful" on a node that would not take the pod even if it were empty.
     fits_nowhere = "not helpful" in message or "not found" in message
     if fits_nowhere and not _TEMPORARY_SHORTAGE.search(message):
-        return Obstacle(f"No node of the cluster can run the pod: {message}", GRACE_SECONDS, "Unschedulable")
-    return Obstacle(f"The cluster has no room for the pod: {message}", None, "Unschedulable")
+        return PodProblem(f"No node of the cluster can run the pod: {message}", GRACE_SECONDS, "Unschedulable")
+    return PodProblem(f"The cluster has no room for the pod: {message}", None, "Unschedulable")
 
 
-def _stuck(status: V1ContainerStatus) -> Obstacle | None:
+def _container_problem(status: V1ContainerStatus) -> PodProblem | None:
     waiting = status.state and status.state.waiting
     if not waiting or waiting.reason in (None, "ContainerCreating", "PodInitializing"):
         return None
@@ -160,12 +160,12 @@ def _stuck(status: V1ContainerStatus) -> Obstacle | None:
     if "Image" in reason:
         cause = f"The image {status.image} cannot be pulled: {message}"
         if reason in ("InvalidImageName", "ErrImageNeverPull") or _NO_SUCH_IMAGE.search(message):
-            return Obstacle(f"{cause}. Check its name, its tag and the chart's `images.pullSecrets`.", 0, reason)
-        return Obstacle(cause, None if "QPS exceeded" in message else GRACE_SECONDS, reason)
+            return PodProblem(f"{cause}. Check its name, its tag and the chart's `images.pullSecrets`.", 0, reason)
+        return PodProblem(cause, None if "QPS exceeded" in message else GRACE_SECONDS, reason)
     if "runAsNonRoot" in message:
         advice = 'Give the image a numeric USER, or set `security_context={"runAsUser": 1000}`.'
-        return Obstacle(f"Container {status.name} may not run as root: {message}. {advice}", 0, reason)
-    return Obstacle(f"Container {status.name} cannot be created: {message}", GRACE_SECONDS, reason)
+        return PodProblem(f"Container {status.name} may not run as root: {message}. {advice}", 0, reason)
+    return PodProblem(f"Container {status.name} cannot be created: {message}", GRACE_SECONDS, reason)
 
 
 def _memory_advice(pod: V1Pod, name: str, setting: str) -> str:
@@ -173,4 +173,4 @@ def _memory_advice(pod: V1Pod, name: str, setting: str) -> str:
     resources = next((container.resources for container in containers if container.name == name), None)
     if limit := ((resources and resources.limits) or {}).get("memory"):
         return f"Its memory limit is {limit}: raise it with {setting}."
-    return f"It has no memory limit, so it had what the node could spare: reserve more with {setting}."
+    return f"It has no memory limit, so it could use only the node's free memory: reserve more with {setting}."

@@ -1,3 +1,5 @@
+"""Authenticates a service account's token with Kubernetes' TokenReview API."""
+
 import threading
 from functools import cache
 
@@ -5,14 +7,14 @@ from cachetools import TTLCache, cached
 
 from podyard.k8s import in_cluster
 
-# Each task's pod has a token of its own, and a TLS handshake costs more than its review.
+# One connection is kept, because each task pod has its own token and a TLS handshake costs more than a review.
 _kubernetes = cache(in_cluster.connect)
 
 
-# With a condition, a task's first two requests share one review.
+# The condition makes concurrent requests with one token share one review.
 @cached(TTLCache(maxsize=10_000, ttl=60), condition=threading.Condition())
 def account_of(token: str, audience: str) -> tuple[str, str]:
-    """The namespace and name of the service account that Kubernetes gave this token to."""
+    """Returns the namespace and name of the token's service account. Raises PermissionError for an invalid token."""
     review = {"spec": {"token": token, "audiences": [audience]}}
     reply = _kubernetes().post("/apis/authentication.k8s.io/v1/tokenreviews", json=review)
     # Kubernetes refuses to review an empty token.

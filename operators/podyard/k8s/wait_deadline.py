@@ -4,11 +4,11 @@ import math
 import time
 from collections.abc import Callable
 
-from podyard.k8s.pod_diagnosis import Obstacle
+from podyard.k8s.pod_diagnosis import PodProblem
 
 
 class PodError(Exception):
-    """A pod did not do its work."""
+    """A pod could not be created, did not start or failed."""
 
     def __init__(self, cause: str, *, non_retryable: bool = False) -> None:
         super().__init__(cause)
@@ -27,30 +27,30 @@ class WaitDeadline:
         self._grace_began: float | None = None
         self._warned_at: dict[str, float] = {}
 
-    def check(self, obstacle: Obstacle | None, may_get_node: Callable[[], bool] = bool) -> None:
-        """Raises PodError once the wait is over, and until then warns of the obstacle.
+    def check(self, problem: PodProblem | None, may_get_node: Callable[[], bool] = bool) -> None:
+        """Raises PodError once the wait is over, and until then warns of the problem.
 
-        `may_get_node` is asked just before a pod is given up because no node can run it.
+        `may_get_node` is called just before the wait would end because no node can run the pod.
         """
         now, waiting = time.monotonic(), f"Waiting for at most {_duration(self._limit)} in all.{self._hint}"
-        if obstacle is None or obstacle.grace is None:
+        if problem is None or problem.grace is None:
             self._grace_began = None
-        elif obstacle.non_retryable:
-            raise PodError(obstacle.cause, non_retryable=True)
+        elif problem.non_retryable:
+            raise PodError(problem.cause, non_retryable=True)
         elif self._grace_began is None:
             self._grace_began = now
-        elif now - self._grace_began >= obstacle.grace:
-            if obstacle.reason != "Unschedulable" or not may_get_node():
-                raise PodError(f"{obstacle.cause} Gave up after {_duration(obstacle.grace)}.")
+        elif now - self._grace_began >= problem.grace:
+            if problem.reason != "Unschedulable" or not may_get_node():
+                raise PodError(f"{problem.cause} Gave up after {_duration(problem.grace)}.")
             self._grace_began = now
             self._remind(f"An autoscaler may be adding a node for the pod. {waiting}")
         if now - self._began >= self._limit:
-            cause = obstacle.cause if obstacle else "The pod has not started."
+            cause = problem.cause if problem else "The pod has not started."
             raise PodError(f"{cause} Gave up after {_duration(self._limit)}.{self._hint}")
-        if obstacle and obstacle.grace:
-            self._remind(f"{obstacle.cause} Waiting {_duration(obstacle.grace)} for this to change.")
-        elif obstacle:
-            self._remind(f"{obstacle.cause} {waiting}")
+        if problem and problem.grace:
+            self._remind(f"{problem.cause} Waiting {_duration(problem.grace)} for this to change.")
+        elif problem:
+            self._remind(f"{problem.cause} {waiting}")
 
     def _remind(self, text: str) -> None:
         if time.monotonic() - self._warned_at.get(text, -math.inf) >= self._remind_every:

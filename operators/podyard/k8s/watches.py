@@ -1,4 +1,4 @@
-"""Watches and other long requests to the API server, which outlive a dropped connection."""
+"""Watches and other long requests to the Kubernetes API, which resume after a dropped connection."""
 
 import json
 import threading
@@ -10,14 +10,14 @@ from typing import Any
 from kubernetes.client import ApiException, CoreV1Api
 from urllib3 import BaseHTTPResponse
 
-from podyard.k8s.api_calls import API_ERRORS, LONGEST_OUTAGE, REQUEST_TIMEOUT, is_retryable
+from podyard.k8s.api_calls import API_ERRORS, MAX_OUTAGE_SECONDS, REQUEST_TIMEOUT, is_retryable
 
-# The longest time for which a dead connection can go unnoticed.
-_RECONNECT_EVERY = 90
+# This is the longest time for which a dead connection can go unnoticed.
+_RECONNECT_SECONDS = 90
 
 
 class Stream:
-    """One reader's GET requests, which another thread may cut short."""
+    """One reader's GET requests, which another thread may interrupt."""
 
     def __init__(self, client: CoreV1Api) -> None:
         self.closed = threading.Event()
@@ -29,25 +29,25 @@ class Stream:
         request = self._api.param_serialize(
             "GET", f"/api/v1/{path}", query_params=list(query.items()), auth_settings=["BearerToken"]
         )
-        reply = self._api.call_api(*request, _request_timeout=(REQUEST_TIMEOUT, _RECONNECT_EVERY + 10))
+        reply = self._api.call_api(*request, _request_timeout=(REQUEST_TIMEOUT, _RECONNECT_SECONDS + 10))
         response: BaseHTTPResponse = reply.response
         if response.status != 200:
             raise ApiException(status=response.status, reason=response.data.decode(errors="replace"))
         self._response = response
         if self.closed.is_set():
-            self.cut()
+            self.disconnect()
         return response
 
-    def cut(self) -> None:
-        """End the request in progress, as a dropped connection would."""
+    def disconnect(self) -> None:
+        """Ends the request in progress, as a dropped connection would."""
         if response := self._response:
-            # It may have ended by itself just now.
+            # The response may have just ended by itself.
             with suppress(ValueError, RuntimeError, OSError):
                 response.shutdown()
 
     def close(self) -> None:
         self.closed.set()
-        self.cut()
+        self.disconnect()
 
     @contextmanager
     def closed_after(self, seconds: float) -> Iterator[None]:
@@ -61,11 +61,11 @@ class Stream:
             self.close()
 
     def watch(self, collection: str, selector: str) -> Iterator[dict[str, Any] | None]:
-        """Yield each state of the selected objects until closed, and None whenever there turns out to be none."""
+        """Yields each state of the selected objects, and None whenever there is no object, until it is closed."""
         last_contact = time.monotonic()
         while not self.closed.is_set():
             try:
-                # Listing anew after each drop is what notices a deletion in the gap.
+                # A new listing after each reconnection notices a deletion that happened in between.
                 listing = self.open(collection, fieldSelector=selector).json()
                 last_contact = time.monotonic()
                 yield from listing["items"] or [None]
@@ -74,13 +74,13 @@ class Stream:
                     if change["type"] == "DELETED":
                         yield None
             except API_ERRORS as error:
-                if not is_retryable(error) or time.monotonic() - last_contact > _RECONNECT_EVERY + LONGEST_OUTAGE:
+                if not is_retryable(error) or time.monotonic() - last_contact > _RECONNECT_SECONDS + MAX_OUTAGE_SECONDS:
                     raise
             self.closed.wait(0.5)
 
     def _changes(self, collection: str, selector: str, version: str) -> Iterator[dict[str, Any]]:
         response = self.open(
-            collection, fieldSelector=selector, watch=True, resourceVersion=version, timeoutSeconds=_RECONNECT_EVERY
+            collection, fieldSelector=selector, watch=True, resourceVersion=version, timeoutSeconds=_RECONNECT_SECONDS
         )
         for lines in whole_lines(response):
             for change in map(json.loads, lines):
@@ -95,7 +95,7 @@ def model_of(client: CoreV1Api, state: dict[str, Any], kind: str) -> Any:
 
 
 def whole_lines(response: BaseHTTPResponse, *, keep_tail: bool = False) -> Iterator[list[bytes]]:
-    """Yield lines as they arrive, in batches. What follows the last newline is a line only with `keep_tail`."""
+    """Yields lines in batches as they arrive. What follows the last newline is a line only with `keep_tail`."""
     pieces: list[bytes] = []
     try:
         while chunk := response.read1(1 << 16):

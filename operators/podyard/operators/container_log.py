@@ -1,7 +1,7 @@
-"""A container's log, each line once, however often the connection drops.
+"""Reads each line of a container's log once, however often the connection drops.
 
-The kubelet can resume only from a whole second, and stdout and stderr are not in strict order of time. So a reader
-resumes a little early, and drops the lines that it has had, which it knows by their nanosecond stamps and text.
+The kubelet can resume only from a whole second, and stdout and stderr are not in strict order of time. So the reader
+resumes a little early, and drops the lines that it has already read, which it recognises by timestamp and text.
 """
 
 import re
@@ -17,10 +17,10 @@ from podyard.k8s.watches import Stream, whole_lines
 
 GAP_NOTICE = "WARNING: the node rotated this log while it was not being read. Lines may be missing here."
 
-_STAMP = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+(Z|[+-]\d\d:\d\d) ")
+_TIMESTAMP = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+(Z|[+-]\d\d:\d\d) ")
 _OVERLAP = timedelta(seconds=1)
-# Far below the size at which a kubelet rotates a log, which is 10 MiB by default.
-_SURELY_ONE_FILE = 1 << 20
+# A smaller log has not been rotated. A kubelet rotates at 10 MiB by default.
+_UNROTATED_BYTES = 1 << 20
 
 
 class Cursor:
@@ -33,7 +33,7 @@ class Cursor:
         self._expects_repeat = False
 
     def rewind(self) -> dict[str, str]:
-        """Prepare for a new request, and return the query that resumes the log."""
+        """Prepares for a new request, and returns the query that resumes the log."""
         if not self._recent:
             return {}
         self._repeats = Counter(line for _, lines in self._recent for line in lines)
@@ -41,9 +41,9 @@ class Cursor:
         return {"sinceTime": f"{self._recent[-1][0] - _OVERLAP:%Y-%m-%dT%H:%M:%SZ}"}
 
     def advance(self, lines: list[bytes]) -> list[str]:
-        """Return the new ones among `lines`, each as its stamp, a space and its text."""
-        # A line with no stamp is the kubelet's own complaint, or the end of a line from before `sinceTime`.
-        lines = list(filter(_STAMP.match, lines))
+        """Returns the new lines, each as its timestamp, a space and its text."""
+        # A line with no timestamp is an error from the kubelet, or the end of a line from before `sinceTime`.
+        lines = list(filter(_TIMESTAMP.match, lines))
         gap = False
         if lines and self._expects_repeat:
             gap, self._expects_repeat = lines[0] not in self._repeats, False
@@ -54,8 +54,8 @@ class Cursor:
         self._remember(lines)
         text = b"\n".join(lines)
         self.size += len(text)
-        fresh = text.decode(errors="backslashreplace").split("\n")
-        return [f"{fresh[0].partition(' ')[0]} {GAP_NOTICE}", *fresh] if gap else fresh
+        new_lines = text.decode(errors="backslashreplace").split("\n")
+        return [f"{new_lines[0].partition(' ')[0]} {GAP_NOTICE}", *new_lines] if gap else new_lines
 
     def _is_repeat(self, line: bytes) -> bool:
         if not self._repeats.get(line):
@@ -81,7 +81,7 @@ class ContainerLog(Stream):
         self._following = False
 
     def read(self) -> Iterator[list[str]]:
-        """Follow the log until `finish`, then read what is left."""
+        """Follows the log until `finish` is called, then reads what is left."""
         while not self.closed.is_set():
             self._following = follow = not self._ended.is_set()
             try:
@@ -89,10 +89,10 @@ class ContainerLog(Stream):
                     self._path, container=self._container, timestamps=True, follow=follow, **self._cursor.rewind()
                 )
                 if follow and self._ended.is_set():
-                    self.cut()
+                    self.disconnect()
                 for lines in whole_lines(response, keep_tail=not follow):
-                    if fresh := self._cursor.advance(lines):
-                        yield fresh
+                    if new_lines := self._cursor.advance(lines):
+                        yield new_lines
                 if not follow:
                     return
             except API_ERRORS as error:
@@ -101,15 +101,16 @@ class ContainerLog(Stream):
             (self._ended if follow else self.closed).wait(0.5)
 
     def finish(self) -> None:
-        """Note that the container has ended."""
+        """Records that the container has ended."""
         self._ended.set()
-        # The kubelet takes up to a second to end a followed log. But only a followed log crosses a rotation.
-        if self._cursor.size < _SURELY_ONE_FILE:
+        # Following stops early because the kubelet takes up to a second to end a followed log. A large log is still
+        # followed, because only a followed log continues across a rotation.
+        if self._cursor.size < _UNROTATED_BYTES:
             self.stop_following()
 
     def stop_following(self) -> None:
         if self._following:
-            self.cut()
+            self.disconnect()
 
     def close(self) -> None:
         super().close()

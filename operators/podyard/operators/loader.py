@@ -23,7 +23,7 @@ from podyard.operators.local_load import load_arguments, load_locally
 from podyard.operators.option_precedence import UNSET, default_arguments, default_options, take_own_options
 from podyard.operators.options import Fields, resolve, with_look_backs
 from podyard.operators.pod import PodOperator, runs_locally
-from podyard.operators.secret_injection import Handover
+from podyard.operators.secret_injection import PodSecret
 from podyard.secrets.masking import redact
 
 if TYPE_CHECKING:
@@ -163,23 +163,23 @@ class Loader(PodOperator):
         self.arguments = load_arguments(self.command, _SPEC_PATH, "/dev/termination-log")
         return super().build_pod_request_obj(context, dry_run=dry_run)
 
-    def collect_handover(self, context: "Context") -> Handover:
-        own = super().collect_handover(context)
-        return Handover(own.env, own.files | self.pod_files(context))
+    def collect_secrets(self, context: "Context") -> PodSecret:
+        own = super().collect_secrets(context)
+        return PodSecret(own.env, own.files | self.pod_files(context))
 
-    def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
+    def result_from(self, pod: k8s.V1Pod, context: "Context") -> Any:
         ended = self.base_container_end(pod)
         outcome = _parse_outcome(ended.message) if ended else self._outcome_in_log()
         if not outcome or (outcome["status"] == "failed" and pod_diagnosis.why_disrupted(pod)):
-            super().conclude(pod, context)
+            super().result_from(pod, context)
             raise AirflowException("The loader ended without a result.")
         return self._task_result(outcome, context)
 
-    def sift_lines(self, lines: list[str]) -> list[str]:
+    def filter_lines(self, lines: list[str]) -> list[str]:
         self._report_lines += [line for line in lines if line.startswith(PREFIX)]
         return [line for line in lines if self._shows_log and not line.startswith(PREFIX)]
 
-    def has_answered(self) -> bool:
+    def has_result(self) -> bool:
         return bool((outcome := self._outcome_in_log()) and outcome["status"] != "failed")
 
     def _outcome_in_log(self) -> Fields | None:
@@ -187,7 +187,7 @@ class Loader(PodOperator):
         return report and _parse_outcome(report["message"])
 
     def _log_local_line(self, line: str) -> None:
-        if self.sift_lines([line]):
+        if self.filter_lines([line]):
             self.log.info("%s", line)
 
     def _task_result(self, outcome: Fields, context: "Context") -> Fields:

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from podyard.operators.secret_injection import Reference
+from podyard.operators.secret_injection import SecretReference
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -51,7 +51,7 @@ def resolve(options: Fields, context: "Context") -> Fields:
             if not isinstance(start := look_back(span, context) or span, datetime):
                 return start
             return start.strftime(value.format) if value.format else start.isoformat()
-        if isinstance(value, Reference):
+        if isinstance(value, SecretReference):
             return value.fetch()
         if isinstance(value, Mapping):
             resolved = {name: value_of(each) for name, each in value.items()}
@@ -76,4 +76,4 @@ def is_deferred(value: Any) -> bool:
     """Whether the value is known only at run time: a template, an XComArg, or an object that `resolve` replaces."""
     if isinstance(value, str):
         return "{{" in value or "{%" in value
-    return isinstance(value, Var | LookBack | Reference) or hasattr(value, "iter_references")
+    return isinstance(value, Var | LookBack | SecretReference) or hasattr(value, "iter_references")

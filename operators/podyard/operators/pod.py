@@ -1,4 +1,4 @@
-"""KubernetesPodOperator, with its way of building a pod and another way of running it."""
+"""`PodOperator`, which builds its pod as KubernetesPodOperator does, but creates and watches the pod itself."""
 
 import json
 import os
@@ -31,7 +31,7 @@ from podyard.operators.pod_launcher import (
     name_of,
 )
 from podyard.operators.pod_monitor import MonitorOptions, PodMonitor
-from podyard.operators.secret_injection import Handover, Reference
+from podyard.operators.secret_injection import PodSecret, SecretReference
 from podyard.secrets.masking import holds_secret, redact
 
 if TYPE_CHECKING:
@@ -48,8 +48,8 @@ class PodOperator(KubernetesPodOperator):
 
     Takes all of KubernetesPodOperator's arguments, and these:
 
-    :param secret_env: variables of the container, each a `FromSecret` or a `FromConnection`.
-    :param secret_files: the same, by absolute path.
+    :param secret_env: environment variables of the container, each a `FromSecret` or a `FromConnection`.
+    :param secret_files: files by absolute path, each a `FromSecret` or a `FromConnection`.
     :param memory: what the container reserves and may use, such as `2Gi`.
     :param cpu: the cores that it reserves, such as `500m`.
     :param do_xcom_push: True moves the result to `/airflow/xcom/return.json`, where images written for
@@ -61,8 +61,8 @@ class PodOperator(KubernetesPodOperator):
     def __init__(
         self,
         *,
-        secret_env: Mapping[str, Reference] | None = None,
-        secret_files: Mapping[str, Reference] | None = None,
+        secret_env: Mapping[str, SecretReference] | None = None,
+        secret_files: Mapping[str, SecretReference] | None = None,
         memory: str | None = None,
         cpu: str | float | None = None,
         do_xcom_push: bool | None = None,
@@ -72,7 +72,7 @@ class PodOperator(KubernetesPodOperator):
         log_pod_spec_on_failure: bool = False,
         **kwargs: Any,
     ) -> None:
-        # A triggerer holds the database's URL, and so is given no rights over pods.
+        # The task cannot defer, because a triggerer has the database's URL and therefore no rights over pods.
         kwargs["deferrable"] = False
         super().__init__(
             do_xcom_push=do_xcom_push is not False,
@@ -88,7 +88,7 @@ class PodOperator(KubernetesPodOperator):
         self._launcher: PodLauncher | None = None
         self._stop_requested = False
         for name, reference in (self.secret_env | self.secret_files).items():
-            if not isinstance(reference, Reference):
+            if not isinstance(reference, SecretReference):
                 raise TypeError(f"{name} must be a FromSecret or a FromConnection. Plain values go in `env_vars`.")
         if relative := [path for path in self.secret_files if not path.startswith("/")]:
             raise ValueError(f"secret_files needs absolute paths, not {relative[0]!r}")
@@ -99,7 +99,7 @@ class PodOperator(KubernetesPodOperator):
 
     @cached_property
     def hook(self) -> KubernetesHook:
-        # Left to itself, the hook asks every secret store for `kubernetes_default`, in each task.
+        # By default the hook would look up `kubernetes_default` in every secret store, in each task.
         return KubernetesHook(
             kubernetes_conn_id=self.kubernetes_conn_id,
             in_cluster=self.in_cluster,
@@ -114,7 +114,7 @@ class PodOperator(KubernetesPodOperator):
             self.namespace = settings.current().team_namespace(team)
         if self.memory or self.cpu:
             self.container_resources = _resized(self.container_resources, self.memory, self.cpu)
-        # To the base class, a result means a sidecar.
+        # The base class would add an XCom sidecar.
         pushes, self.do_xcom_push = self.do_xcom_push, False
         try:
             pod = super().build_pod_request_obj(context, dry_run=dry_run)
@@ -129,27 +129,27 @@ class PodOperator(KubernetesPodOperator):
     def execute(self, context: "Context") -> Any:
         if runs_locally() and not (self.kubernetes_conn_id or self.config_file or self.cluster_context):
             raise AirflowFailException("A pod needs a cluster: name one with `cluster_context` or `config_file`.")
-        handover = self.collect_handover(context)
+        secrets = self.collect_secrets(context)
         self.name = normalize_pod_name(self.name)
         try:
-            return self.conclude(self._run(handover, context), context)
+            return self.result_from(self._run(secrets, context), context)
         except PodError as error:
             cause = redact(str(error))
             self.log.error("%s", cause)
             raise (AirflowFailException if error.non_retryable else AirflowException)(cause) from None
 
-    def collect_handover(self, context: "Context") -> Handover:
-        """The values that the pod gets and its spec must not show."""
+    def collect_secrets(self, context: "Context") -> PodSecret:
+        """Returns the values that the pod needs and that its spec must not show."""
         env = {name: reference.fetch().encode() for name, reference in self.secret_env.items()}
         files = {path: reference.fetch().encode() for path, reference in self.secret_files.items()}
         # A template may have put a secret in an ordinary variable.
         self.env_vars = convert_env_vars(self.env_vars)
         leaking = {variable.name: variable.value.encode() for variable in self.env_vars if holds_secret(variable.value)}
         self.env_vars = [variable for variable in self.env_vars if variable.name not in leaking]
-        return Handover(leaking | env, files)
+        return PodSecret(leaking | env, files)
 
-    def conclude(self, pod: k8s.V1Pod, context: "Context") -> Any:
-        """Turn the finished pod into the task's result, or its failure."""
+    def result_from(self, pod: k8s.V1Pod, context: "Context") -> Any:
+        """Returns the task's result from the finished pod, or raises the pod's failure."""
         ended = self.base_container_end(pod)
         if ended and ended.exit_code in self.skip_on_exit_code and not pod_diagnosis.why_disrupted(pod):
             raise AirflowSkipException(f"Pod {name_of(pod)} ended with exit code {ended.exit_code}.")
@@ -157,11 +157,11 @@ class PodOperator(KubernetesPodOperator):
             raise PodError(f"{cause}\n{pod}" if self.log_pod_spec_on_failure else cause)
         if not (self.do_xcom_push and ended and ended.message):
             return None
-        # The kubelet cuts a message without a word: at 4 KB, and at 12 KB for all of a pod's containers.
+        # The kubelet silently truncates a message at 4 KB, and at 12 KB for all of a pod's containers.
         limit = min(4096, 12288 // len(pod_diagnosis.container_statuses(pod)))
         if len(ended.message.encode()) >= limit:
             raise PodError(
-                f"The pod's result must be under {limit} bytes. Store it, and return where.", non_retryable=True
+                f"The pod's result must be under {limit} bytes. Store it and return its location.", non_retryable=True
             )
         try:
             return json.loads(ended.message)
@@ -170,12 +170,12 @@ class PodOperator(KubernetesPodOperator):
                 raise PodError(f"{self.result_path} is not JSON: {error}") from None
             return ended.message.removesuffix("\n")
 
-    def sift_lines(self, lines: list[str]) -> list[str]:
-        """Those of the pod's lines that go to the task's log."""
+    def filter_lines(self, lines: list[str]) -> list[str]:
+        """Returns the pod's lines that belong in the task's log."""
         return lines
 
-    def has_answered(self) -> bool:
-        """Whether the pod's lines have told of its success, so that `conclude` can do without its end."""
+    def has_result(self) -> bool:
+        """Whether the pod has logged a successful result, so that the task need not wait for the pod's end."""
         return False
 
     def base_container_end(self, pod: k8s.V1Pod) -> k8s.V1ContainerStateTerminated | None:
@@ -183,35 +183,34 @@ class PodOperator(KubernetesPodOperator):
         return next((s.state.terminated for s in statuses if s.name == self.base_container_name and s.state), None)
 
     def on_kill(self) -> None:
-        # A signal handler calls this, and SIGKILL follows within seconds, so the pod goes first.
+        # A signal handler calls this, and SIGKILL follows within seconds, so the pod is deleted at once.
         if not self._stop_requested:
             self._stop_requested = True
             self._release_pod(keep=self.on_kill_action == OnKillAction.KEEP_POD)
 
-    def _run(self, handover: Handover, context: "Context") -> k8s.V1Pod:
+    def _run(self, secrets: PodSecret, context: "Context") -> k8s.V1Pod:
         try:
             self.pod_request_obj = request = self.build_pod_request_obj(context)
         except ValueError as refusal:
             raise PodError(f"The pod cannot be made: {refusal}", non_retryable=True) from None
-        assert request.metadata and request.metadata.namespace and request.spec
-        if handover:
-            handover.attach(request.spec, self._base_container(request))
-        self._notify("on_pod_manifest_created", context, pod_request=request)
+        if secrets:
+            secrets.attach(request.spec, self._base_container(request))
+        self._run_callbacks("on_pod_manifest_created", context, pod_request=request)
         self._launcher = launcher = PodLauncher(
             self.client, request.metadata.namespace, self.log, lambda: self._stop_requested
         )
         scheduling = WaitDeadline(self.log.warning, self.schedule_timeout_seconds, "schedule_timeout_seconds")
         # An earlier pod's secrets may have been rotated since, and this try could not mask them.
-        self.pod = pod = launcher.clean_up_earlier_tries(request, reattach=self.reattach_on_restart and not handover)
+        self.pod = pod = launcher.clean_up_earlier_tries(request, reattach=self.reattach_on_restart and not secrets)
         keep = False
         try:
             if not pod:
                 self.pod = pod = launcher.create(request, scheduling)
-                if handover:
-                    self.pod = pod = launcher.create_secret(pod, handover, scheduling)
+                if secrets:
+                    self.pod = pod = launcher.create_secret(pod, secrets, scheduling)
             finished = self._monitor(launcher, pod, scheduling, context)
-            self._notify("on_pod_completion", context, pod=finished)
-            self._notify("on_pod_teardown", context, pod=finished)
+            self._run_callbacks("on_pod_completion", context, pod=finished)
+            self._run_callbacks("on_pod_teardown", context, pod=finished)
             return finished
         except AirflowTaskTimeout:
             task = context["ti"]
@@ -220,30 +219,29 @@ class PodOperator(KubernetesPodOperator):
         finally:
             self._release_pod(keep=keep or (self._stop_requested and self.on_kill_action == OnKillAction.KEEP_POD))
             if pod and not keep:
-                self._notify("on_pod_cleanup", context, pod=pod)
+                self._run_callbacks("on_pod_cleanup", context, pod=pod)
 
     def _monitor(
         self, launcher: PodLauncher, pod: k8s.V1Pod, scheduling: WaitDeadline, context: "Context"
     ) -> k8s.V1Pod:
-        # All this is done while the pod starts, and so takes no time.
+        # These requests run while the pod starts, so they do not delay the task.
         context["ti"].xcom_push(key="pod_name", value=name_of(pod))
         context["ti"].xcom_push(key="pod_namespace", value=launcher.namespace)
         launcher.remove_orphans()
-        self._notify("on_pod_creation", context, pod=pod)
-        assert pod.spec
+        self._run_callbacks("on_pod_creation", context, pod=pod)
         options = MonitorOptions(
-            logs_of=_chosen(self.init_container_logs, pod.spec.init_containers or [])
-            | _chosen(self.get_logs and self.container_logs, pod.spec.containers),
+            logs_of=_container_names(self.init_container_logs, pod.spec.init_containers or [])
+            | _container_names(self.get_logs and self.container_logs, pod.spec.containers),
             scheduling=scheduling,
             startup=partial(WaitDeadline, self.log.warning, self.startup_timeout_seconds, "startup_timeout_seconds"),
             log_events=self.log_events_on_startup,
-            on_start=lambda started: self._notify("on_pod_starting", context, pod=started),
+            on_start=lambda started: self._run_callbacks("on_pod_starting", context, pod=started),
             on_line=self._report_progress if self.callbacks else None,
-            filter_lines=self.sift_lines,
+            filter_lines=self.filter_lines,
         )
-        # Callbacks, a pod that is kept and other containers all need the end itself.
+        # With callbacks, a kept pod or other containers, the task must wait for the pod's end.
         if not self.callbacks and self.on_finish_action == OnFinishAction.DELETE_POD and len(pod.spec.containers) == 1:
-            options.has_result = self.has_answered
+            options.has_result = self.has_result
         monitor = PodMonitor(launcher, pod, LogForwarder(self.log.log, self._format_line), options)
         failed = True
         try:
@@ -256,7 +254,7 @@ class PodOperator(KubernetesPodOperator):
         return monitor.pod
 
     def _release_pod(self, *, keep: bool) -> None:
-        """Delete the pod, unless it is to be kept. An unfinished one would be at work beside the next try's."""
+        """Deletes the pod unless it is to be kept. An unfinished pod would run beside that of the next try."""
         pod, self.pod = self.pod, None
         if not pod or not self._launcher:
             return
@@ -269,7 +267,7 @@ class PodOperator(KubernetesPodOperator):
             else:
                 self._launcher.delete(pod)
         except API_ERRORS as error:
-            self.log.warning("Could not clean up pod %s, which goes when its lease ends: %s", name_of(pod), error)
+            self.log.warning("Could not clean up pod %s before its lease expires: %s", name_of(pod), error)
 
     def _keeps_finished(self, pod: k8s.V1Pod) -> bool:
         if self.on_finish_action == OnFinishAction.DELETE_SUCCEEDED_POD:
@@ -277,7 +275,6 @@ class PodOperator(KubernetesPodOperator):
         return self.on_finish_action != OnFinishAction.DELETE_POD
 
     def _base_container(self, pod: k8s.V1Pod) -> k8s.V1Container:
-        assert pod.spec
         return next(container for container in pod.spec.containers if container.name == self.base_container_name)
 
     def _format_line(self, container: str, line: str) -> str:
@@ -285,11 +282,9 @@ class PodOperator(KubernetesPodOperator):
             return self.log_formatter(container, line)
         return f"[{container}] {line}" if self.container_name_log_prefix_enabled else line
 
-    def _notify(self, moment: str, context: "Context", **pod: k8s.V1Pod) -> None:
+    def _run_callbacks(self, hook: str, context: "Context", **pod: k8s.V1Pod) -> None:
         for callback in self.callbacks:
-            getattr(callback, moment)(
-                client=self.client, mode=ExecutionMode.SYNC, operator=self, context=context, **pod
-            )
+            getattr(callback, hook)(client=self.client, mode=ExecutionMode.SYNC, operator=self, context=context, **pod)
 
     def _report_progress(self, container: str, stamp: str, line: str) -> None:
         import pendulum
@@ -300,11 +295,11 @@ class PodOperator(KubernetesPodOperator):
 
 
 def runs_locally() -> bool:
-    """Under `podyard run`."""
+    """Whether the task runs under `podyard run`."""
     return os.environ.get("PODYARD_LOCAL") == "1"
 
 
-def _chosen(choice: Iterable[str] | str | bool | None, containers: list[k8s.V1Container]) -> set[str]:
+def _container_names(choice: Iterable[str] | str | bool | None, containers: list[k8s.V1Container]) -> set[str]:
     names = {container.name for container in containers}
     if choice is None or isinstance(choice, bool):
         return names if choice else set()

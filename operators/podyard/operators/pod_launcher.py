@@ -1,30 +1,23 @@
-"""Creates and removes one task's pods, so that the task never has two at work."""
+"""Creates and removes one task's pods, so that the task never has two running at once."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import tenacity
 from kubernetes.client import ApiException, CoreV1Api, V1Pod
-from tenacity import (
-    Retrying,
-    retry_if_exception,
-    retry_if_exception_type,
-    stop_after_delay,
-    wait_exponential,
-    wait_fixed,
-)
 
 from podyard.k8s import orphaned_pods, pod_diagnosis
-from podyard.k8s.api_calls import API_ERRORS, LONGEST_OUTAGE, REQUEST_TIMEOUT, is_retryable, why_refused
+from podyard.k8s.api_calls import API_ERRORS, MAX_OUTAGE_SECONDS, REQUEST_TIMEOUT, is_retryable, why_refused
 from podyard.k8s.wait_deadline import PodError, WaitDeadline
 from podyard.k8s.watches import Stream
-from podyard.operators.secret_injection import GATE, Handover
+from podyard.operators.secret_injection import GATE, PodSecret
 
 if TYPE_CHECKING:
     from airflow.sdk.types import Logger
 
 SCHEDULE_TIMEOUT = 3600
 """Seconds to wait for quota, a scheduling gate and a node, unless the task sets `schedule_timeout_seconds`."""
-# KubernetesPodOperator's mark on a pod whose outcome a try has already reported.
+# KubernetesPodOperator puts this label on a pod whose outcome a try has already reported.
 CHECKED_LABEL = "already_checked"
 # KubernetesPodOperator's own labels are the same in every iteration of a loop.
 ITERATION_LABEL = "podyard/iteration"
@@ -43,7 +36,7 @@ class PodLauncher:
         for pod in self._call(self.client.list_namespaced_pod, label_selector=",".join(selector)).items:
             if is_finished(pod) and CHECKED_LABEL in labels_of(pod):
                 continue
-            if reattach and not adopted and _is_healthy(pod) and _work_of(pod) == _work_of(request):
+            if reattach and not adopted and _is_healthy(pod) and _main_command(pod) == _main_command(request):
                 self.log.info("Reattaching to pod %s of an earlier try.", name_of(pod))
                 self.label(pod, orphaned_pods.lease())
                 adopted = pod
@@ -65,9 +58,9 @@ class PodLauncher:
             raise PodError(f"Another pod is named {name_of(pod)}. Delete it, or leave `random_name_suffix` on.")
         return pod
 
-    def create_secret(self, pod: V1Pod, handover: Handover, deadline: WaitDeadline) -> V1Pod:
+    def create_secret(self, pod: V1Pod, secrets: PodSecret, deadline: WaitDeadline) -> V1Pod:
         """Creates the pod's Secret, and returns the pod without the scheduling gate that waited for it."""
-        secret = handover.secret(name_of(pod), pod.metadata.uid)
+        secret = secrets.manifest(name_of(pod), pod.metadata.uid)
 
         def attempt() -> None:
             try:
@@ -80,8 +73,8 @@ class PodLauncher:
         self.retry_creation(attempt, deadline)
         if not pod.spec.scheduling_gates:
             return pod
-        opened = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
-        return self._call(self.client.patch_namespaced_pod, name_of(pod), body=opened)
+        without_gate = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
+        return self._call(self.client.patch_namespaced_pod, name_of(pod), body=without_gate)
 
     def label(self, pod: V1Pod, labels: dict[str, Any]) -> None:
         self._call(self.client.patch_namespaced_pod, name_of(pod), body={"metadata": {"labels": labels}})
@@ -119,13 +112,14 @@ class PodLauncher:
                 raise
 
         # This polls, because a task has no right to watch quotas.
-        return Retrying(retry=retry_if_exception_type(API_ERRORS), wait=wait_exponential(0.1, max=3))(attempt)
+        retry = tenacity.retry_if_exception_type(API_ERRORS)
+        return tenacity.Retrying(retry=retry, wait=tenacity.wait_exponential(0.1, max=3))(attempt)
 
     def _call(self, method: Callable[..., Any], *name: str, **arguments: Any) -> Any:
-        retrying = Retrying(
-            retry=retry_if_exception(lambda error: is_retryable(error) and not self.stopped()),
-            stop=stop_after_delay(LONGEST_OUTAGE),
-            wait=wait_fixed(1),
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(lambda error: is_retryable(error) and not self.stopped()),
+            stop=tenacity.stop_after_delay(MAX_OUTAGE_SECONDS),
+            wait=tenacity.wait_fixed(1),
             reraise=True,
         )
         return retrying(method, *name, self.namespace, _request_timeout=REQUEST_TIMEOUT, **arguments)
@@ -141,7 +135,6 @@ class PodLauncher:
 
 
 def name_of(pod: V1Pod) -> str:
-    assert pod.metadata and pod.metadata.name
     return str(pod.metadata.name)
 
 
@@ -151,7 +144,7 @@ def labels_of(pod: V1Pod) -> dict[str, str]:
 
 
 def is_finished(pod: V1Pod) -> bool:
-    """Nothing that the author asked for is running, or will run. The pod's phase says so up to a second later."""
+    """Whether all containers but the sidecars have ended. The pod's phase shows that up to a second later."""
     if not pod.status or pod.status.phase in ("Succeeded", "Failed"):
         return bool(pod.status)
     sidecars = pod_diagnosis.sidecars(pod)
@@ -167,6 +160,6 @@ def _is_healthy(pod: V1Pod) -> bool:
     return not (pod_diagnosis.why_died(pod, "") or pod_diagnosis.why_waiting(pod))
 
 
-def _work_of(pod: V1Pod) -> list[Any]:
-    """A cleared task may have been mended since."""
+def _main_command(pod: V1Pod) -> list[Any]:
+    """Returns the main container's image and command, which the author may have changed before clearing the task."""
     return [(each.image, each.command or [], each.args or []) for each in (pod.spec.containers if pod.spec else [])][:1]

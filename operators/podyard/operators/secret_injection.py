@@ -1,7 +1,7 @@
 """Gives a pod secret values that its spec does not hold.
 
-The values go in a Secret that the pod owns, so Kubernetes deletes it with the pod whatever becomes of the launcher.
-The pod must exist first, and a kubelet that misses the Secret backs off, so a scheduling gate holds the pod till then.
+The values go in a Secret that the pod owns, so Kubernetes deletes it with the pod even if the task is killed. The pod
+must exist first, and a kubelet that misses the Secret backs off, so a scheduling gate holds the pod until then.
 """
 
 import json
@@ -18,13 +18,13 @@ from podyard.secrets import secret
 from podyard.secrets.masking import mask
 
 GATE = "podyard/secret"
-LARGEST_SECRET = 1 << 20
+MAX_SECRET_BYTES = 1 << 20
 _VOLUME = "podyard-handover"
 
 
 @dataclass
 class FromSecret:
-    """What `context.secret(name)` returns."""
+    """The value of `context.secret(name)`, which is read when the task runs."""
 
     name: str
 
@@ -53,7 +53,7 @@ class FromConnection:
         if connection.password:
             mask(connection.password)
         if self.part == "uri":
-            # Airflow calls it `postgres`, which psql accepts and SQLAlchemy does not.
+            # Airflow's scheme is `postgres`, which psql accepts and SQLAlchemy does not.
             uri = connection.get_uri()
             return f"postgresql{uri.removeprefix('postgres')}" if uri.startswith("postgres://") else uri
         if self.part == "json":
@@ -68,26 +68,26 @@ class FromConnection:
         return text
 
 
-Reference = FromSecret | FromConnection
+SecretReference = FromSecret | FromConnection
 
 
 @dataclass
-class Handover:
-    """Values by variable name, and by path."""
+class PodSecret:
+    """One pod's secret values: environment variables by name, and files by path."""
 
     env: dict[str, bytes] = field(default_factory=dict, repr=False)
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     name: str = field(default_factory=lambda: f"handover-{uuid4().hex}")
 
     def __post_init__(self) -> None:
-        if (size := sum(map(len, self._data().values()))) > LARGEST_SECRET:
-            raise AirflowFailException(f"A pod can be handed {LARGEST_SECRET:,} bytes in all, not {size:,}.")
+        if (size := sum(map(len, self._data().values()))) > MAX_SECRET_BYTES:
+            raise AirflowFailException(f"A pod's Secret can hold {MAX_SECRET_BYTES:,} bytes, not {size:,}.")
 
     def __bool__(self) -> bool:
         return bool(self.env or self.files)
 
     def attach(self, spec: k8s.V1PodSpec, container: k8s.V1Container) -> None:
-        """Make a pod refer to the Secret, and wait for it."""
+        """Makes a pod refer to the Secret, and wait for it."""
         variables = [
             k8s.V1EnvVar(
                 name=name,
@@ -95,9 +95,9 @@ class Handover:
             )
             for n, name in enumerate(self.env)
         ]
-        # First, so that the other variables can use them as `$(NAME)`.
+        # These come first, so that the other variables can use them as `$(NAME)`.
         container.env = [*variables, *(variable for variable in container.env or [] if variable.name not in self.env)]
-        # Else a failed pod's status would show the end of its log, unmasked.
+        # Otherwise a failed pod's status could show the end of its log, unmasked.
         container.termination_message_policy = "File"
         if self.files:
             mounts = [
@@ -111,7 +111,7 @@ class Handover:
         if not spec.node_name:
             spec.scheduling_gates = [*(spec.scheduling_gates or []), k8s.V1PodSchedulingGate(name=GATE)]
 
-    def secret(self, pod_name: str, pod_uid: str) -> k8s.V1Secret:
+    def manifest(self, pod_name: str, pod_uid: str) -> k8s.V1Secret:
         owner = k8s.V1OwnerReference(api_version="v1", kind="Pod", name=pod_name, uid=pod_uid)
         return k8s.V1Secret(
             metadata=k8s.V1ObjectMeta(name=self.name, owner_references=[owner]),

@@ -51,10 +51,10 @@ class PodWatcher:
         """Raises PodError when the wait is over. That is never sooner than it would be for the stock operator."""
         if pod.spec.node_name or pod.status.phase != "Pending":
             return False
-        if (obstacle := pod_diagnosis.why_waiting(pod)) and obstacle.grace:
-            obstacle = replace(obstacle, grace=self._operator.schedule_timeout_seconds)
+        if (problem := pod_diagnosis.why_waiting(pod)) and problem.grace:
+            problem = replace(problem, grace=self._operator.schedule_timeout_seconds)
         try:
-            self._deadline.check(obstacle, partial(autoscaler.may_get_node, self._client, pod))
+            self._deadline.check(problem, partial(autoscaler.may_get_node, self._client, pod))
         except PodError as error:
             # The operator's clean-up raises an exception of its own, which does not name the cause.
             self._operator.log.error("%s", error)
@@ -64,7 +64,7 @@ class PodWatcher:
     def read(self, pod: V1Pod, read_from_api: Callable[[V1Pod], V1Pod]) -> V1Pod:
         if self._succeeded and name_of(self._succeeded) == name_of(pod):
             return self._succeeded
-        return self._note(read_from_api(pod))
+        return self._remember_success(read_from_api(pod))
 
     def wait(self, pod: V1Pod, is_over: Callable[[V1Pod], bool], seconds: float) -> bool:
         """Returns whether the wait is over. It ignores errors, which the stock code meets again and handles."""
@@ -73,11 +73,11 @@ class PodWatcher:
         stream = Stream(self._client)
         with stream.closed_after(seconds), suppress(*API_ERRORS):
             for state in stream.watch(f"namespaces/{pod.metadata.namespace}/pods", f"metadata.name={name_of(pod)}"):
-                if state is None or is_over(self._note(model_of(self._client, state, "V1Pod"))):
+                if state is None or is_over(self._remember_success(model_of(self._client, state, "V1Pod"))):
                     return True
         return False
 
-    def _note(self, state: V1Pod) -> V1Pod:
+    def _remember_success(self, state: V1Pod) -> V1Pod:
         if state.status and _has_succeeded(state):
             # The kubelet sets this phase only a second later.
             state.status.phase = "Succeeded"

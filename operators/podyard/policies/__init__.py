@@ -1,4 +1,1 @@
-"""Cluster policies, registered through the `airflow.policy` entry point.
-
-Every Airflow process imports `hooks`, so each hook imports its work only when it is called.
-"""
+"""Airflow's cluster policies: the rules that apply to every DAG, task and pod."""

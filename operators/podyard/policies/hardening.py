@@ -1,4 +1,7 @@
-"""What a pod needs to pass the `restricted` level. What an author has set stays, and admission judges it."""
+"""Sets what a pod needs for the `restricted` Pod Security level.
+
+An author's own values stay, for admission to check.
+"""
 
 from typing import Any
 
@@ -8,7 +11,7 @@ USER_ID = 50000
 _TMP = "podyard-tmp"
 
 
-def fill(model: Any, **defaults: Any) -> None:
+def set_defaults(model: Any, **defaults: Any) -> None:
     for name, value in defaults.items():
         if getattr(model, name) is None:
             setattr(model, name, value)
@@ -19,8 +22,8 @@ def containers_of(spec: k8s.V1PodSpec) -> list[k8s.V1Container]:
 
 
 def harden(spec: k8s.V1PodSpec) -> None:
-    fill(spec, security_context=k8s.V1PodSecurityContext())
-    fill(
+    set_defaults(spec, security_context=k8s.V1PodSecurityContext())
+    set_defaults(
         spec.security_context,
         run_as_non_root=True,
         run_as_user=USER_ID,
@@ -28,15 +31,15 @@ def harden(spec: k8s.V1PodSpec) -> None:
         seccomp_profile=k8s.V1SeccompProfile(type="RuntimeDefault"),
     )
     for container in containers_of(spec):
-        fill(container, security_context=k8s.V1SecurityContext())
+        set_defaults(container, security_context=k8s.V1SecurityContext())
         context = container.security_context
         # Kubernetes calls a privileged container without escalation invalid, which would hide the real reason.
-        fill(context, allow_privilege_escalation=bool(context.privileged), capabilities=k8s.V1Capabilities())
+        set_defaults(context, allow_privilege_escalation=bool(context.privileged), capabilities=k8s.V1Capabilities())
         context.capabilities.drop = ["ALL"]
 
 
 def make_root_read_only(spec: k8s.V1PodSpec, container: k8s.V1Container) -> None:
-    fill(container.security_context, read_only_root_filesystem=True)
+    set_defaults(container.security_context, read_only_root_filesystem=True)
     mounts, volumes = container.volume_mounts or [], spec.volumes or []
     if all(mount.mount_path != "/tmp" for mount in mounts):
         container.volume_mounts = [*mounts, k8s.V1VolumeMount(name=_TMP, mount_path="/tmp")]

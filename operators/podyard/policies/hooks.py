@@ -1,3 +1,5 @@
+"""The `airflow.policy` entry point. Every Airflow process imports it, so a hook imports its code only when called."""
+
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +42,7 @@ def task_instance_mutation_hook(task_instance: Any) -> None:
     instances.apply(task_instance)
 
 
-# Airflow takes only the first answer, so a plain hook would displace the site's own.
+# This is a wrapper because Airflow uses only the first result, so a plain hook would replace the site's own.
 @hookimpl(wrapper=True)
 def get_airflow_context_vars(context: Any) -> Generator[None, dict[str, str], dict[str, str]]:
     from podyard.policies import dags

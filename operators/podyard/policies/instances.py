@@ -1,3 +1,5 @@
+"""The `task_instance_mutation_hook`, which lowers the priority of a backfill's tasks."""
+
 from typing import Any
 
 from sqlalchemy import inspect
@@ -6,8 +8,7 @@ from podyard import settings
 
 
 def apply(instance: Any) -> None:
-    """Put a backfill's tasks behind those of other runs."""
-    # By the id, because the first call has no run. Airflow keeps this prefix for backfills.
+    # The run id is checked because the first call has no run object. Airflow reserves this prefix for backfills.
     if not (instance.run_id or "").startswith("backfill__") or _is_lowered(instance):
         return
     instance.priority_weight = (instance.priority_weight or 0) + settings.current().policies.backfill_priority

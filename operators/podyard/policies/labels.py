@@ -1,3 +1,5 @@
+"""The labels that Podyard puts on the pods of tasks."""
+
 from pathlib import PurePath
 
 TEAM = "podyard/team"
@@ -7,6 +9,6 @@ SIZE = "podyard/size"
 
 
 def project_of(file_in_bundle: str | PurePath) -> str:
-    """Empty for a DAG that lies in no project's folder."""
+    """Returns an empty string for a DAG file that is in no project's folder."""
     parts = PurePath(file_in_bundle).parts
     return parts[1] if len(parts) > 2 else ""

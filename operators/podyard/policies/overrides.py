@@ -1,4 +1,4 @@
-"""What `executor_config` may not change. The scheduler can create pods for every team, so it must not be misled."""
+"""Refuses an `executor_config` that changes a pod's identity or command. The scheduler can create pods in any team."""
 
 from operator import attrgetter
 from typing import Any
@@ -25,7 +25,7 @@ def check_executor_config(executor_config: Any) -> None:
         *(f"the first container's {name}" for name in _FIXED_IN_MAIN_CONTAINER if _field(containers[0], name)),
     ]
     if overridden:
-        raise OverrideRefused(f"sets {', '.join(overridden)} in its executor_config, which is not a task's to choose")
+        raise OverrideRefused(f"sets {', '.join(overridden)} in its executor_config, which a task may not change")
 
 
 def _field(model: Any, path: str) -> Any:

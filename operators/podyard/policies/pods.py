@@ -1,6 +1,6 @@
-"""Shapes every pod that a task runs in or launches.
+"""The `pod_mutation_hook`, for every pod that a task runs in or launches.
 
-These are defaults. For operator pods the hook runs in the author's own process, so Kubernetes admission enforces them.
+It sets defaults. For operator pods it runs in the author's own process, so Kubernetes admission enforces them.
 """
 
 import os
@@ -14,7 +14,7 @@ from podyard.compat.pod_labels import label_value
 from podyard.compat.task_supervisor import STOCK_PROGRAM
 from podyard.k8s.eviction import DO_NOT_EVICT
 from podyard.policies import labels, scheduling, sizing
-from podyard.policies.hardening import containers_of, fill, harden, make_root_read_only
+from podyard.policies.hardening import containers_of, harden, make_root_read_only, set_defaults
 from podyard.secrets.guards import refuse_secret_in_pod
 from podyard.settings import Settings
 from podyard.settings.teams import TASK_SERVICE_ACCOUNT
@@ -23,35 +23,35 @@ _CONTEXT_PREFIX = "AIRFLOW_CTX_"
 
 
 def pod_mutation_hook(pod: k8s.V1Pod) -> None:
-    install = settings.current()
+    config = settings.current()
     if team := settings.own_team():
         refuse_secret_in_pod(pod)
         _pass_on_context(pod)
-        _pass_on_private_ca(pod.spec.containers[0], install)
+        _pass_on_private_ca(pod.spec.containers[0], config)
     # In the scheduler the team's own executor has set the namespace, and has refused any override of it.
-    elif not (team := install.team_in(pod.metadata.namespace)):
+    elif not (team := config.team_in(pod.metadata.namespace)):
         raise ValueError(f"no team has the namespace {pod.metadata.namespace!r}")
     else:
-        _start_lean(pod.spec.containers[0], install)
-    shape(pod, team, install)
+        _use_task_pod_program(pod.spec.containers[0], config)
+    apply_defaults(pod, team, config)
 
 
-def shape(pod: k8s.V1Pod, team: str, install: Settings) -> None:
-    _place(pod, team, install)
-    _inject_containers(pod.spec, install)
-    size = sizing.size_of(pod, install.tasks.sizes)
-    sizing.apply(pod.spec, size, install.tasks.sizes["small"])
-    scheduling.apply(pod.spec, size, install.placement)
+def apply_defaults(pod: k8s.V1Pod, team: str, config: Settings) -> None:
+    _assign_to_team(pod, team, config)
+    _inject_containers(pod.spec, config)
+    size = sizing.size_of(pod, config.tasks.sizes)
+    sizing.apply(pod.spec, size, config.tasks.sizes["small"])
+    scheduling.apply(pod.spec, size, config.placement)
     harden(pod.spec)
     for container in containers_of(pod.spec):
         # The stock XCom sidecar needs only a shell, and its own image comes from a public registry.
         if container.name == PodDefaults.SIDECAR_CONTAINER_NAME and container.image.startswith("alpine"):
-            container.image = install.images.reference("loader")
-        if container.image in _own_images(install):
-            fill(container, image_pull_policy=install.images.pull_policy)
+            container.image = config.images.reference("loader")
+        if container.image in _own_images(config):
+            set_defaults(container, image_pull_policy=config.images.pull_policy)
             make_root_read_only(pod.spec, container)
         else:
-            _refuse_foreign_image(container.image or "", install)
+            _refuse_foreign_image(container.image or "", config)
 
 
 def _pass_on_context(pod: k8s.V1Pod) -> None:
@@ -59,57 +59,57 @@ def _pass_on_context(pod: k8s.V1Pod) -> None:
     context = {name: value for name, value in os.environ.items() if name.startswith(_CONTEXT_PREFIX)}
     main = pod.spec.containers[0]
     variables = [{"name": name, "value": value.replace("$", "$$")} for name, value in sorted(context.items())]
-    main.env = _with_named(main.env, variables, k8s.V1EnvVar)
+    main.env = _add_missing(main.env, variables, k8s.V1EnvVar)
     if project := context.get(f"{_CONTEXT_PREFIX}PROJECT"):
         pod.metadata.labels = (pod.metadata.labels or {}) | {labels.PROJECT: label_value(project)}
 
 
-def _pass_on_private_ca(main: k8s.V1Container, install: Settings) -> None:
+def _pass_on_private_ca(main: k8s.V1Container, config: Settings) -> None:
     if authorities := os.environ.get("PODYARD_CA"):
-        main.env = _with_named(main.env, [{"name": "PODYARD_CA", "value": authorities}], k8s.V1EnvVar)
-        # A command displaces the image's entry point, which is what reads that variable.
-        if main.command and main.image in _own_images(install):
+        main.env = _add_missing(main.env, [{"name": "PODYARD_CA", "value": authorities}], k8s.V1EnvVar)
+        # A command replaces the image's entry point, which is what reads that variable.
+        if main.command and main.image in _own_images(config):
             main.command = ["with-ca", *main.command]
 
 
-def _start_lean(main: k8s.V1Container, install: Settings) -> None:
-    """Only in this release's image: a project's own may have been built on an earlier one."""
-    if main.image in _own_images(install) and main.args and main.args[:3] == ["python", "-m", STOCK_PROGRAM]:
+def _use_task_pod_program(main: k8s.V1Container, config: Settings) -> None:
+    """A project's own image keeps Airflow's program, because it may be built on an earlier release."""
+    if main.image in _own_images(config) and main.args and main.args[:3] == ["python", "-m", STOCK_PROGRAM]:
         main.args = ["python", "-m", "podyard.execution.task_pod", *main.args[3:]]
 
 
-def _own_images(install: Settings) -> set[str]:
-    return {install.images.reference(name) for name in ("airflow", "loader")}
+def _own_images(config: Settings) -> set[str]:
+    return {config.images.reference(name) for name in ("airflow", "loader")}
 
 
-def _place(pod: k8s.V1Pod, team: str, install: Settings) -> None:
-    pod.metadata.namespace = install.team_namespace(team)
-    owner = {labels.TEAM: team, labels.ENVIRONMENT: install.environment}
-    pod.metadata.labels = (pod.metadata.labels or {}) | install.team(team).labels | owner
+def _assign_to_team(pod: k8s.V1Pod, team: str, config: Settings) -> None:
+    pod.metadata.namespace = config.team_namespace(team)
+    owner = {labels.TEAM: team, labels.ENVIRONMENT: config.environment}
+    pod.metadata.labels = (pod.metadata.labels or {}) | config.team(team).labels | owner
     pod.metadata.annotations = DO_NOT_EVICT | (pod.metadata.annotations or {})
     if pod.metadata.name is not None:
         # Airflow names a pod after its task. An id such as `_` leaves only the dash before the random suffix.
         pod.metadata.name = pod.metadata.name.strip("-") or "task"
     # The account may create pods, so only a pod that asks for its token gets it.
-    fill(pod.spec, automount_service_account_token=False, enable_service_links=False)
+    set_defaults(pod.spec, automount_service_account_token=False, enable_service_links=False)
     pod.spec.service_account_name = TASK_SERVICE_ACCOUNT
-    pull_secrets = [{"name": name} for name in install.images.pull_secrets]
-    pod.spec.image_pull_secrets = _with_named(pod.spec.image_pull_secrets, pull_secrets, k8s.V1LocalObjectReference)
+    pull_secrets = [{"name": name} for name in config.images.pull_secrets]
+    pod.spec.image_pull_secrets = _add_missing(pod.spec.image_pull_secrets, pull_secrets, k8s.V1LocalObjectReference)
 
 
-def _inject_containers(spec: k8s.V1PodSpec, install: Settings) -> None:
-    spec.init_containers = _with_named(spec.init_containers, install.injected_containers(), k8s.V1Container)
-    spec.volumes = _with_named(spec.volumes, install.tasks.volumes, k8s.V1Volume)
+def _inject_containers(spec: k8s.V1PodSpec, config: Settings) -> None:
+    spec.init_containers = _add_missing(spec.init_containers, config.injected_containers(), k8s.V1Container)
+    spec.volumes = _add_missing(spec.volumes, config.tasks.volumes, k8s.V1Volume)
 
 
-def _with_named(present: list[Any] | None, wanted: list[dict[str, Any]], model: Any) -> list[Any] | None:
+def _add_missing(present: list[Any] | None, wanted: list[dict[str, Any]], model: Any) -> list[Any] | None:
     names = {item.name for item in present or []}
     return [*(present or []), *(model.from_dict(item) for item in wanted if item["name"] not in names)] or None
 
 
-def _refuse_foreign_image(image: str, install: Settings) -> None:
-    if allowed := install.policies.allowed_registries:
-        prefixes = tuple(f"{registry.rstrip('/')}/" for registry in (install.images.registry, *allowed))
+def _refuse_foreign_image(image: str, config: Settings) -> None:
+    if allowed := config.policies.allowed_registries:
+        prefixes = tuple(f"{registry.rstrip('/')}/" for registry in (config.images.registry, *allowed))
         if not image.startswith(prefixes):
             raise ValueError(
                 f"The image {image} breaks policies.allowedRegistries. "

@@ -19,7 +19,7 @@ def _image_of(dag_file: str) -> str | None:
 
 
 def use_project_image(task: Any) -> None:
-    """For `task_policy`. An image that the task names itself stays."""
+    """Keeps an image that the task names itself."""
     image = _image_of(task.dag.fileloc)
     if not image:
         return

@@ -1,4 +1,4 @@
-"""A task's pool and queue, and whether it runs on the team's warm runner or in a pod of its own."""
+"""Chooses a task's pool and queue, and whether it runs on the team's runner or in a pod of its own."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,20 +11,20 @@ RUNNER_QUEUE = RUNNER_EXECUTOR = "runner"
 POD_QUEUE = "pod"
 
 
-def apply(task: Any, team: str | None, install: Settings) -> None:
-    for route in install.policies.routes:
+def apply(task: Any, team: str | None, config: Settings) -> None:
+    for route in config.policies.routes:
         if route.team in ("", team) and is_a(task, route.operator):
             task.pool, task.queue = route.pool or task.pool, route.queue or task.queue
             break
     # Anything in `executor_config` (an image, a size, a volume) describes a pod.
-    if install.tasks.runner.enabled and not (task.executor or task.executor_config) and _belongs_on_runner(task):
+    if config.tasks.runner.enabled and not (task.executor or task.executor_config) and _belongs_on_runner(task):
         set_argument(task, "executor", RUNNER_EXECUTOR)
 
 
 def _belongs_on_runner(task: Any) -> bool:
     if task.queue == POD_QUEUE:
         return False
-    only_waits = _reschedules(task) if is_a(task, "BaseSensorOperator") else False
+    only_waits = is_a(task, "BaseSensorOperator") and _reschedules(task)
     only_launches = is_a(task, "KubernetesPodOperator", "TriggerDagRunOperator")
     # The gate of a loop with no `until` runs none of the author's code.
     only_counts = is_a(task, "LoopGateOperator") and task.until is None
@@ -32,9 +32,9 @@ def _belongs_on_runner(task: Any) -> bool:
 
 
 def _reschedules(sensor: Any) -> bool:
-    """A sensor that stays in its slot between pokes could starve the runner, so that one gets a pod."""
+    """Makes `reschedule` the default mode. A sensor that keeps its slot between pokes could starve the runner."""
     if get_argument(sensor, "mode") is None:
-        # A sensor that keeps state between pokes refuses.
+        # A sensor that keeps state between pokes refuses this mode.
         with suppress(ValueError):
             set_argument(sensor, "mode", "reschedule")
     return bool((getattr(sensor, "mode", None) or get_argument(sensor, "mode")) == "reschedule")

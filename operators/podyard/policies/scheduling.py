@@ -2,7 +2,7 @@
 
 from kubernetes import client as k8s
 
-from podyard.policies.hardening import fill
+from podyard.policies.hardening import set_defaults
 from podyard.settings.placement import Placement
 from podyard.settings.tasks import Size
 
@@ -16,6 +16,6 @@ def apply(spec: k8s.V1PodSpec, size: Size, placement: Placement) -> None:
             tolerations.append(toleration)
     spec.tolerations = tolerations
     if placement.affinity:
-        fill(spec, affinity=k8s.V1Affinity())
+        set_defaults(spec, affinity=k8s.V1Affinity())
         affinity = k8s.V1Affinity.from_dict(placement.affinity)
-        fill(spec.affinity, **{kind: getattr(affinity, kind) for kind in affinity.attribute_map})
+        set_defaults(spec.affinity, **{kind: getattr(affinity, kind) for kind in affinity.attribute_map})

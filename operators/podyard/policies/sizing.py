@@ -1,8 +1,10 @@
+"""Gives a pod the requests and limits of its size in `tasks.sizes`."""
+
 from kubernetes import client as k8s
 from kubernetes.utils import parse_quantity
 
 from podyard.policies import labels
-from podyard.policies.hardening import containers_of, fill
+from podyard.policies.hardening import containers_of, set_defaults
 from podyard.settings.tasks import Size
 
 
@@ -15,7 +17,7 @@ def size_of(pod: k8s.V1Pod, sizes: dict[str, Size]) -> Size:
 
 def apply(spec: k8s.V1PodSpec, size: Size, default_size: Size) -> None:
     """Gives the main container the size's resources, except those that the author has set."""
-    fill(spec.containers[0], resources=k8s.V1ResourceRequirements())
+    set_defaults(spec.containers[0], resources=k8s.V1ResourceRequirements())
     own = spec.containers[0].resources
     named = {*(own.requests or ()), *(own.limits or ())}
     own.requests = {key: str(value) for key, value in size.requests.items() if key not in named} | (own.requests or {})

@@ -1,4 +1,4 @@
-"""A team of its own on the cluster, for pods that this process launches."""
+"""A temporary team namespace on the cluster, for pods that this process launches."""
 
 import json
 import uuid
@@ -16,7 +16,7 @@ from tools.stack.shell import wait_for
 PASSWORD = 'p@ss/"wo\\rd\nпароль $(HOME)'
 
 
-class Yard:
+class TeamNamespace:
     def __init__(self, stack):
         self.stack, self.core, self.images = stack, stack.core, stack.images
         self.namespace = f"operators-{uuid.uuid4().hex[:6]}"
@@ -25,9 +25,11 @@ class Yard:
         return PodOperator(**self._arguments(script) | {"cpu": "1m", "memory": "32Mi"} | arguments)
 
     def stock_task(self, script, **arguments):
-        """As the task policy leaves it."""
-        ours = {"callbacks": [WatchInsteadOfSleeping], "kubernetes_conn_id": None, "in_cluster": False}
-        return KubernetesPodOperator(**self._arguments(script) | ours | {"namespace": self.namespace} | arguments)
+        """Returns a KubernetesPodOperator with the callback that the task policy adds."""
+        policy_arguments = {"callbacks": [WatchInsteadOfSleeping], "kubernetes_conn_id": None, "in_cluster": False}
+        return KubernetesPodOperator(
+            **self._arguments(script) | policy_arguments | {"namespace": self.namespace} | arguments
+        )
 
     def _arguments(self, script):
         cluster = self.stack.cluster
@@ -57,19 +59,19 @@ class Yard:
 
 
 @contextmanager
-def open_yard(stack):
-    yard = Yard(stack)
+def temporary_team(stack):
+    team = TeamNamespace(stack)
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    stack.core.create_namespace({"metadata": {"name": yard.namespace, "labels": labels}})
-    stack.core.create_namespaced_service_account(yard.namespace, {"metadata": {"name": TASK_SERVICE_ACCOUNT}})
-    install = {"teams": [{"name": "tests", "namespace": yard.namespace}], "images": {"overrides": yard.images}}
+    stack.core.create_namespace({"metadata": {"name": team.namespace, "labels": labels}})
+    stack.core.create_namespaced_service_account(team.namespace, {"metadata": {"name": TASK_SERVICE_ACCOUNT}})
+    values = {"teams": [{"name": "tests", "namespace": team.namespace}], "images": {"overrides": team.images}}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PODYARD_SETTINGS", json.dumps(install))
+        patch.setenv("PODYARD_SETTINGS", json.dumps(values))
         patch.setenv("PODYARD_TEAM", "tests")
         patch.setenv("AIRFLOW_CONN_BANK", json.dumps({"conn_type": "ftp", "host": "bank", "password": PASSWORD}))
         settings.current.cache_clear()
         try:
-            yield yard
+            yield team
         finally:
             settings.current.cache_clear()
-            stack.core.delete_namespace(yard.namespace)
+            stack.core.delete_namespace(team.namespace)

@@ -39,7 +39,7 @@ class Log:
 
 
 class Try:
-    """One try of a task: its templates rendered, and its log, XComs and asset events kept."""
+    """One try of a task. It renders the task's templates, and records its log, XComs and asset events."""
 
     def __init__(self, task, run_id=None, number=1, conf=None, day="2026-01-20", map_index=-1):
         self.task, self.log, self.xcoms = task, Log(), {}
