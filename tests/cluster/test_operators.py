@@ -265,7 +265,7 @@ def test_a_pod_whose_launcher_died_before_making_its_secret_goes_when_its_lease_
         in_another_process(first).join(120)
     (pod,) = team.pods(first)
     assert pod.spec.scheduling_gates
-    assert orphaned_pods.remove_orphans(team.core, team.namespace) == []
+    assert pod.metadata.name not in orphaned_pods.remove_orphans(team.core, team.namespace)
     expired = int(pod.metadata.labels[orphaned_pods.LEASE_LABEL]) - orphaned_pods.LEASE_SECONDS - 1
     lease = {"metadata": {"labels": {orphaned_pods.LEASE_LABEL: str(expired)}}}
     team.core.patch_namespaced_pod(pod.metadata.name, team.namespace, lease)

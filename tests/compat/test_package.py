@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -35,3 +36,13 @@ def test_the_import_contract_refuses_a_private_module_outside_the_package(tmp_pa
     linted = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert linted.returncode == 1
     assert re.findall(r"(\S+) ->\s+airflow", linted.stdout) == ["podyard.policies.intruder"]
+
+
+def test_the_architecture_page_lists_each_module_and_each_layer_in_order():
+    page = (ROOT / "docs/architecture.md").read_text()
+    layers, internals = page.partition("## The package")[2].split("## Airflow's internals")
+    assert [module for module in MODULES if f"`{module}`" not in internals] == []
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    [expected] = (contract["layers"] for contract in contracts if contract["type"] == "layers")
+    rows = re.findall(r"^\| (`.*?) \|", layers, re.MULTILINE)
+    assert [" | ".join(re.findall(r"\w+", row)) for row in rows] == expected

@@ -1,32 +1,45 @@
 import inspect
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from airflow.jobs import scheduler_job_runner
 from sqlalchemy import create_engine, text
 
 from podyard.compat import scheduler_wakeup
-from podyard.compat.scheduler_wakeup import InterruptibleSleep
+from podyard.compat.scheduler_wakeup import POLL_SECONDS, InterruptibleSleep
+from tests.k8s.fakes import Clock
 from tools.servers.running import free_port
 
-FOR_LONG = 120
+IDLE_SECONDS = 1
 
 
 @pytest.fixture
-def sleep(metadata):
+def clock(monkeypatch):
+    return Clock(monkeypatch, scheduler_wakeup)
+
+
+@pytest.fixture
+def sleep(metadata, clock, monkeypatch):
+    """Returns how long one idle sleep takes on the fake clock. The SQL `change` runs after its first poll."""
     metadata.add_task(state="running")
     metadata.add_task(state="deferred")
-    sleep = InterruptibleSleep(metadata.engine)
-    sleep(FOR_LONG)  # To a new scheduler, all is news.
+    idle_sleep, changes = InterruptibleSleep(metadata.engine), []
+
+    def advance(seconds):
+        clock.now += seconds
+        while changes:
+            metadata.execute(text(changes.pop()))
+
+    def sleep(*change):
+        began = clock.now
+        changes.extend(change)
+        idle_sleep(IDLE_SECONDS)
+        return round(clock.now - began, 6)
+
+    monkeypatch.setattr(clock, "sleep", advance)
+    sleep()  # The first sleep has no counts to compare with, and ends at once.
     return sleep
-
-
-def seconds_of(sleep, seconds):
-    began = time.monotonic()
-    sleep(seconds)
-    return time.monotonic() - began
 
 
 @pytest.mark.parametrize(
@@ -37,38 +50,29 @@ def seconds_of(sleep, seconds):
         "UPDATE dag_run SET state = 'queued'",
     ],
 )
-def test_new_work_wakes_the_scheduler(metadata, sleep, change):
-    with ThreadPoolExecutor() as pool:
-        slept = pool.submit(seconds_of, sleep, FOR_LONG)
-        time.sleep(0.2)
-        assert not slept.done()
-        metadata.execute(text(change))
-    assert slept.result() < FOR_LONG
+def test_new_work_wakes_the_scheduler_at_the_next_poll(sleep, change):
+    assert sleep(change) == POLL_SECONDS
 
 
-def test_what_came_while_it_was_awake_is_not_slept_over(metadata, sleep):
+def test_work_that_came_during_a_loop_ends_the_next_sleep_at_once(metadata, sleep):
     metadata.add_run("queued")
-    assert seconds_of(sleep, FOR_LONG) < FOR_LONG
+    assert sleep() == 0
 
 
-def test_a_task_that_comes_and_goes_while_it_rests_is_news(metadata, sleep):
-    metadata.add_task(state="queued")
-    time.sleep(1)  # As a long loop would, after which it rests as long.
-    with ThreadPoolExecutor() as pool:
-        slept = pool.submit(seconds_of, sleep, FOR_LONG)
-        time.sleep(0.3)
-        metadata.execute(text("UPDATE task_instance SET state = 'success' WHERE state = 'queued'"))
-    assert 1 <= slept.result() < FOR_LONG
+def test_a_task_that_is_queued_in_a_loop_and_then_ends_leaves_a_sleep_as_long_as_that_loop(metadata, sleep, clock):
+    task = metadata.add_task(state="queued")
+    clock.now += 0.25
+    assert sleep(f"UPDATE task_instance SET state = 'success' WHERE id = '{task['id']}'") == 0.25
 
 
-def test_a_heartbeat_does_not_wake_it(metadata, sleep):
-    metadata.execute(text("UPDATE task_instance SET last_heartbeat_at = now()"))
-    assert seconds_of(sleep, 0.3) >= 0.3
+def test_a_heartbeat_does_not_wake_the_scheduler(sleep):
+    assert sleep("UPDATE task_instance SET last_heartbeat_at = now()") == IDLE_SECONDS
 
 
-def test_without_its_database_it_sleeps_as_airflow_would():
-    away = create_engine(f"postgresql+psycopg://nobody@127.0.0.1:{free_port()}/none")
-    assert seconds_of(InterruptibleSleep(away), 0.3) >= 0.3
+def test_without_its_database_the_scheduler_sleeps_as_airflows_would(clock):
+    unavailable = create_engine(f"postgresql+psycopg://nobody@127.0.0.1:{free_port()}/none")
+    InterruptibleSleep(unavailable)(IDLE_SECONDS)
+    assert clock.now == IDLE_SECONDS
 
 
 def test_the_scheduler_sleeps_in_one_place_and_that_call_is_replaced(monkeypatch):
