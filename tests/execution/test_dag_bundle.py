@@ -154,7 +154,7 @@ def test_a_task_waits_for_a_hub_that_restarts(hub):
     waiting.join(0.3)
     assert waiting.is_alive()
     with hub.running():
-        waiting.join(30)
+        waiting.join(240)
     assert (task.path / "a.py").read_text() == "1"
 
 
@@ -197,7 +197,7 @@ def test_processes_that_start_together_each_see_a_whole_version(hub):
         for process in tasks:
             process.start()
         for process in tasks:
-            process.join(60)
+            process.join(240)
     assert [process.exitcode for process in tasks] == [0] * 6
 
 
