@@ -1,4 +1,4 @@
-"""The global executor that Airflow requires beside the teams' executors."""
+"""The global executor that Airflow requires. It fails all work, because work without a team has no namespace."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,6 @@ from airflow.executors.workloads import WorkloadType
 
 
 class NoTeamExecutor(BaseExecutor):
-    """Fails every workload, because work without a team has no namespace to run in."""
-
     supported_workload_types = frozenset(WorkloadType)
     supports_task_instance_uuid = True
 

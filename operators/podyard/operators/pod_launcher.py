@@ -129,9 +129,7 @@ class PodLauncher:
         limit = seconds_to_stop(pod)
         with stream.closed_after(limit):
             if None not in stream.watch(f"namespaces/{self.namespace}/pods", f"metadata.name={name_of(pod)}"):
-                raise PodError(
-                    f"Pod {name_of(pod)} of an earlier try is still there after {limit} s. Is its node down?"
-                )
+                raise PodError(f"The earlier try's pod {name_of(pod)} still exists after {limit} s. Is its node down?")
 
 
 def name_of(pod: V1Pod) -> str:
@@ -146,7 +144,7 @@ def labels_of(pod: V1Pod) -> dict[str, str]:
 def is_finished(pod: V1Pod) -> bool:
     """Whether all containers but the sidecars have ended. The pod's phase shows that up to a second later."""
     if not pod.status or pod.status.phase in ("Succeeded", "Failed"):
-        return bool(pod.status)
+        return pod.status is not None
     sidecars = pod_diagnosis.sidecars(pod)
     states = [status.state for status in pod.status.container_statuses or [] if status.name not in sidecars]
     return bool(states) and all(state and state.terminated for state in states)

@@ -106,7 +106,7 @@ class PodMonitor:
         else:
             self._startup = self._startup or self._options.startup()
             self._startup.check(problem)
-        if not self._watches_events and now - self._began > _SLOW_START_SECONDS and self.pod.metadata:
+        if not self._watches_events and now - self._began > _SLOW_START_SECONDS:
             self._watches_events = True
             self._watch(
                 "events", f"involvedObject.uid={self.pod.metadata.uid}", self._on_event, self._on_event_watch_end
@@ -164,9 +164,10 @@ class PodMonitor:
             name, state = status.name, status.state
             if name not in self._options.logs_of or not state or not status.container_id or state.waiting:
                 continue
-            log = self._logs.get(name)
-            is_new = log is None
-            log = log or ContainerLog(self._launcher.client, self._launcher.namespace, name_of(self.pod), name)
+            is_new = name not in self._logs
+            log = self._logs.get(name) or ContainerLog(
+                self._launcher.client, self._launcher.namespace, name_of(self.pod), name
+            )
             if state.terminated:
                 log.finish()
             if is_new:

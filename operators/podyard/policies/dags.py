@@ -1,15 +1,18 @@
+"""The `dag_policy`: it checks a DAG's folder, id and tags, and limits its active runs."""
+
+from pathlib import PurePath
 from typing import Any
+
+from airflow.exceptions import AirflowClusterPolicyViolation
 
 from podyard import settings
 from podyard.policies.labels import project_of
-from podyard.policies.placement import refuse_misplaced
-from podyard.policies.violation import violation
 from podyard.projects.dag_team import team_of
 
 
 def apply(dag: Any) -> None:
     rules = settings.current().policies
-    refuse_misplaced(dag)
+    _refuse_misplaced(dag)
     if team := team_of(dag):
         dag.tags = {*dag.tags, team}
     for prefix in rules.required_tags:
@@ -25,3 +28,24 @@ def context_variables(dag: Any) -> dict[str, str]:
         "project": project_of(dag.relative_fileloc or ""),
         "environment": settings.current().environment,
     }
+
+
+def violation(dag: Any, rule: str, problem: str, remedy: str) -> AirflowClusterPolicyViolation:
+    return AirflowClusterPolicyViolation(f"{dag.relative_fileloc or dag.fileloc} breaks {rule}: {problem}. {remedy}.")
+
+
+def _refuse_misplaced(dag: Any) -> None:
+    file, team = dag.relative_fileloc, team_of(dag)
+    if file is None or PurePath(file).is_absolute():
+        return  # The file is parsed outside any bundle, as by a unit test.
+    teams = [each.name for each in settings.current().teams]
+    if team is None:
+        raise AirflowClusterPolicyViolation(
+            f"{file} defines the DAG {dag.dag_id}, but {PurePath(file).parts[0]} is no team's folder, and shared code "
+            f"may define no DAG. Move it to the folder of one of the chart's `teams`: {', '.join(teams)}"
+        )
+    # DAG ids are global and name the DAG's Variable, so no team may use another team's prefix.
+    if (prefix := dag.dag_id.partition("__")[0]) != team and prefix in teams and "__" in dag.dag_id:
+        raise AirflowClusterPolicyViolation(
+            f"{file} defines the DAG {dag.dag_id}, but ids that begin with {prefix}__ are that team's. Rename it"
+        )
