@@ -1,4 +1,4 @@
-"""What Airflow learns of Podyard through the `apache_airflow_provider` entry point."""
+"""Describes Podyard to Airflow, through the `apache_airflow_provider` entry point."""
 
 from typing import Any
 

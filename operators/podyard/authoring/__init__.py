@@ -1,1 +1,1 @@
-"""What a DAG file uses: `make_pipeline`, `vars_from`, and the timetable that gives each run its data interval."""
+"""The API for DAG files: `make_pipeline`, `vars_from`, and the timetable that gives each run its data interval."""

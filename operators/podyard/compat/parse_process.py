@@ -1,7 +1,7 @@
 """Changes what the process that parses one file reports as the file's import error.
 
 Relies on `_parse_file`, which the dag-processor runs in a fork, on `DagBag._add_to_bag` and `DAG.validate`, and on the
-Python importer's handler for SIGSEGV. Airflow's listeners hear of an import error, but cannot change it.
+Python importer's handler for SIGSEGV. Airflow's listeners are told of an import error, but cannot change it.
 """
 
 import signal

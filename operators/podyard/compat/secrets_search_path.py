@@ -1,7 +1,7 @@
-"""Replaces the last of a task's secrets back ends, which asks the API server.
+"""Replaces Airflow's last secrets back end in a task, which reads the database's Variables through the API server.
 
-The stock one reports a failing API server as "not found", so a task would get a Variable's default. The configurable
-back end cannot ask in its place, because `Variable.set` warns that any value from that back end hides the database's.
+Airflow's version reports a failing API server as "not found", so a task would get a Variable's default. If the custom
+back end, `PodyardBackend`, read them instead, `Variable.set` would warn that its value hides the database's.
 
 Relies on the list `DEFAULT_SECRETS_SEARCH_PATH_WORKERS`, which has no setting, and on `Variable.set` skipping
 subclasses of `ExecutionAPISecretsBackend`.

@@ -2,7 +2,7 @@
 
 Relies on `task_runner.TaskRunnerMarker`, which a task's process passes to the `on_starting` listener hook, and on the
 structlog processors that Airflow configures there, the last of which writes JSON. Airflow runs a remote log's
-processors only in the supervisor, which is too late for an event that cannot be written.
+processors only in the supervisor, which is too late for an event that cannot be written as JSON.
 """
 
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from structlog.typing import Processor
 
 
 def is_task_process(component: object) -> bool:
-    """The name is compared so that the scheduler and the other jobs need not import the task runner."""
+    """Whether `on_starting` got a task's marker. It compares names, so other jobs need not import the task runner."""
     return type(component).__name__ == "TaskRunnerMarker"
 
 
 def add_log_processors(processors: Sequence[Processor]) -> None:
-    """Existing loggers share the list, so they use the new processors too."""
+    """Inserts the processors before the JSON renderer. Existing loggers share the list, so they use them too."""
     structlog.get_config()["processors"][-1:-1] = processors

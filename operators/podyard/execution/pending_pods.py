@@ -79,5 +79,5 @@ def _is_unwanted(pod: V1Pod, workload: Any) -> bool:
     if not isinstance(workload, ExecuteTask):
         return False
     task = find_try(workload.ti.id)
-    # On a busy node a pod can still be pending when its task has ended, and its callbacks and log have not.
+    # On a busy node a pod can still be pending after its task has ended, while it runs callbacks or sends its log.
     return task.state not in (TaskInstanceState.QUEUED, TaskInstanceState.RUNNING) and task.host != pod.metadata.name

@@ -20,7 +20,7 @@ PAGE_SIZE = 50
 
 
 def is_retryable(error: BaseException) -> bool:
-    """Whether the same request may succeed later. A 401 means that the token expired on the way."""
+    """Whether the same request may succeed later. A 401 means that the token expired during the request."""
     if isinstance(error, ApiException):
         return not error.status or error.status in (401, 408, 429) or error.status >= 500
     return isinstance(error, API_ERRORS)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kubernetes.client import CoreV1Event, V1ContainerStatus, V1Pod
 
 GRACE_SECONDS = 40.0
-"""This covers the kubelet's second attempt or an autoscaler's first event, and still fails a task within a minute."""
+"""How long a problem may last before the task fails. It covers the kubelet's retry or an autoscaler's first event."""
 
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|denied|unauthorized|403 Forbidden", re.IGNORECASE)
 _TEMPORARY_SHORTAGE = re.compile(r"preemption victims|node\.kubernetes\.io/|were unschedulable|unbound immediate")
@@ -120,7 +120,7 @@ def why_disrupted(pod: V1Pod) -> str | None:
 
 
 def time_of(event: CoreV1Event) -> str:
-    """Returns a key to sort by. A listing is ordered by name, and an event that recurs keeps its first name."""
+    """Returns the event's latest time, to sort by. The API lists by name, and a recurring event keeps its name."""
     return str(event.last_timestamp or event.event_time)
 
 

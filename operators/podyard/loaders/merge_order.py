@@ -1,4 +1,4 @@
-"""Decides which of two files is the later one, when they give a merge different rows for the same key."""
+"""Decides which of two files is the later one, when a `merge` load finds different rows for one key in them."""
 
 import re
 from collections.abc import Iterable

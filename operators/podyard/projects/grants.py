@@ -1,4 +1,4 @@
-"""What a DAG allows other teams to do with it. Grants are tags, which plain DAGs can set and the API server reads."""
+"""A grant lets another team use a DAG. Grants are DAG tags, so plain DAGs can set them and the API server read them."""
 
 from collections.abc import Iterable
 from enum import StrEnum

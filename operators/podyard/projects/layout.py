@@ -24,7 +24,7 @@ class Layout:
     def of(cls, root: Path, teams: Sequence[str], named_shared: Collection[str]) -> Self:
         entries = sorted(p for p in root.iterdir() if not p.name.startswith(".") and p.name != "__pycache__")
         others = [entry for entry in entries if entry.is_dir() and entry.name not in teams]
-        # With several teams, an unnamed folder may be that of a team that was removed or is not added yet.
+        # With several teams, a folder that `dags.shared` does not list may belong to a removed or future team.
         candidates = [folder for folder in others if len(teams) == 1 or folder.name in named_shared]
         shared = tuple(folder.name for folder in candidates if not any(folder.glob(f"*/{CONFIG_FILE}")))
         unknown = tuple(folder.name for folder in others if folder.name not in shared)

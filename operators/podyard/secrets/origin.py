@@ -1,4 +1,4 @@
-"""Decides which parts of a Connection or Variable are secret. That depends on where the value came from."""
+"""Finds what to mask in a Connection or Variable: most of a secret store's value, but only credentials in settings."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _PLAIN_KEY = re.compile(
 )
 _PLAIN_NUMBER = re.compile(r"-?[0-9.]{1,3}|[0-9]{2,3}00")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-# Matches an API key that is used as a login or a JSON key. Names are shorter, or have no digit, or have an `@`.
+# Matches an API key that is used as a login or a JSON key. A real name is shorter, has no digit, or has `@`.
 _TOKEN = re.compile(r"(?=.*[0-9])[^@\\\s]{20,}")
 
 

@@ -1,4 +1,4 @@
-"""Deletes old task logs from the volume or the bucket."""
+"""Deletes old task logs from the hub's volume or the bucket. A log is stored as parts, one file for each writer."""
 
 from collections.abc import Collection
 from pathlib import PurePosixPath

@@ -1,4 +1,4 @@
-"""Classifies the cells of one row, so that the row can be compared with its neighbours."""
+"""Classifies a row's cells as numbers, dates or text, to find rows that are not data, such as totals and footers."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ TOTAL = re.compile(
 )
 """Matches a cell that is only the label of a total."""
 LABEL = re.compile(rf"(?i)(?:^|[ *(-])(?:sub|zwischen)?(?:{TOTAL_WORDS}|balance|saldo|остаток|average)(?:$|[ :*)])")
-"""Matches a word that totals use. Data may have it too, as in `Total Recall`, so it needs a second sign."""
+"""Matches a word that totals use. A match alone proves nothing, because data may have it too, as in `Total Recall`."""
 PLACEHOLDER = re.compile(r"(?i)#?n/?a|nan|null|none|unknown|tbd|[-–—?.]{0,2}")
 CODE = re.compile(r"\d|[^\s\d]*+\d\S*+$")
 KINDS: dict[str | None, str] = {"year": "number", "number": "number", "date": "date"}
@@ -33,7 +33,7 @@ class TextRow:
         self.is_labelled = any(len(text) < 60 and labels(text) for text in self.texts)
 
     def missing(self, usual: ColumnKinds) -> set[int]:
-        """Returns the columns that are empty in this row, but filled in all of its neighbours."""
+        """Returns the columns that are empty here but filled in all nearby rows, whose `column_kinds` are `usual`."""
         return {column for column, kinds in enumerate(usual) if not self.cells[column] and None not in kinds}
 
     def mistyped(self, usual: ColumnKinds) -> set[int]:

@@ -18,7 +18,7 @@ from podyard.loaders.sources.storage import filesystem, translate_errors
 
 _CHUNK_BYTES = 8 * 2**20
 _MIN_AGE_FOR_STAMP = 5
-"""S3 keeps times to the second, so a newer object could be replaced without a change of its modification time."""
+"""An object younger than this many seconds gets no `Item.stamp`, because S3's times can miss a quick overwrite."""
 
 
 class BucketObjects(Source, FileTree):
