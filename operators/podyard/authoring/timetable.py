@@ -1,6 +1,6 @@
 """Schedules whose runs cover `[start, end)` and begin at `end`, with no gap or overlap when the clocks change.
 
-Airflow's own timetables give several crons no interval, and count a `timedelta` of days in 24 hours of UTC.
+Airflow's own timetables have no data interval for several crons, and count a `timedelta` of days in 24 hours of UTC.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ _PRESETS = {"@quarterly": "0 0 1 */3 *"}
 
 
 class IntervalTimetable(Timetable):
-    """Has an interval between each two ticks. The ticks come from `crons`, or from `every` counted from `anchor`."""
+    """Intervals run between ticks: the times at which `crons` fire, or steps of `every` counted from `anchor`."""
 
     def __init__(
         self, zone: str, crons: Sequence[str] = (), every: timedelta | None = None, anchor: datetime | None = None
@@ -89,7 +89,7 @@ class IntervalTimetable(Timetable):
             ticks = _grid(self._wall_time(datetime.fromtimestamp(self.anchor, UTC)), self.every, start, sign)
         else:
             ticks = self._cron_ticks(cron, start, sign)
-        # A skipped wall time fires as much later as the clocks jumped. A repeated one fires twice only if hourly.
+        # A skipped wall time is delayed by the length of the jump. A repeated one fires twice only if hourly.
         hourly = bool(cron) and croniter.expand(_PRESETS.get(cron, cron))[0][1] == ["*"]
         found: list[datetime] = []
         for tick in ticks:

@@ -1,4 +1,4 @@
-"""KubernetesExecutor with hooks for pods that are refused or fail, and guarded against what a team does to its pods.
+"""Extends KubernetesExecutor with hooks for refused or failed pods, and keeps altered pods from crashing it.
 
 Relies on its private methods `_handle_pod_publish_error`, `_change_state` and `_list_pods`, on its queues and its
 records of attempts, and on the two helper classes that it looks up as it starts. Also relies on the scheduler leaving a
@@ -85,7 +85,7 @@ class HookedKubernetesExecutor(KubernetesExecutor):
         super().fail(key, info and str(info)[:2000].replace("\0", "").encode(errors="replace").decode())
 
     def revoke_task(self, *, ti: TaskInstance) -> None:
-        """Also drops a job that still waits for its pod. Airflow queues the same try again, which would get two."""
+        """Revokes the task and drops its unsent pod request. Airflow queues the try again, so it would get two pods."""
         waiting = cast(Any, self.task_queue)
         for _ in range(waiting.qsize()):
             job = waiting.get_nowait()
@@ -116,7 +116,7 @@ class HookedKubernetesExecutor(KubernetesExecutor):
         return False
 
     def _change_state(self, results: Any, **options: Any) -> None:
-        # Deleting a pod reports its end twice more. By then a rescheduled sensor may be back under the same key.
+        # A deleted pod's end is reported twice more. By then a rescheduled sensor may be running with the same key.
         if results.pod_name in self._ended_pods:
             return
         try:
@@ -150,7 +150,7 @@ class HookedKubernetesExecutor(KubernetesExecutor):
 
 class _Scheduler(stock.AirflowKubernetesScheduler):
     def run_next(self, next_job: Any) -> None:
-        """The stock executor would drop the job on an exception that it does not expect, and leave the task queued."""
+        """Wraps unexpected exceptions, on which the stock executor would drop the job and leave the task queued."""
         try:
             super().run_next(next_job)
         except (ApiException, HTTPError):
@@ -238,6 +238,6 @@ def _checked_annotations(given: dict[str, Any]) -> dict[str, str]:
 
 
 def _left_its_task_running(results: Any) -> bool:
-    """A supervisor does not report a killed task that has retries left, so Airflow would wait five minutes."""
+    """Whether the ended pod's task still shows as running. A supervisor does not report a killed task with retries."""
     is_task = isinstance(results.key, TaskInstanceUuid)
     return is_task and find_try(results.key.id) == (TaskInstanceState.RUNNING, results.pod_name)

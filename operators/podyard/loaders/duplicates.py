@@ -1,4 +1,4 @@
-"""Finds files and archive members that have the same content as another one in this load or in an earlier load."""
+"""Finds files and archive members with the same SHA-256 as another one in this load or in an earlier load."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class Duplicate(NamedTuple):
 
 
 class DuplicateFinder:
-    """Applies `on_duplicate`. Files without rows are exempt, so `check` raises only after the rows are counted."""
+    """Compares files when created, and archive members in `should_read`. `check` raises for copies that had rows."""
 
     def __init__(self, spec: LoadSpec, plan: Plan, snapshot: Snapshot, *, by_interval: bool) -> None:
         # Two data intervals of a REST API are different inputs, even if their responses are equal.
@@ -112,7 +112,7 @@ class DuplicateFinder:
 
     @cached_property
     def _keys_by_digest(self) -> dict[str, str]:
-        """Is empty for a single input: an archive cannot contain itself, so there is no need to wait for its digest."""
+        """Maps each input's digest to its key. A single input is not awaited: an archive cannot contain itself."""
         return {each.digest: each.key for each in self._inputs} if self._inputs[1:] else {}
 
     @cached_property

@@ -131,7 +131,7 @@ class RecordStore:
         return list(islice(found, MAX_FINDINGS))
 
     def history(self, team: str, dag_id: str, task_id: str, limit: int) -> list[Record]:
-        """Newest first. It returns fewer than `limit` if the records are large."""
+        """Returns the newest first, and fewer than `limit` if the records are large."""
         query = f"SELECT record FROM tries WHERE {_TASK} ORDER BY ended DESC LIMIT ?"
         records, size = [], 0
         with self._reader() as reader, closing(reader.execute(query, (team, dag_id, task_id, limit))) as rows:

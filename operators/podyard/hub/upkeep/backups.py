@@ -20,7 +20,7 @@ def store() -> "storage.FileSystem":
 
 
 def names() -> list[str]:
-    """Oldest first."""
+    """Returns the names of the stored backups, oldest first."""
     return sorted(each.base_name for each in storage.list_folder(store(), FOLDER) if each.extension == "age")
 
 
@@ -45,7 +45,7 @@ def add(name: str, file: Path) -> None:
     _timestamp_file().touch()
     while len(earlier) >= max(settings.current().upkeep.backups, 1):
         target.delete_file(f"{FOLDER}/{earlier.pop(0)}")
-    # What the teams store makes backups larger and the volume fuller. That must not stop new backups.
+    # Teams' data can fill the volume. Old backups are then removed early, so that new ones can still be made.
     while on_volume and earlier and _spare_bytes() < 0:
         log.warning("The backup %s is removed early, because the hub's volume is nearly full.", earlier[0])
         target.delete_file(f"{FOLDER}/{earlier.pop(0)}")
@@ -64,5 +64,5 @@ def _timestamp_file() -> Path:
 
 def _spare_bytes() -> float:
     usage = shutil.disk_usage(storage.root())
-    # A folder on a node's own disk may have a small share of it free, and still plenty.
+    # The reserve for logs is capped, because on a node's large disk a small free share is still plenty.
     return usage.free - min(usage.total * LEFT_FOR_LOGS, 2 << 30)

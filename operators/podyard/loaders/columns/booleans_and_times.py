@@ -1,4 +1,4 @@
-"""Recognizes and converts booleans and times of day, which are never ambiguous."""
+"""Recognizes and converts columns of booleans and of times of day. Both classes implement `column.TypeFamily`."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Detects the format of each file, unpacks archives, and yields the cells of all files of a load."""
+"""Detects the format of each file, unpacks archives, and yields all files' rows in untyped chunks (`Cells`)."""
 
 import codecs
 import re

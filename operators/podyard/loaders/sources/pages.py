@@ -1,4 +1,4 @@
-"""Counts the rows of an HTTP response, and checks that it is neither an error nor the first of several pages."""
+"""Counts an HTTP response's rows, and checks its envelope (the fields around them) for an error or for more pages."""
 
 import re
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class Page:
     response: SavedResponse
     options: ReadOptions
     rows_path: str | None = None
-    """The path of the rows in earlier pages. It distinguishes an empty page from a document that is one row."""
+    """The dotted path of the row list in earlier pages. It tells an empty page from a document that is one row."""
 
     @cached_property
     def file(self) -> File:
@@ -53,7 +53,7 @@ class Page:
         """Returns the `rows_path` for the pages after this one."""
         if self.rows_path is None and self.options.records != "." and len(lists := self.envelope.lists()) == 1:
             [(path, records)] = lists.items()
-            # The reader's count confirms the path. The envelope keeps only the last two records of XML.
+            # The list must be as long as the row count. For XML, `Envelope` keeps only a list's last two records.
             return path if len(records) == (self.rows if self.envelope.is_json else min(self.rows, 2)) else None
         return self.rows_path
 

@@ -125,7 +125,7 @@ class SmbShare(Source, FileTree):
 
     def _state(self, entry: Entry, target: Path, copied: list[str]) -> FileState:
         """Returns the file's state, and updates its copy at `target`. `copied` lists the versions copied so far."""
-        # Only an open that denies writing shows whether there is a writer. It lasts a single request, because
+        # A writer is detected by opening the file with writes denied. That lasts a single request, because
         # an exporter cannot open the file during that time.
         for has_writer, sharing in ((False, "rd"), (True, "rwd")):
             try:
