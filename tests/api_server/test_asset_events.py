@@ -152,9 +152,33 @@ def test_an_event_names_only_the_runs_of_the_tasks_own_team(server, asset, tasks
         assert [run["dag_id"] for run in events(tasks[team], asset)[0]["created_dagruns"]] == [dag_id]
 
 
-def test_the_events_of_a_deleted_dag_stay_with_its_team(server, asset, tasks, add_dag):
-    dag_id = add_dag("risk")
-    emit(asset.produced_by(dag_id), dag_id, "kept")
-    server.person("risk:editor").delete(f"/dags/{dag_id}").raise_for_status()
-    asset.produced_by(add_dag("sales"))
+def succeed(server, asset, mark):
+    """Ends a new task of risk with an event on the asset."""
+    instance = server.start(DAGS["risk"], f"{asset.name}_{mark}")
+    server.sql("UPDATE task_instance SET state = 'running', start_date = now() WHERE id = %s", instance)
+    key = {"name": asset.name, "uri": asset.uri}
+    ended = {
+        "state": "success",
+        "end_date": "2026-06-01T00:00:00Z",
+        "task_outlets": [key | {"type": "Asset"}],
+        "outlet_events": [{"dest_asset_key": key, "extra": {"mark": mark}}],
+    }
+    server.task(instance).patch(f"/task-instances/{instance}/state", json=ended).raise_for_status()
+
+
+def test_an_event_stays_with_its_team_when_another_takes_the_id_of_its_dag(server, asset, tasks, add_dag):
+    succeed(server, asset.produced_by("risk"), "kept")
+    taken = add_dag("sales")
+    server.sql("UPDATE asset_event SET source_dag_id = %s WHERE asset_id = %s", taken, asset.id)
+    asset.produced_by(taken)
     assert (marks(tasks["risk"], asset), marks(tasks["sales"], asset)) == (["kept"], [])
+    assert server.person("sales:viewer").get(f"/assets/events?asset_id={asset.id}").json()["total_entries"] == 0
+
+
+def test_an_event_follows_its_outlets_consumer_teams_and_keeps_its_first_ones_without_the_outlet(server, asset, tasks):
+    succeed(server, asset.produced_by("risk", consumer_teams=[]).starts("sales", producer_teams=["risk"]), "closed")
+    outlets = "task_outlet_asset_reference"
+    server.sql(f"""UPDATE {outlets} SET allow_consumer_teams = '["sales"]' WHERE asset_id = %s""", asset.id)
+    assert marks(tasks["sales"], asset) == ["closed"]
+    server.sql(f"DELETE FROM {outlets} WHERE asset_id = %s", asset.id)
+    assert marks(tasks["sales"], asset) == []

@@ -14,6 +14,7 @@ from airflow.models.asset import AssetDagRunQueue, AssetEvent, build_consumed_by
 from airflow.utils.session import create_session
 from sqlalchemy import Column, ForeignKey, Integer, MetaData, Table, Text, any_, cast, inspect, literal, select
 from sqlalchemy.dialects.postgresql import ARRAY, insert
+from sqlalchemy.event import listens_for
 from sqlalchemy.orm import Session
 
 from podyard.compat import asset_teams
@@ -26,7 +27,7 @@ SENDERS = Table(
     Column("teams", ARRAY(Text), nullable=False),
     Column("consumer_teams", ARRAY(Text)),
 )
-"""Has a row for each event that was sent by hand, or whose DAG was deleted."""
+"""Has a row for each event that a task or a person sent."""
 
 # The text is searched because PostgreSQL's JSON operators fail on an `extra` that holds a NUL.
 _EXTRA = cast(AssetEvent.extra, Text)
@@ -67,13 +68,16 @@ def _senders(session: Session, condition: Any) -> Iterator[tuple[int, AssetTeams
         if (asset := look_up(event.asset_id)) is None:
             continue
         if event.teams is not None:
-            yield event.id, asset, Sender(set(event.teams), event.consumer_teams)
+            sender = Sender(set(event.teams), event.consumer_teams)
         elif event.watched:
-            yield event.id, asset, Sender(asset.watchers, None, is_watcher=True)
+            sender = Sender(asset.watchers, None, is_watcher=True)
         else:
-            teams, task = {event.team} - {None}, (event.source_dag_id, event.source_task_id)
-            limits = (outlet.consumer_teams for outlet in asset.outlets if (outlet.dag_id, outlet.task_id) == task)
-            yield event.id, asset, Sender(teams, next(limits, asset.consumer_teams(teams)))
+            sender = Sender(teams := {event.team} - {None}, asset.consumer_teams(teams))
+        # While the task still has the outlet, a change of its `consumer_teams` also applies to its earlier events.
+        for team, *task, consumer_teams in asset.outlets:
+            if team in sender.teams and task == [event.source_dag_id, event.source_task_id]:
+                sender = Sender(sender.teams, consumer_teams)
+        yield event.id, asset, sender
 
 
 def _accepted(session: Session, condition: Any, team: str, dag_id: str | None) -> set[int]:
@@ -108,23 +112,29 @@ def record_sender(event_id: int, sender: Sender) -> None:
         _record(session, {event_id: sender})
 
 
-def record_senders_of_dag(dag_id: str) -> None:
-    """Keeps the DAG's events with its team, so that a team that later takes the DAG's id does not get them."""
-    with create_session(scoped=False) as session:
-        events = _senders(session, AssetEvent.source_dag_id == dag_id)
-        _record(session, {event: sender for event, _, sender in events})
-
-
 def create_table() -> None:
-    """Gives each earlier event whose sender is unknown to the teams that may send one now."""
+    """Also records the earlier events. One whose sender is unknown goes to the teams that may send one now."""
     with create_session(scoped=False) as session:
         if inspect(session.connection()).has_table(SENDERS.name):
             return
         SENDERS.create(session.connection())
-        events = _senders(session, DAG_TEAMS.c.team.is_(None) & ~_IS_FROM_WATCHER)
-        _record(
-            session, {event: Sender(asset.writers, asset.consumer_teams(asset.writers)) for event, asset, _ in events}
-        )
+        for asset_id in session.scalars(select(AssetEvent.asset_id).distinct()).all():
+            senders = {
+                event: sender if sender.teams else Sender(asset.writers, asset.consumer_teams(asset.writers))
+                for event, asset, sender in _senders(session, (AssetEvent.asset_id == asset_id) & ~_IS_FROM_WATCHER)
+            }
+            _record(session, senders)
+
+
+@cache
+def install_in_api_server() -> None:
+    """Records the team of a task's event as it is stored, so that a team that later takes the DAG id cannot read it."""
+
+    @listens_for(AssetEvent, "after_insert")
+    def record_team(_mapper: Any, connection: Any, added: AssetEvent) -> None:
+        if added.source_dag_id is not None:
+            with Session(connection) as session:
+                _record(session, {event: sender for event, _, sender in _senders(session, AssetEvent.id == added.id)})
 
 
 def install_in_scheduler() -> None:

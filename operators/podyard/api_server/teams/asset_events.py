@@ -1,10 +1,7 @@
 """Who may send an asset event by hand, and which events a task may list."""
 
-from functools import partial
 from typing import Any
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
@@ -38,14 +35,6 @@ async def _send(call: Call) -> Response:
         sender = asset_events.Sender(senders, body["access_control"].get("consumer_teams"))
         await run_in_threadpool(asset_events.record_sender, content_of(response)["id"], sender)
     return response
-
-
-async def _delete_dag(call: Call) -> Response:
-    dag_id, user = call.path_params["dag_id"], await user_of(call)
-    may_delete = partial(get_auth_manager().is_authorized_dag, method="DELETE", details=DagDetails(id=dag_id))
-    if await run_in_threadpool(may_delete, user=user):
-        await run_in_threadpool(asset_events.record_senders_of_dag, dag_id)
-    return await call.forward()
 
 
 async def list_for_task(call: Call) -> Response:
@@ -91,4 +80,4 @@ def _without_others_runs(events: list[dict[str, Any]], team: str) -> list[dict[s
     ]
 
 
-RULES: dict[str, Rule | None] = {"POST /assets/events": _send, "DELETE /dags/{dag_id}": _delete_dag}
+RULES: dict[str, Rule | None] = {"POST /assets/events": _send}

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 def _gates(app: "ASGIApp") -> "ASGIApp":
     from podyard.api_server.teams import default_team, execution_api, no_role_page, rest_api, visibility
+    from podyard.compat import asset_events
 
+    asset_events.install_in_api_server()
     # `default_team` is outside `rest_api`, which checks the team that it fills in.
     for wrap in (rest_api.gate, default_team.gate, visibility.gate, no_role_page.middleware, execution_api.gate):
         app = wrap(app)
