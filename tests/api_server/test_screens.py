@@ -27,6 +27,7 @@ SCREENS = {
     "assets/{asset_id}/asset-state-store": "own_key",
     "assets/{their_asset}": "marked_asset",
     "assets/{their_asset}/asset-state-store": "marked_asset",
+    "assets/{unused_asset}": "marked_asset_parts",
     "deadlines": "own_deadline",
     "pools": "own_pool",
     "required_actions": "own_question",
@@ -106,13 +107,14 @@ def visit(page, path, text):
 def test_no_screen_shows_an_error_or_another_teams_marks(server, marked, open_ui, roles):
     menu = server.person(*roles).get(f"{server.url}/ui/auth/menus").json()["authorized_menu_items"]
     screens = SCREENS | {path: text for item in menu for path, text in MENU_SCREENS[item].items()}
+    ids = marked["sales"] | {"their_asset": marked["risk"]["asset_id"], "unused_asset": marked["risk"]["partitioned"]}
     problems = []
     with open_ui(*roles) as page:
         page.evaluate("settle('Settings')")
         # Painting would cost more than all the rest.
         page.add_style_tag(content="body { opacity: 0 } * { animation: none !important; transition: none !important }")
         for path, text in screens.items():
-            seen = visit(page, path.format(**marked["sales"], their_asset=marked["risk"]["asset_id"]), text)
+            seen = visit(page, path.format(**ids), text)
             marks = marks_in(seen["text"]) - CATALOGUE if roles else []
             problems += [f"{path}: {problem}" for problem in (*seen["errors"], *marks)]
         # This screen comes last, because the UI rewrites its own URL whenever the frame has loaded.

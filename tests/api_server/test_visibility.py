@@ -54,6 +54,17 @@ def test_an_event_that_started_no_run_is_still_shown_to_the_team_that_sent_it(se
     assert counts == [1, 0]
 
 
+@pytest.mark.parametrize("kind", ["scheduling", "data"])
+def test_the_graph_of_an_asset_that_only_another_team_uses_shows_the_asset_alone(server, marked, viewer, kind):
+    def graph(person, asset_id):
+        return person.get(f"{server.url}/ui/dependencies?node_id=asset:{asset_id}&dependency_type={kind}")
+
+    theirs = marked["risk"]["partitioned"]
+    node = {"id": f"asset:{theirs}", "label": "marked_asset_parts", "type": "asset"}
+    assert graph(viewer, theirs).json() == {"nodes": [node], "edges": []}
+    assert (graph(viewer, 999_999).status_code, graph(server.person("Op"), theirs).status_code) == (404, 403)
+
+
 def test_the_audit_log_omits_an_earlier_owners_entries_and_those_that_name_another_teams_dag(server, viewer):
     rows = dict(
         server.sql(

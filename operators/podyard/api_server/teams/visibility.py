@@ -1,11 +1,12 @@
 """The routes of the REST API on which Airflow would show a member the rows of other teams."""
 
+import re
 from functools import partial
 
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp
 
-from podyard.api_server.teams.gate import Call, Gate
+from podyard.api_server.teams.gate import Call, Gate, Rule, content_of
 from podyard.api_server.teams.roles import is_admin, teams_of
 from podyard.compat import row_filters
 from podyard.compat.api_auth import user_of
@@ -32,6 +33,18 @@ async def _filter_rows(row_filter: row_filters.RowFilter, call: Call) -> Respons
         return await call.forward()
 
 
+async def _get_graph(call: Call) -> Response:
+    """Shows an asset alone if none of the caller's DAGs uses it. Airflow gives 404 then, and the page stays blank."""
+    response = await _filter_rows(row_filters.asset_events, call)
+    node = re.fullmatch("asset:([0-9]{1,9})", call.query_params.get("node_id", ""))
+    if response.status_code != 404 or not node:
+        return response
+    asset = await call.forward(path=call.scope["path"].removesuffix("/ui/dependencies") + f"/api/v2/assets/{node[1]}")
+    if asset.status_code != 200:
+        return response
+    return JSONResponse({"nodes": [{"id": node[0], "label": content_of(asset)["name"], "type": "asset"}], "edges": []})
+
+
 def gate(app: ASGIApp) -> Gate:
-    rules = {f"GET {path}": partial(_filter_rows, row_filter) for path, row_filter in _ROW_FILTERS.items()}
-    return Gate(app, "", rules, otherwise=None)
+    rules: dict[str, Rule] = {f"GET {path}": partial(_filter_rows, each) for path, each in _ROW_FILTERS.items()}
+    return Gate(app, "", rules | {"GET /ui/dependencies": _get_graph}, otherwise=None)
