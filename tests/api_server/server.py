@@ -160,6 +160,16 @@ class ApiServer:
             self.sql(ADD_USER, name, name, list(roles))
         return self.http("/api/v2", self.token(name).raise_for_status().json()["access_token"])
 
+    def log_in(self, subject, group):
+        """Returns a client that holds the cookies of a login at the OIDC provider."""
+        self.provider.put(f"/users/{subject}", json={"groups": [group], "email": f"{subject}@example.com"})
+        client = self.http("")
+        authorize = client.get("/auth/login/sso").headers["location"]
+        client.get(self.provider.post(authorize, data={"sub": subject}).headers["location"])
+        client.get("/auth/")
+        assert {"_token", "session"} <= set(client.cookies)
+        return client
+
     def instance(self, dag_id, run_id=RUN):
         [(found,)] = self.sql(
             "SELECT id FROM task_instance WHERE dag_id = %s AND run_id = %s AND working_set", dag_id, run_id

@@ -7,17 +7,6 @@ import httpx
 import pytest
 
 
-def log_in(server, subject, group):
-    """Returns a client that holds the cookies of a login at the OIDC provider."""
-    server.provider.put(f"/users/{subject}", json={"groups": [group], "email": f"{subject}@example.com"})
-    client = server.http("")
-    authorize = client.get("/auth/login/sso").headers["location"]
-    client.get(server.provider.post(authorize, data={"sub": subject}).headers["location"])
-    client.get("/auth/")
-    assert {"_token", "session"} <= set(client.cookies)
-    return client
-
-
 def set_active(server, admin, subject, is_active):
     """Submits the form under Security > Users."""
     user = "SELECT ab_user.id, role_id FROM ab_user JOIN ab_user_role ON user_id = ab_user.id WHERE username = %s"
@@ -38,7 +27,7 @@ def set_active(server, admin, subject, is_active):
 
 @pytest.fixture(scope="module")
 def admin(server):
-    return log_in(server, uuid.uuid4().hex, "platform")
+    return server.log_in(uuid.uuid4().hex, "platform")
 
 
 def what_works(server, cookies, token):
@@ -63,7 +52,7 @@ def credentials(client: httpx.Client):
 @pytest.mark.parametrize("deactivate_in", ["the UI", "SQL"])
 def test_no_credential_from_before_a_deactivation_works_after_the_user_is_activated(server, admin, deactivate_in):
     subject, everything = uuid.uuid4().hex, {"cookie", "token", "new token", "session"}
-    old = credentials(log_in(server, subject, "airflow-sales-viewer"))
+    old = credentials(server.log_in(subject, "airflow-sales-viewer"))
     set_active(server, admin, subject, True)
     assert what_works(server, *old) == everything
     if deactivate_in == "SQL":
@@ -73,4 +62,4 @@ def test_no_credential_from_before_a_deactivation_works_after_the_user_is_activa
         assert not server.http("/api/v2", old[1]).get("/dags").is_success
     set_active(server, admin, subject, True)
     assert what_works(server, *old) == set()
-    assert what_works(server, *credentials(log_in(server, subject, "airflow-sales-viewer"))) == everything
+    assert what_works(server, *credentials(server.log_in(subject, "airflow-sales-viewer"))) == everything

@@ -124,6 +124,17 @@ def test_no_screen_shows_an_error_or_another_teams_marks(server, marked, open_ui
     assert problems == []
 
 
+def test_the_security_pages_open_for_the_admin_and_for_no_member(server):
+    admin, member = server.log_in("pages-1", "platform"), server.log_in("pages-2", "airflow-sales-operator")
+    pages = [item["href"] for item in admin.get("/ui/auth/menus").json()["extra_menu_items"]]
+    assert len(pages) == 5
+    assert member.get("/ui/auth/menus").json()["extra_menu_items"] == []
+    forms = ["users/show/1", "users/edit/1", "roles/add", "roles/show/1", "roles/edit/1"]
+    for page in pages + [f"/auth/{form}" for form in forms]:
+        path = page[page.index("/auth/") :]
+        assert (path, admin.get(path).status_code, member.get(path).is_success) == (path, 200, False)
+
+
 def test_the_graphs_show_the_own_dags_and_no_others(marked, open_ui):
     def nodes_after_click(control, expected):
         control.click()
