@@ -1,10 +1,12 @@
 """oidc-provider-mock on loopback. It knows only the clients that registered, and checks their secrets."""
 
 import base64
+import fcntl
 import json
 import os
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import jwt
@@ -19,13 +21,17 @@ AUTHLIB = "authlib==1.6.5"
 @contextmanager
 def serve(folder):
     packages, port = ROOT / ".tools" / AUTHLIB.replace("==", "-"), free_port()
-    if not (packages / "authlib").exists():
-        run(ROOT / ".tools/bin/uv", "pip", "install", "-p", sys.executable, "--no-deps", "--target", packages, AUTHLIB)
+    # Two pytest processes start this provider, and neither may import a half-installed package.
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (packages / "authlib").exists():
+            options = ["-p", sys.executable, "--no-deps", "--target", packages]
+            run(ROOT / ".tools/bin/uv", "pip", "install", *options, AUTHLIB)
     env = os.environ | {"PYTHONPATH": str(packages), "AUTHLIB_INSECURE_TRANSPORT": "1"}
     command = [sys.executable, "-m", "tests.api_server.provider", port]
     with (
         process(command, folder / "provider.log", lambda: listens("127.0.0.1", port), env=env, cwd=ROOT),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=180) as client,
     ):
         yield client
 

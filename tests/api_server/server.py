@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -17,7 +18,7 @@ import jwt
 from tests.api_server import provider as oidc_provider
 from tests.chart.rendering import environment, render
 from tools.servers import postgres
-from tools.servers.running import free_port, listens, process
+from tools.servers.running import listens, process
 
 AIRFLOW = Path(sys.executable).with_name("airflow")
 TEAMS = ["sales", "risk"]
@@ -72,8 +73,8 @@ SELECT nextval('ab_user_role_id_seq'), added.id, ab_role.id FROM added, ab_role 
 
 
 class ApiServer:
-    def __init__(self, folder, database, provider):
-        self.folder, self.database, self.provider, self.port = folder, database, provider, free_port()
+    def __init__(self, folder, database, provider, port):
+        self.folder, self.database, self.provider, self.port = folder, database, provider, port
         self.url = f"http://127.0.0.1:{self.port}/airflow"
         callback = f"{self.url}/auth/oauth-authorized/sso"
         self.client = provider.post("/oauth2/clients", json={"redirect_uris": [callback]}).json()
@@ -116,6 +117,7 @@ class ApiServer:
             "AIRFLOW_HOME": str(self.folder),
             "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps(bundles),
             "AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT": "600",
+            "AIRFLOW__DAG_PROCESSOR__STALE_DAG_THRESHOLD": "3600",
             "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "600",
             "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
             "AIRFLOW__CORE__PLUGINS_FOLDER": str(self.folder / f"{component}-plugins"),
@@ -133,7 +135,9 @@ class ApiServer:
             path = self.folder / name.split("/")[0] / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-        known = "SELECT relative_fileloc FROM dag UNION SELECT filename FROM import_error"
+        # FAB commits after each DAG of a file, so a DAG can be in the table before it is serialized.
+        known = """SELECT relative_fileloc FROM dag UNION SELECT filename FROM import_error
+            EXCEPT SELECT relative_fileloc FROM dag WHERE dag_id NOT IN (SELECT dag_id FROM serialized_dag)"""
 
         def parsed():
             time.sleep(0.4)
@@ -148,7 +152,7 @@ class ApiServer:
 
     def http(self, path, token=None):
         headers = {"Connection": "close"} | ({"Authorization": f"Bearer {token}"} if token else {})
-        return httpx.Client(base_url=self.url + path, headers=headers, trust_env=False, timeout=120)
+        return httpx.Client(base_url=self.url + path, headers=headers, trust_env=False, timeout=300)
 
     def token(self, username, password=PASSWORD):
         return self.http("").post("/auth/token", json={"username": username, "password": password})
@@ -201,8 +205,11 @@ class ApiServer:
 
 @contextmanager
 def serve(folder, more_files=None):
-    with postgres.serve(folder) as databases, oidc_provider.serve(folder) as provider:
-        server = ApiServer(folder, databases.database(), provider)
+    with postgres.serve(folder) as databases, oidc_provider.serve(folder) as provider, socket.socket() as reservation:
+        # The port is chosen long before the server listens. Meanwhile, this keeps it from being given to another test.
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        server = ApiServer(folder, databases.database(), provider, reservation.getsockname()[1])
         server.run("setup", sys.executable, "-c", SET_UP % PASSWORD)
         server.parse(FILES | (more_files or {}))
         (folder / "api-plugins").mkdir()

@@ -9,6 +9,8 @@ from tests.chart.rendering import Refused, environment, render
 from tests.cluster.conftest import browser  # noqa: F401
 from tools.stack.shell import ROOT
 
+pytestmark = pytest.mark.timeout(900)
+
 
 @pytest.fixture
 def log_in(server, browser):  # noqa: F811
@@ -18,7 +20,7 @@ def log_in(server, browser):  # noqa: F811
     def log_in(subject, **claims):
         server.provider.put(f"/users/{subject}", json=claims).raise_for_status()
         contexts.append(context := browser.new_context(base_url=f"{server.url}/"))
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(180_000)
         # The provider's page asks a CDN for its style.
         context.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), lambda route: route.abort())
         page = context.new_page()

@@ -83,10 +83,12 @@ def open_ui(server, marked):
         context.add_init_script(path=Path(__file__).with_name("screen_probe.js"))
 
         @contextmanager
-        def open_ui(*roles, path="settings"):
+        def open_ui(*roles, path="settings", size=None):
             token = server.person(*roles).headers["Authorization"].split()[1]
             context.add_cookies([{"name": "_token", "value": token, "domain": "127.0.0.1", "path": "/airflow"}])
             with context.new_page() as page:
+                if size:
+                    page.set_viewport_size(size)
                 page.goto(f"{server.url}/{path}")
                 yield page
 
@@ -142,9 +144,9 @@ def test_the_graphs_show_the_own_dags_and_no_others(marked, open_ui):
         screenshot(page, f"graph-{expected}")
         return " ".join(page.locator(".react-flow__node").all_inner_texts())
 
-    with open_ui("sales:viewer", path=f"assets/{marked['risk']['asset_id']}") as page:
-        # Only the nodes in view are rendered, and each graph fits into this size.
-        page.set_viewport_size({"width": 2600, "height": 1600})
+    # Only the nodes in view are rendered, and each graph fits into this size.
+    size = {"width": 2600, "height": 1600}
+    with open_ui("sales:viewer", path=f"assets/{marked['risk']['asset_id']}", size=size) as page:
         nodes = nodes_after_click(page.get_by_role("button", name="Scheduling"), "own_consumer")
         nodes += nodes_after_click(page.get_by_role("button", name="Task Dependencies"), "own_consuming_task")
         page.evaluate("localStorage.default_dag_view = '\"graph\"'")
