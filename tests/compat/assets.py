@@ -19,7 +19,7 @@ from airflow.serialization.serialized_objects import LazyDeserializedDAG
 from airflow.state import AssetScope
 from airflow.utils.session import create_session
 from sqlalchemy import select, text
-from podyard.compat import asset_events, asset_state, asset_teams
+from podyard.compat import asset_definitions, asset_events, asset_state, asset_teams
 
 def parse(team, dag_id, schedule=None, **task):
     with DAG(dag_id, schedule=schedule, is_paused_upon_creation=False) as dag:
@@ -86,6 +86,20 @@ with create_session() as session:
     Scheduler._queue_next_backlog_events(None, dag_id="closed", session=session)
     queued = select(AssetDagRunQueue.asset_event_id).filter_by(target_dag_id="closed")
     result["backlog"] = sorted(session.get(AssetEvent, each).extra["mark"] for each in session.scalars(queued))
+
+def definition():
+    with create_session() as session:
+        stored = session.scalar(select(AssetModel).filter_by(name="defined"))
+        return stored.group, stored.extra, len(stored.watchers)
+
+asset_definitions.install()
+parse("sales", "defining", outlets=[Asset("defined", group="finance", extra={"owner": "sales"})])
+with create_session() as session:
+    session.scalar(select(AssetModel).filter_by(name="defined")).add_trigger(Trigger("a.B", {}, team_name="sales"), "w")
+parse("risk", "using", [Asset("defined")])
+result["definitions"] = {"used by another team": definition()}
+parse("sales", "defining", outlets=[Asset("defined", extra={"owner": "nobody"})])
+result["definitions"]["changed by its producer"] = definition()
 result = {str(key): value for key, value in result.items()}
 """
 

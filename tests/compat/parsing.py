@@ -19,7 +19,7 @@ from tools.stack.shell import ROOT, wait_for
 HEADER = """\
 import ctypes, json, os, resource, signal, subprocess, sys, time
 from airflow.providers.standard.operators.empty import EmptyOperator as Task
-from airflow.sdk import DAG, Connection, Variable
+from airflow.sdk import DAG, Asset, Connection, Variable
 from podyard import make_pipeline
 from podyard.operators import CsvLoader
 """
@@ -85,7 +85,7 @@ REQUESTS = """
         "xcoms": [attempt(BaseXCom.get_one, dag_id=dag_id, **xcom) for dag_id in ("requests", "twice")],
         "states": attempt(SUPERVISOR_COMMS.send, GetTICount(dag_id="twice")),
     }
-    dag = DAG("requests", description=json.dumps(answers))
+    dag = DAG("requests", schedule=[Asset("defined")], description=json.dumps(answers))
 """
 # The triggers record every write, so that a state that lasts only a moment is seen too.
 SET_UP = """
@@ -177,7 +177,8 @@ class DagProcessor:
         first = "assert Variable.get('sales_variable') == 'sales'\n" + defining("twice")
         sales = {
             "first.py": first,
-            "old.py": defining("renamed"),
+            "old.py": defining("renamed")
+            + "Task(task_id='a', dag=renamed, outlets=[Asset('defined', extra={'of': 'sales'})])",
             "left.py": defining("moved", "to_the_right"),
             "right.py": defining("to_the_left"),
         }
