@@ -116,7 +116,7 @@ def test_a_new_entry_belongs_to_the_only_team_in_which_its_author_may_add_it(ser
     assert texts["team"]["selector"]["helperText"].startswith(help_text)
 
 
-@pytest.mark.parametrize("body", [b"", b"[]", b"{", b"\xff"])
+@pytest.mark.parametrize("body", [b"", b"[]", b"{", b"\xff", pytest.param(b"[" * 100_000, id="deep")])
 def test_a_malformed_new_entry_is_a_client_error(server, body):
     headers = {"Content-Type": "application/json"}
     assert server.person("sales:operator").post("/variables", content=body, headers=headers).is_client_error

@@ -24,7 +24,7 @@ def _possible_owners(user: User, kind: str) -> list[str | None]:
 async def _add_entry(call: Call, *, kind: str) -> Response:
     owners, body = _possible_owners(await user_of(call), kind), None
     # Airflow reports a malformed body itself.
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         if len(owners) == 1 and isinstance(entry := await call.json(), dict) and not entry.get("team_name"):
             body = entry | {"team_name": owners[0]}
     return await call.forward(body)
