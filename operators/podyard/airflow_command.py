@@ -13,7 +13,7 @@ if __name__ == "__main__":
         from podyard.execution import dag_processor
 
         asset_definitions.install()
-        dag_processor.prepare(lambda app: execution_api.gate(app, prefix=""))
+        dag_processor.prepare(lambda app: execution_api.middleware(app, prefix=""))
     elif sys.argv[1] == "scheduler":
         from podyard.compat import asset_events, scheduler_wakeup
 

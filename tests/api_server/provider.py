@@ -37,7 +37,7 @@ def serve(folder):
 
 
 def _forge(response):
-    """What a user's claim `forged` holds is written into their ID token after it was signed."""
+    """Writes the contents of a user's claim `forged` into their ID token after it was signed."""
     if response.is_json and "id_token" in (tokens := response.json):
         claims = jwt.decode(tokens["id_token"], options={"verify_signature": False})
         if "forged" in claims:

@@ -94,7 +94,7 @@ class ApiServer:
         self.person = cache(self._person)
 
     def environment(self, component):
-        """The pod's, with its Secrets filled in, and with folders for bundles in place of the hub."""
+        """Returns the pod's environment, with its Secrets filled in and with local folders as DAG bundles."""
         secrets = {
             "uri": self.database,
             "client-secret": self.client["client_secret"] + "\n",
@@ -158,7 +158,7 @@ class ApiServer:
         return self.http("").post("/auth/token", json={"username": username, "password": password})
 
     def _person(self, *roles):
-        """The REST API, for a local account with these roles; with none given, for the first admin."""
+        """Returns a REST client for a local account with these roles, or for the first admin if none is given."""
         name = "+".join(roles) or "admin"
         if roles:
             self.sql(ADD_USER, name, name, list(roles))
@@ -181,7 +181,7 @@ class ApiServer:
         return found
 
     def task(self, instance, secret=JWT_SECRET, **more):
-        """The execution API, with a token like the one that a running task has."""
+        """Returns a client of the task API, with a token like the one that a running task has."""
         now = int(time.time())
         claims = {"sub": str(instance), "aud": "urn:airflow.apache.org:task", "iat": now, "nbf": now, "exp": now + 3600}
         return self.http("/execution", jwt.encode(claims | more, secret, "HS512"))

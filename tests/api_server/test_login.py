@@ -91,7 +91,7 @@ def test_a_password_is_no_way_around_the_provider(server, log_in):
 
 @pytest.fixture(scope="module")
 def documented():
-    (snippet,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.S)
+    *_, snippet = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.S)
     return yaml.safe_load(snippet)
 
 
@@ -104,7 +104,7 @@ def test_only_the_api_server_gets_the_client_secret(documented):
 
 
 @pytest.mark.parametrize(
-    ("change", "said"),
+    ("change", "message"),
     [
         ({"existingSecret": ""}, "also needs clientId, existingSecret"),
         ({"groups": {"staff": ["analitics:viewer"]}}, "gives staff the role analitics:viewer, but the teams are"),
@@ -112,6 +112,6 @@ def test_only_the_api_server_gets_the_client_secret(documented):
         ({"issuer": "http://id.example.com"}, "issuer"),
     ],
 )
-def test_the_chart_refuses_a_login_that_could_not_work(documented, change, said):
-    with pytest.raises(Refused, match=said):
+def test_the_chart_refuses_a_login_that_could_not_work(documented, change, message):
+    with pytest.raises(Refused, match=message):
         render(**documented | {"login": {"oidc": documented["login"]["oidc"] | change}})

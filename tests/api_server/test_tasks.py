@@ -50,9 +50,9 @@ def test_a_route_without_a_rule_is_closed(sales):
 @pytest.mark.parametrize("dag_id", ["risk_closed", "risk_watched"])
 @pytest.mark.parametrize("path", ["unwanted", f"{RUN}/clear"])
 def test_triggering_and_clearing_are_refused_with_the_remedy(server, sales, dag_id, path):
-    said = refusal(sales.post(f"/dag-runs/{dag_id}/{path}", json={}))
-    assert f"{dag_id} belongs to risk" in said
-    assert "triggered_by=['sales']" in said and "triggered-by:sales" in said
+    message = refusal(sales.post(f"/dag-runs/{dag_id}/{path}", json={}))
+    assert f"{dag_id} belongs to risk" in message
+    assert "triggered_by=['sales']" in message and "triggered-by:sales" in message
     assert server.sql(
         "SELECT clear_number FROM dag_run WHERE dag_id = %s AND run_id IN ('first', 'unwanted')", dag_id
     ) == [(0,)]
@@ -108,11 +108,11 @@ def test_a_run_that_an_asset_started_may_read_the_run_behind_the_event(server, s
     refusal(sales.get(f"/dag-runs/risk_closed/{RUN}"))
 
 
-@pytest.mark.parametrize(("owner", "said"), [("risk", "belongs to risk"), ("shared", "is shared by all teams")])
-def test_another_teams_variable_and_a_shared_one_cannot_be_changed(server, sales, owner, said):
+@pytest.mark.parametrize(("owner", "message"), [("risk", "belongs to risk"), ("shared", "is shared by all teams")])
+def test_another_teams_variable_and_a_shared_one_cannot_be_changed(server, sales, owner, message):
     path = f"/variables/{owner}_variable"
-    assert said in refusal(sales.put(path, json={"val": "changed"}))
-    assert said in refusal(sales.delete(path))
+    assert message in refusal(sales.put(path, json={"val": "changed"}))
+    assert message in refusal(sales.delete(path))
     assert variable(server, f"{owner}_variable")[0] == owner
 
 

@@ -1,1 +1,1 @@
-"""What keeps teams apart inside Airflow's API server."""
+"""The auth manager and the middlewares that keep teams apart inside Airflow's API server."""

@@ -1,4 +1,4 @@
-"""Who may send an asset event by hand, and which events a task may list."""
+"""Decides who may send an asset event by hand, and which events a task may list."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from podyard.api_server.teams.callers import calling_workload, is_admin, teams_with_asset_right
-from podyard.api_server.teams.gate import Call, Refused, Rule, content_of, with_content
 from podyard.api_server.teams.parameters import as_integer
+from podyard.api_server.teams.rules import Call, Refused, Rule, content_of, with_content
 from podyard.compat import asset_events, asset_teams, ownership
 from podyard.compat.api_auth import user_of
 

@@ -1,4 +1,4 @@
-"""Holds each entry of the asset state store to the team that wrote it, for tasks and for people."""
+"""Limits each entry of the asset state store to the team that wrote it, for tasks and for people."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from podyard.api_server.teams.callers import calling_team, is_admin, teams_with_asset_right
-from podyard.api_server.teams.gate import Call, Refused, Rule, content_of, with_content
 from podyard.api_server.teams.locks import lock
 from podyard.api_server.teams.parameters import as_integer
+from podyard.api_server.teams.rules import Call, Refused, Rule, content_of, with_content
 from podyard.compat import asset_state, asset_teams
 from podyard.compat.api_auth import user_of
 
@@ -99,7 +99,7 @@ async def use_as_task(call: Call) -> Response:
     team, field = await calling_team(call), "name" if call.path_params["by"] == "by-name" else "uri"
     asset_id = await run_in_threadpool(asset_teams.active_asset_id, field, call.query_params.get(field, ""))
     if asset_id is None or (asset := await run_in_threadpool(asset_teams.look_up, asset_id)) is None:
-        return await call.forward()  # Airflow has the answer to that.
+        return await call.forward()  # Airflow reports the missing asset.
     store = _Store(call, asset_id, asset, {team})
     if call.path_params["part"] != "clear":
         return await store.use_entry(call.query_params.get("key", ""))

@@ -3,22 +3,20 @@
 from contextlib import suppress
 from functools import partial
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import VariableDetails
 from airflow.providers.fab.auth_manager.models import User
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp
 
-from podyard.api_server.teams.gate import Call, Gate, Rule, content_of
+from podyard.api_server.teams.callers import may_use_entry
 from podyard.api_server.teams.roles import teams_of
+from podyard.api_server.teams.rules import Call, Rule, RuleMiddleware, content_of
 from podyard.compat.api_auth import user_of
 
 
 def _possible_owners(user: User, kind: str) -> list[str | None]:
     """Returns the teams in which the user may add such an entry. None stands for a shared entry."""
-    may = partial(getattr(get_auth_manager(), f"is_authorized_{kind}"), method="POST", user=user)
-    return [team for team in (None, *teams_of(user)) if may(details=VariableDetails(team_name=team))]
+    return [team for team in (None, *teams_of(user)) if may_use_entry(user, "POST", kind, team)]
 
 
 async def _add_entry(call: Call, *, kind: str) -> Response:
@@ -56,5 +54,5 @@ _RULES: dict[str, Rule | None] = {
 }
 
 
-def gate(app: ASGIApp) -> Gate:
-    return Gate(app, "", _RULES, otherwise=None)
+def middleware(app: ASGIApp) -> RuleMiddleware:
+    return RuleMiddleware(app, "", _RULES, otherwise=None)

@@ -1,11 +1,11 @@
-"""Reads which Connections, Variables or pools a call of the REST API writes."""
+"""Reads which entries a call of the REST API writes. An entry is a Connection, a Variable or a pool."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from starlette.exceptions import HTTPException
 
-from podyard.api_server.teams.gate import Call
+from podyard.api_server.teams.rules import Call
 
 EntryKind = Literal["connection", "variable", "pool"]
 KINDS: tuple[EntryKind, ...] = ("connection", "variable", "pool")
@@ -39,9 +39,8 @@ async def single_writes(call: Call, kind: EntryKind) -> list[Write]:
         return []
     if call.method == "POST":
         return [Write(_name(kind, fields), fields, creates=True)]
-    return [
-        Write(call.path_params["name"], fields, replaces=True, update_mask=call.query_params.getlist("update_mask"))
-    ]
+    update_mask = call.query_params.getlist("update_mask")
+    return [Write(call.path_params["name"], fields, replaces=True, update_mask=update_mask)]
 
 
 async def connection_test_writes(call: Call, kind: EntryKind) -> list[Write]:

@@ -1,16 +1,18 @@
-"""What one team's task may do with another's things. Every route of the execution API is listed; any other is refused.
+"""Decides what a task may do with another team's objects. A route of the task API that is not listed is refused.
 
-The SDK writes a refusal's text to the task's log, so each one names the remedy.
+The Task SDK writes a refusal's text to the task's log, so each one names the remedy.
 """
+
+from functools import partial
 
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from podyard.api_server.teams import asset_events, asset_state
 from podyard.api_server.teams.callers import calling_team
-from podyard.api_server.teams.gate import Call, Gate, Refused, Rule, content_of, with_content
 from podyard.api_server.teams.locks import lock
 from podyard.api_server.teams.reserved_names import refuse_reserved
+from podyard.api_server.teams.rules import Call, Refused, Rule, RuleMiddleware, content_of, with_content
 from podyard.compat import ownership
 from podyard.projects.grants import Grant
 
@@ -20,10 +22,10 @@ def _dag_id(call: Call) -> str:
 
 
 async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
-    """Refuse unless the DAG is the team's own, or gives it one of `grants`. Say whether it is the team's own."""
+    """Refuses unless the DAG is the team's own or gives it one of `grants`. Returns whether it is the team's own."""
     dag = await ownership.dag_owner(dag_id)
     if dag is None:
-        return False  # Airflow has the answer to that.
+        return False  # Airflow reports the missing DAG.
     if dag.team == team:
         return True
     if any(team in grant.teams(dag.tags) for grant in grants):
@@ -36,22 +38,15 @@ async def _require_grant(team: str, dag_id: str, *grants: Grant) -> bool:
     raise Refused(f"The DAG {dag_id} belongs to {dag.team or 'no team'}. {remedies}")
 
 
-async def _use_dag(*grants: Grant, call: Call) -> Response:
+async def _use_dag(call: Call, *, grants: list[Grant]) -> Response:
     await _require_grant(await calling_team(call), _dag_id(call), *grants)
     return await call.forward()
 
 
-async def _trigger(call: Call) -> Response:
-    return await _use_dag(Grant.TRIGGER, call=call)
-
-
-async def _watch(call: Call) -> Response:
-    return await _use_dag(Grant.WATCH, call=call)
-
-
-async def _follow(call: Call) -> Response:
-    """TriggerDagRunOperator makes these calls too, before and after it triggers."""
-    return await _use_dag(Grant.TRIGGER, Grant.WATCH, call=call)
+_trigger = partial(_use_dag, grants=[Grant.TRIGGER])
+_watch = partial(_use_dag, grants=[Grant.WATCH])
+# TriggerDagRunOperator also reads a DAG and its runs' state, before and after it triggers.
+_trigger_or_watch = partial(_use_dag, grants=[Grant.TRIGGER, Grant.WATCH])
 
 
 async def _read_run(call: Call) -> Response:
@@ -69,13 +64,13 @@ async def _read_run(call: Call) -> Response:
 
 
 async def _list_variables(call: Call) -> Response:
-    """Airflow lists the keys of all teams to a caller without a team."""
+    """Refuses a caller without a team, to whom Airflow would list the keys of all teams."""
     await calling_team(call)
     return await call.forward()
 
 
 async def _require_own_variable(team: str, key: str) -> bool:
-    """Say whether it exists."""
+    """Refuses a Variable that is shared or another team's. Returns whether the Variable exists."""
     found = await ownership.variable_owner(key)
     if found and found.team != team:
         whose = f"belongs to {found.team}" if found.team else "is shared by all teams"
@@ -99,13 +94,13 @@ async def _delete_variable(call: Call) -> Response:
     return await call.forward()
 
 
-async def unknown(call: Call) -> Response:
+async def refuse_unknown_route(call: Call) -> Response:
     raise Refused(f"Podyard has no rule between teams for {call.method} {call.url.path}, so it is closed.")
 
 
 _OWN_TASK = "/task-instances/{id:uuid}"
 _RULES: dict[str, Rule | None] = {
-    # Airflow holds these to the token's own task, callback or team, so ordinary calls cost no look-up here.
+    # Airflow limits these to the token's own task, callback or team, so they need no look-up here.
     f"PUT {_OWN_TASK}/heartbeat": None,
     "GET,POST,DELETE /xcoms/{path:path}": None,
     f"PATCH {_OWN_TASK}/run": None,
@@ -137,9 +132,9 @@ _RULES: dict[str, Rule | None] = {
     "DELETE /variables/{key:path}": _delete_variable,
     "POST /dag-runs/{dag_id}/{run_id}": _trigger,
     "POST /dag-runs/{dag_id}/{run_id}/clear": _trigger,
-    "GET /dags/{dag_id}": _follow,
-    "GET /dag-runs/count": _follow,
-    "GET /dag-runs/{dag_id}/{run_id}/state": _follow,
+    "GET /dags/{dag_id}": _trigger_or_watch,
+    "GET /dag-runs/count": _trigger_or_watch,
+    "GET /dag-runs/{dag_id}/{run_id}/state": _trigger_or_watch,
     "GET /dag-runs/{dag_id}/{run_id}": _read_run,
     "GET /dag-runs/previous": _read_run,
     "GET /task-instances/count": _watch,
@@ -149,5 +144,5 @@ _RULES: dict[str, Rule | None] = {
 }
 
 
-def gate(app: ASGIApp, prefix: str = "/execution") -> Gate:
-    return Gate(app, prefix, _RULES, otherwise=unknown)
+def middleware(app: ASGIApp, prefix: str = "/execution") -> RuleMiddleware:
+    return RuleMiddleware(app, prefix, _RULES, otherwise=refuse_unknown_route)

@@ -12,7 +12,7 @@ _in_this_process = asyncio.Lock()
 
 @asynccontextmanager
 async def lock(kind: str, name: str) -> AsyncIterator[None]:
-    """Holds across API servers. Each admits one call at a time, so that waiting calls cannot use up its connections."""
+    """Locks across API servers. Each server waits with one call at a time, so that its connections cannot run out."""
     async with _in_this_process, create_session_async() as session:
         await session.execute(text("SET LOCAL lock_timeout = '20s'"))
         await session.execute(select(func.pg_advisory_xact_lock(func.hashtext(kind), func.hashtext(name))))

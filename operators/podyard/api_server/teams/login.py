@@ -1,4 +1,4 @@
-"""The chart's `login` as FAB's options. FAB checks passwords, and Authlib runs the OIDC flow."""
+"""Turns the chart's `login` into FAB's options. FAB checks passwords, and Authlib runs the OIDC flow."""
 
 import os
 from typing import Any
@@ -17,7 +17,7 @@ class TeamSecurityManager(FabAirflowSecurityManagerOverride):
     ROLE_CONFIGS = FabAirflowSecurityManagerOverride.ROLE_CONFIGS + team_roles()
 
     def registeruseroauthview(self) -> None:
-        """Accounts are made at the first login, and FAB would also serve a public sign-up form for that."""
+        """Removes FAB's public sign-up form. An account is created at its first login instead."""
 
     def get_oauth_user_info(self, provider: str, resp: dict[str, Any]) -> dict[str, Any]:
         if "id_token" not in resp:
@@ -34,7 +34,7 @@ class TeamSecurityManager(FabAirflowSecurityManagerOverride):
             "username": username,
             "first_name": claims.get("given_name") or claims.get("name") or claims.get("preferred_username") or email,
             "last_name": (claims.get("given_name") and claims.get("family_name")) or "",
-            # An address is unique in FAB, and another account's must not bar this one.
+            # FAB needs unique addresses, so one that another account has is left out.
             "email": "" if self.find_user(email=email) else email,
             "role_keys": [groups] if isinstance(groups, str) else groups,
         }
@@ -50,13 +50,13 @@ def _roles_by_group() -> dict[str, list[str]]:
 
 
 def options() -> dict[str, Any]:
-    always = {"SECURITY_MANAGER_CLASS": TeamSecurityManager}
+    common = {"SECURITY_MANAGER_CLASS": TeamSecurityManager}
     oidc = settings.current().login.oidc
     if not oidc.issuer:
-        return always
+        return common
     client = {
         "client_id": oidc.client_id,
-        # Only the API server has it.
+        # Only the API server's pod has this variable.
         "client_secret": os.environ.get(CLIENT_SECRET_VARIABLE, "").strip(),
         "server_metadata_url": f"{oidc.issuer.rstrip('/')}/.well-known/openid-configuration",
         "client_kwargs": {
@@ -65,7 +65,7 @@ def options() -> dict[str, Any]:
             "default_timeout": 20,
         },
     }
-    return always | {
+    return common | {
         "AUTH_TYPE": AUTH_OAUTH,
         "OAUTH_PROVIDERS": [{"name": "sso", "icon": "fa-key", "token_key": "access_token", "remote_app": client}],
         "AUTH_USER_REGISTRATION": True,

@@ -7,16 +7,15 @@ import json
 from functools import partial
 from typing import Any
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import ConnectionDetails, VariableDetails
 from airflow.providers.fab.auth_manager.models import User
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from podyard.api_server.teams import entry_writes, unmasking
+from podyard.api_server.teams.callers import may_use_entry
 from podyard.api_server.teams.entry_writes import EntryKind, Write
-from podyard.api_server.teams.gate import Call, Rule, content_of, with_content
+from podyard.api_server.teams.rules import Call, Rule, content_of, with_content
 from podyard.compat.api_auth import user_of
 from podyard.compat.masked_fields import as_shown, stored_entries
 
@@ -30,11 +29,6 @@ def _parse(field: str, value: Any) -> Any:
 def _masked_fields(kind: EntryKind, write: Write) -> list[str]:
     written = [field for field in _SECRET_FIELDS[kind] if not write.update_mask or field in write.update_mask]
     return [field for field in written if unmasking.has_mask(_parse(field, write.fields.get(field)))]
-
-
-def _may_change(user: User, kind: EntryKind, team: str | None) -> bool:
-    details = (VariableDetails if kind == "variable" else ConnectionDetails)(team_name=team)
-    return bool(getattr(get_auth_manager(), f"is_authorized_{kind}")(method="PUT", user=user, details=details))
 
 
 def _restored(write: Write, field: str, stored_text: str | None) -> Any:
@@ -62,7 +56,7 @@ def _restore_all(user: User, kind: EntryKind, writes: list[Write]) -> bool:
         # A mask cannot stand for a value that an earlier action of this call has replaced or deleted.
         entry = None if write.name in changed else entries.get(write.name)
         if entry:
-            is_applied = write.replaces and _may_change(user, kind, entry.team)
+            is_applied = write.replaces and may_use_entry(user, "PUT", kind, entry.team)
         else:
             is_applied = write.creates or write.name in changed
         for field in _masked_fields(kind, write) if is_applied else ():

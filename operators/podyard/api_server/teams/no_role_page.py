@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from podyard.api_server.teams.gate import Call
 from podyard.api_server.teams.roles import is_admin, teams_of
+from podyard.api_server.teams.rules import Call
 from podyard.compat.api_auth import user_of
 
 _PAGE = Template(Path(__file__).with_name("no_role_page.html").read_text(), autoescape=True)

@@ -1,4 +1,4 @@
-"""Names are unique across teams, so a team that took one of another team's names would block that team."""
+"""Keeps a team from taking a name that is reserved for another team. Names are unique, so that would block it."""
 
 from functools import partial
 from typing import Any
@@ -9,8 +9,8 @@ from starlette.responses import Response
 from podyard import settings
 from podyard.api_server.teams import entry_writes
 from podyard.api_server.teams.callers import is_admin
-from podyard.api_server.teams.gate import Call, Refused, Rule
 from podyard.api_server.teams.locks import lock
+from podyard.api_server.teams.rules import Call, Refused, Rule
 from podyard.compat import ownership
 from podyard.compat.api_auth import user_of
 from podyard.compat.default_pools import default_pool_of

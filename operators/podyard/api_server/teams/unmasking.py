@@ -41,7 +41,7 @@ def _unmatched(path: str) -> UnmatchedMask:
 
 
 def refuse_masked_secrets(new: Any, show: Callable[[str], Any], path: str) -> None:
-    """For a value with nothing stored behind it. `show` masks a JSON text as the API would."""
+    """Refuses a mask in a secret's place of a value that is new. `show` masks a JSON text as the API would."""
     probe = dict(_strings(show(json.dumps(new).replace(MASK, "x")), path))
     for place, text in _strings(new, path):
         if text == MASK == probe.get(place):

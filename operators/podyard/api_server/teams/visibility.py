@@ -1,4 +1,4 @@
-"""The routes of the REST API on which Airflow would show a member the rows of other teams."""
+"""Filters the routes of the REST API on which Airflow would show a member the rows of other teams."""
 
 import re
 from functools import partial
@@ -6,8 +6,8 @@ from functools import partial
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp
 
-from podyard.api_server.teams.gate import Call, Gate, Rule, content_of
 from podyard.api_server.teams.roles import is_admin, teams_of
+from podyard.api_server.teams.rules import Call, Rule, RuleMiddleware, content_of
 from podyard.compat import row_filters
 from podyard.compat.api_auth import user_of
 
@@ -45,6 +45,6 @@ async def _get_graph(call: Call) -> Response:
     return JSONResponse({"nodes": [{"id": node[0], "label": content_of(asset)["name"], "type": "asset"}], "edges": []})
 
 
-def gate(app: ASGIApp) -> Gate:
+def middleware(app: ASGIApp) -> RuleMiddleware:
     rules: dict[str, Rule] = {f"GET {path}": partial(_filter_rows, each) for path, each in _ROW_FILTERS.items()}
-    return Gate(app, "", rules | {"GET /ui/dependencies": _get_graph}, otherwise=None)
+    return RuleMiddleware(app, "", rules | {"GET /ui/dependencies": _get_graph}, otherwise=None)

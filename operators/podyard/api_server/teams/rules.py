@@ -1,4 +1,4 @@
-"""A middleware that puts a rule in front of some of Airflow's routes."""
+"""A middleware that runs a rule in place of some of Airflow's routes. A rule refuses the call or forwards it."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -19,13 +19,15 @@ class Refused(HTTPException):
 
 
 class Call(Request):
+    """A request that a rule can pass on to Airflow."""
+
     def __init__(self, airflow: ASGIApp, scope: Scope, receive: Receive, path_params: dict[str, Any]) -> None:
         super().__init__({**scope, "path_params": path_params}, receive)
-        self._airflow, self._untouched = airflow, scope
+        self._airflow, self._original_scope = airflow, scope
 
     async def forward(self, body: object = None, *, path: str = "", query: Mapping[str, object] = {}) -> Response:
         """Returns Airflow's response to this call, optionally with another JSON body, path or some query parameters."""
-        scope, content = dict(self._untouched), await self.body()
+        scope, content = dict(self._original_scope), await self.body()
         if body is not None:
             content = json.dumps(body).encode()
             MutableHeaders(scope=scope)["content-length"] = str(len(content))
@@ -61,10 +63,11 @@ def with_content(response: Response, content: object) -> Response:
 Rule = Callable[[Call], Awaitable[Response]]
 
 
-class Gate:
+class RuleMiddleware:
     """`rules` maps "METHOD,… /path" to a rule, or to None for a call that passes untouched. The first match counts.
 
-    Paths are matched by the router's own classes, so that a sub-path or an odd spelling reads here as it does there.
+    `otherwise` applies to every other call under `prefix`. Paths are matched by Starlette's own classes, so a rule
+    matches the same spellings of a path as Airflow's route.
     """
 
     def __init__(self, app: ASGIApp, prefix: str, rules: Mapping[str, Rule | None], otherwise: Rule | None) -> None:
