@@ -9,10 +9,8 @@ if __name__ == "__main__":
     gc.set_threshold(50_000)
     if sys.argv[1] == "dag-processor":
         from podyard.api_server.teams import execution_api
-        from podyard.compat import asset_definitions
         from podyard.execution import dag_processor
 
-        asset_definitions.install()
         dag_processor.prepare(lambda app: execution_api.middleware(app, prefix=""))
     elif sys.argv[1] == "scheduler":
         from podyard.compat import asset_events, scheduler_wakeup

@@ -95,7 +95,9 @@ def definition():
 asset_definitions.install()
 parse("sales", "defining", outlets=[Asset("defined", group="finance", extra={"owner": "sales"})])
 with create_session() as session:
-    session.scalar(select(AssetModel).filter_by(name="defined")).add_trigger(Trigger("a.B", {}, team_name="sales"), "w")
+    session.add(trigger := Trigger("a.B", {}, team_name="sales"))
+    session.flush()
+    session.scalar(select(AssetModel).filter_by(name="defined")).add_trigger(trigger, "watcher")
 parse("risk", "using", [Asset("defined")])
 result["definitions"] = {"used by another team": definition()}
 parse("sales", "defining", outlets=[Asset("defined", extra={"owner": "nobody"})])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from starlette.types import ASGIApp
 
-from podyard.compat import dag_processor, in_process_api, parse_process, parse_requests
+from podyard.compat import asset_definitions, dag_processor, in_process_api, parse_process, parse_requests
 from podyard.execution import parse_memory, preload
 from podyard.policies import dag_ids
 from podyard.projects.import_errors import with_location
@@ -36,6 +36,7 @@ class Manager(dag_processor.Manager):
 def prepare(gate: Callable[[ASGIApp], ASGIApp]) -> None:
     """`gate` applies the rules for a team's tasks to the API requests that its DAG files make."""
     preload.for_parsing()
+    asset_definitions.install()
     in_process_api.install()
     parse_requests.install(gate)
     parse_process.install(lambda text, root, file: redact(with_location(text, root, file)))
