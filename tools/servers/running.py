@@ -31,7 +31,7 @@ def process(command, log, ready, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         server = subprocess.Popen([str(word) for word in command], start_new_session=True, **streams, **options)
     try:
-        deadline = time.monotonic() + 180
+        deadline = time.monotonic() + 600
         while not ready():
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text(errors='replace')[-3000:]}")
