@@ -32,16 +32,16 @@ def _require_own_dag(dag_id: str, request: Request) -> None:
         raise HTTPException(403, f"The XComs of the DAG {dag_id} belong to another team.")
 
 
-def install(gate: Callable[[ASGIApp], ASGIApp]) -> None:
-    """`gate` is the middleware with the rules between teams. It finds the caller's team in `scope["podyard.team"]`."""
+def install(middleware: Callable[[ASGIApp], ASGIApp]) -> None:
+    """`middleware` has the rules between teams. It finds the caller's team in `scope["podyard.team"]`."""
     configure_stock_auth = in_process._configure_in_process_auth
     handle_stock_request = BaseDagFileProcessorProcess._handle_request
 
     def middleware(app: ASGIApp) -> ASGIApp:
-        gated = gate(app)
+        with_rules = middleware(app)
 
         async def call(scope: Scope, receive: Receive, send: Send) -> None:
-            await gated({**scope, "podyard.team": Headers(scope=scope)[_TEAM_HEADER]}, receive, send)
+            await with_rules({**scope, "podyard.team": Headers(scope=scope)[_TEAM_HEADER]}, receive, send)
 
         return call
 

@@ -33,12 +33,12 @@ class Manager(dag_processor.Manager):
         return f"{file}: Parsing ended the process with {how}. The file, or a library it uses, exits or crashes."
 
 
-def prepare(gate: Callable[[ASGIApp], ASGIApp]) -> None:
-    """`gate` applies the rules for a team's tasks to the API requests that its DAG files make."""
+def prepare(middleware: Callable[[ASGIApp], ASGIApp]) -> None:
+    """`middleware` applies the rules for a team's tasks to the API requests that its DAG files make."""
     preload.for_parsing()
     asset_definitions.install()
     in_process_api.install()
-    parse_requests.install(gate)
+    parse_requests.install(middleware)
     parse_process.install(lambda text, root, file: redact(with_location(text, root, file)))
     dag_processor.install(Manager)
     parse_memory.start_watching()
