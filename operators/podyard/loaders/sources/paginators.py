@@ -1,4 +1,4 @@
-"""One paginator for each `paging.kind`. It builds the next requests, and `PaginationValidator` checks the result."""
+"""Each `paging.kind` has a paginator. It builds the next requests, and `PaginationValidator` checks the result."""
 
 import copy
 import json
@@ -26,8 +26,10 @@ class Paginator(ABC):
         """Yields the next page's request, if any, and then predictions of later ones. Call it once for each page."""
 
 
-class PageNumberPaginator(Paginator):
-    def __init__(self, request: Request, paging: spec.PageNumber) -> None:
+class NumberedPaginator(Paginator):
+    """The base of the paginators that ask for a page by a number: its own, or that of its first row."""
+
+    def __init__(self, request: Request, paging: spec.PageNumber | spec.Offset) -> None:
         self._request = _with_param(request, paging, paging.size_param, paging.size) if paging.size else request
         self._paging = paging
         self._start = self._number = 1 if paging.start is None else paging.start
@@ -36,6 +38,8 @@ class PageNumberPaginator(Paginator):
     def numbered(self, number: int) -> Request:
         return _with_param(self._request, self._paging, self._paging.param, number)
 
+
+class PageNumberPaginator(NumberedPaginator):
     def neighbours(self, pages_read: int) -> Iterator[tuple[int, str]]:
         """Yields the page numbers just before and after those that were read, with a hint in case one has rows."""
         if self._paging.start is None:
@@ -48,36 +52,25 @@ class PageNumberPaginator(Paginator):
         return map(self.numbered, count(self._number) if page.rows or page.envelope.has_more() else ())
 
 
-class OffsetPaginator(Paginator):
-    def __init__(self, request: Request, paging: spec.Offset) -> None:
-        self._request = _with_param(request, paging, paging.size_param, paging.size) if paging.size else request
-        self._paging = paging
-        self._offset = paging.start
-        self.first = self._at(paging.start)
-
+class OffsetPaginator(NumberedPaginator):
     def after(self, page: Page) -> Iterator[Request]:
         # The offset advances by the rows received, because the server may cap the page size.
-        self._offset += page.rows
-        return map(self._at, count(self._offset, page.rows) if page.rows else ())
-
-    def _at(self, offset: int) -> Request:
-        return _with_param(self._request, self._paging, self._paging.param, offset)
+        self._number += page.rows
+        return map(self.numbered, count(self._number, page.rows) if page.rows else ())
 
 
 class ChainedPaginator(Paginator):
-    """The base of the paginators for which each page names the next one."""
+    """Follows the cursor or the URL by which each page names the next one."""
 
-    def __init__(self, request: Request, paging: spec.ChainedPaging) -> None:
+    def __init__(self, request: Request, paging: spec.Cursor | spec.NextUrl | spec.LinkHeader) -> None:
         self.first = request
         self._paging = paging
         self._seen = {repr(request)}
         self._empty = 0
 
-    @abstractmethod
-    def pointer(self, page: Page) -> Any:
-        """Returns the next page's cursor or URL, or MISSING."""
-
     def request_for(self, page: Page, pointer: Any) -> Request:
+        if self._paging.kind == "cursor":
+            return _with_param(self.first, self._paging, self._paging.param, pointer)
         if isinstance(pointer, dict):
             pointer = next((pointer[name] for name in ("href", "url", "link") if name in pointer), None)
         if not isinstance(pointer, str):
@@ -90,7 +83,10 @@ class ChainedPaginator(Paginator):
         return replace(self.first, url=there.geturl())
 
     def after(self, page: Page) -> Iterator[Request]:
-        pointer = self.pointer(page)
+        if self._paging.kind == "link":
+            pointer = page.response.next_link or MISSING
+        else:
+            pointer = page.envelope.at(self._paging.path)
         if pointer is MISSING and len(self._seen) == 1:
             page.check_is_only_page("`paging` finds nothing there: correct it")
         # A page may be empty because the server filtered it, with more to come.
@@ -110,34 +106,12 @@ class ChainedPaginator(Paginator):
             raise TerminalError(f"{page.name} repeats an earlier cursor or link, so the paging would never end")
 
 
-class CursorPaginator(ChainedPaginator):
-    _paging: spec.Cursor
-
-    def pointer(self, page: Page) -> Any:
-        return page.envelope.at(self._paging.path)
-
-    def request_for(self, page: Page, pointer: Any) -> Request:
-        return _with_param(self.first, self._paging, self._paging.param, pointer)
-
-
-class NextUrlPaginator(ChainedPaginator):
-    _paging: spec.NextUrl
-
-    def pointer(self, page: Page) -> Any:
-        return page.envelope.at(self._paging.path)
-
-
-class LinkHeaderPaginator(ChainedPaginator):
-    def pointer(self, page: Page) -> Any:
-        return page.response.next_link or MISSING
-
-
 PAGINATORS: dict[str, Any] = {
     "page": PageNumberPaginator,
     "offset": OffsetPaginator,
-    "cursor": CursorPaginator,
-    "next_url": NextUrlPaginator,
-    "link": LinkHeaderPaginator,
+    "cursor": ChainedPaginator,
+    "next_url": ChainedPaginator,
+    "link": ChainedPaginator,
 }
 
 
