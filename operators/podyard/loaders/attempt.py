@@ -44,7 +44,7 @@ class LoadAttempt:
         self._inputs = [each for each in plan.load if each not in duplicates.skipped]
         self._order = MergeOrder(spec.file_order, self._inputs, snapshot.ledger) if spec.mode == "merge" else None
         if self._order:
-            self._inputs = self._order.sorted(self._inputs)
+            self._inputs = self._order.sorted_inputs
         self._tables = InputTables(self._inputs, duplicates)
         self._load_id = f"{time.time_ns() // 10**6:011x}{secrets.token_hex(4)}"
         self._row_counts: Counter[Input] = Counter()

@@ -30,11 +30,6 @@ class Overlap(NamedTuple):
     new_in_stored: int
     stored_in_new: int
 
-    @property
-    def is_mostly_repeated(self) -> bool:
-        """Whether more than half of the rows on one side are also on the other."""
-        return 2 * self.stored_in_new > self.stored or 2 * self.new_in_stored > self.new
-
 
 class _MemberFilter(ReadObserver):
     """Skips the archive members whose digests are in `loaded`."""
@@ -69,7 +64,8 @@ def repeats_loaded_rows(
     if members and members.skipped:
         # The record does not say which rows a changed member had, so any repeated row counts.
         return bool(overlap.new_in_stored) and members.skipped != members.loaded
-    return overlap.is_mostly_repeated
+    # The file repeats its rows if more than half of the rows on one side are also on the other.
+    return 2 * overlap.stored_in_new > overlap.stored or 2 * overlap.new_in_stored > overlap.new
 
 
 def compare_rows(

@@ -31,6 +31,8 @@ class DuplicateFinder:
         # Two data intervals of a REST API are different inputs, even if their responses are equal.
         self._action = "load" if by_interval else spec.on_duplicate
         self._is_merge = spec.mode == "merge"
+        self.checks_at_commit = self._action != "load" and not self._is_merge
+        """Whether the load must plan again if another load commits the same content first."""
         self._inputs = plan.load
         self._loaded = [
             recorded.entry
@@ -48,11 +50,6 @@ class DuplicateFinder:
         self._find_among_inputs()
 
     @property
-    def checks_at_commit(self) -> bool:
-        """Whether the load must plan again if another load commits the same content first."""
-        return self._action != "load" and not self._is_merge
-
-    @property
     def notes(self) -> list[str]:
         if not self._found or self._action != "skip":
             return []
@@ -62,7 +59,8 @@ class DuplicateFinder:
         digest = self._members[archive][name] = sha256_of(path)
         if self._action == "load":
             return True
-        original = self._loaded_original(archive, digest) or self._original_in_this_load(digest)
+        original = self._loaded_original(archive, digest) or self._original_among(self._names_by_digest, digest)
+        original = original or self._original_among(self._keys_by_digest, digest)
         self._names_by_digest.setdefault(digest, name)
         if original:
             self._found.append(Duplicate(archive, name, original))
@@ -102,9 +100,6 @@ class DuplicateFinder:
             if entry.key != each.key or entry.digest != each.digest:
                 return entry.key
         return None
-
-    def _original_in_this_load(self, digest: str) -> str | None:
-        return self._original_among(self._names_by_digest, digest) or self._original_among(self._keys_by_digest, digest)
 
     def _original_among(self, names: dict[str, str], digest: str) -> str | None:
         """Equal files in one merge are no error, because they give the same row for every key."""

@@ -39,8 +39,12 @@ def load_from(source: Source, spec: LoadSpec, preview: Preview | None = None) ->
         inputs = list_inputs(source, spec, Path(scratch))
         with closing(_open_destination(spec, preview)) as destination:
             result = _load_until_committed(source, spec, inputs, destination, is_dry_run=preview is not None)
-        if result.status == "already_loaded":
-            _check_max_age(spec)
+        if result.status == "already_loaded" and spec.checks and spec.checks.max_age:
+            from podyard.loaders.quality.stored_tables import check_table
+
+            # An export that has stopped looks like one that is already loaded.
+            log.info("Nothing is new, so max_age is checked on the destination")
+            check_table(spec.destination, Checks(max_age=spec.checks.max_age, as_of=spec.checks.as_of), profiles=False)
         if not preview:
             source.committed([each.item for each in inputs])
     result.notes += source.notes
@@ -88,12 +92,3 @@ def _load_until_committed(
         except Conflict:
             log.info("The destination has changed; planning again")
     raise TransientError("other loads kept changing the destination")
-
-
-def _check_max_age(spec: LoadSpec) -> None:
-    """Checks `max_age` on the destination, because an export that has stopped looks like one that is already loaded."""
-    if spec.checks and spec.checks.max_age:
-        from podyard.loaders.quality.stored_tables import check_table
-
-        log.info("Nothing is new, so max_age is checked on the destination")
-        check_table(spec.destination, Checks(max_age=spec.checks.max_age, as_of=spec.checks.as_of), profiles=False)

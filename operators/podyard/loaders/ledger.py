@@ -1,7 +1,6 @@
 """The ledger, or load record, lists the loads that a destination holds. It is committed with the rows, as JSON."""
 
 import json
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -72,12 +71,6 @@ class Ledger:
 
     def __iter__(self) -> Iterator[Recorded]:
         return (Recorded(load, entry) for load in self.loads for entry in load.entries)
-
-    def by_key(self) -> dict[str, list[Recorded]]:
-        known = defaultdict(list)
-        for recorded in self:
-            known[recorded.entry.key].append(recorded)
-        return known
 
     def origins(self, keys: Collection[str] | None = None) -> set[Origin]:
         return {(load.id, entry.key) for load, entry in self if keys is None or entry.key in keys}

@@ -37,9 +37,7 @@ class MergeOrder:
         self._is_explicit = file_order not in (None, "load")
         self._inputs = {each.key: each for each in inputs}
         self._earlier_keys = {entry.key for _, entry in ledger if entry.rows} - self._inputs.keys()
-
-    def sorted(self, inputs: list[Input]) -> list[Input]:
-        return sorted(inputs, key=lambda each: self._sort_key(each.key))
+        self.sorted_inputs = sorted(inputs, key=lambda each: self._sort_key(each.key))
 
     def require_order(self, loser: str, winner: str, key: str) -> None:
         """Raises for two files of this load that disagree on a key, unless `winner` is certainly the later one."""
@@ -109,17 +107,13 @@ def clearly_precedes(first: str, second: str, neighbors: Iterable[str] = ()) -> 
     if kind == "date" or all(re.fullmatch(_YEAR, each) for each in (text, other_text)):
         return True
     for pattern in _AMBIGUOUS_DATE_FORMATS.get(len(text), ()):
-        if _is_later_as_a_date(text, other_text, pattern):
+        date, other_date = _date_in(text, pattern), _date_in(other_text, pattern)
+        if date and other_date and date > other_date >= datetime(2000, 1, 1):
             same_position = re.compile(rf"{re.escape(first.rpartition(text)[0])}(\d+)")
             if all(_date_in(match[1], pattern) for name in neighbors if (match := same_position.match(name))):
                 return False
     # A date that follows the number may confirm the order, as in `run9_2026-01-09` and `run10_2026-01-10`.
     return all(one[0] == other[0] == "date" and one < other for one, other in differing[1:])
-
-
-def _is_later_as_a_date(first: str, second: str, pattern: str) -> bool:
-    one, other = _date_in(first, pattern), _date_in(second, pattern)
-    return bool(one and other and one > other >= datetime(2000, 1, 1))
 
 
 def _tokens(name: str) -> list[Token]:

@@ -1,6 +1,6 @@
 """Applies the exactly-once rules: decides from the ledger which inputs to load or skip, and which rows to delete."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,7 +47,9 @@ class Planner:
         self._inputs = inputs
         self._snapshot = snapshot
         self._destination = destination
-        self._by_key = snapshot.ledger.by_key()
+        self._by_key: dict[str, list[Recorded]] = defaultdict(list)
+        for recorded in snapshot.ledger:
+            self._by_key[recorded.entry.key].append(recorded)
         self._listed = {each.key for each in inputs}
         self._identity = ReadIdentity(spec.read)
         self._by_interval = source.per_interval and spec.owner is not None

@@ -31,12 +31,11 @@ def read_spec_file(path: Path) -> dict[str, Any]:
 def _read_yaml(text: str) -> Any:
     import yaml
 
-    class Loader(yaml.SafeLoader):
-        pass
+    resolvers = [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in _TYPED_SCALARS.items()]
 
-    Loader.yaml_implicit_resolvers = {
-        None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in _TYPED_SCALARS.items()]
-    }
+    class Loader(yaml.SafeLoader):
+        yaml_implicit_resolvers = {None: resolvers}
+
     try:
         return yaml.load(text, Loader)
     except yaml.YAMLError as error:

@@ -46,6 +46,8 @@ class Column:
         self.given: pa.DataType | None = given
         self.grows = given is not None and pa.types.is_decimal(given) and not fixed
         """Whether the column is a decimal whose scale grows to fit the input."""
+        self.known = given is not None and not self.grows
+        """Whether the type does not depend on the values."""
         self.type: pa.DataType = given or pa.string()
         self.has_values = self.has_text = self.nested = False
         self.parquet_types: set[pa.DataType] = set()
@@ -58,11 +60,6 @@ class Column:
         """The families that all values so far fit, in order of priority."""
         if given is not None or self.has_date_format:
             self.families = [family for family in (self.numbers, self.datetimes) if family is self._family_of(given)]
-
-    @property
-    def known(self) -> bool:
-        """Whether the type does not depend on the values."""
-        return self.given is not None and not self.grows
 
     @property
     def empty(self) -> bool:

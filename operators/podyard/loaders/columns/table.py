@@ -70,7 +70,10 @@ class Table:
                 faults = dict.fromkeys(rows[: self.options.max_rejects + 1].to_pylist(), (column, values)) | faults
             arrays[column.name] = pc.coalesce(arrays[column.name], typed) if column.name in arrays else typed
         for row, (column, values) in sorted(faults.items()):
-            self._reject(cells, row, column, values)
+            record = {each.name: each.array[row].as_py() for each in cells.values if each.array[row].is_valid}
+            text = json.dumps(record, ensure_ascii=False, default=str)
+            reason = column.reject_reason(str(record[values.name]))
+            self.context.reject(cells.origin(row), cells.lines[row], column.name, reason, text)
         ordered = [arrays[f.name] if f.name in arrays else pa.nulls(count, f.type) for f in self.schema]
         batch = pa.RecordBatch.from_arrays(ordered, schema=self.schema)
         start = 0
@@ -81,12 +84,6 @@ class Table:
             if len(part):
                 yield file.source, part
             start += size
-
-    def _reject(self, cells: Cells, row: int, column: Column, values: Values) -> None:
-        record = {each.name: each.array[row].as_py() for each in cells.values if each.array[row].is_valid}
-        text = json.dumps(record, ensure_ascii=False, default=str)
-        reason = column.reject_reason(str(record[values.name]))
-        self.context.reject(cells.origin(row), cells.lines[row], column.name, reason, text)
 
     def match(self, cells: Cells) -> None:
         """Assigns each name to a column, ignoring case. Two spellings in the same row stay separate columns."""

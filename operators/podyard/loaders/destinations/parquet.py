@@ -81,7 +81,7 @@ class Parquet(Destination):
         with translate_errors(self._url):
             tables = (conform(table, schema) for table in tables)
             for number, first in enumerate(tables):
-                self._write_part(f"part-{change.load_id}-{number:04}.parquet", change.load_id, chain([first], tables))
+                self._write_part(f"part-{change.load_id}-{number:04}.parquet", change.load_id, first, tables)
             if not change.replaces_all:
                 self._rewrite_parts(change, evolution)
 
@@ -128,10 +128,8 @@ class Parquet(Destination):
         recorded = (each for each in self._base.ledger if each.load.id in damaged)
         return frozenset(each.origin for each in recorded if remaining[each.origin] < each.entry.rows)
 
-    def _write_part(self, name: str, load_id: str, tables: Iterator[pa.Table]) -> None:
+    def _write_part(self, name: str, load_id: str, first: pa.Table, tables: Iterator[pa.Table]) -> None:
         """Writes tables to one file until it is full. The remaining tables stay in the iterator."""
-        if (first := next(tables, None)) is None:
-            return
         with self._writer(name, first.schema) as (writer, stream):
             for table in chain([first], tables):
                 writer.write_table(table)
@@ -172,7 +170,7 @@ class Parquet(Destination):
                 rows = (_with_null_columns(table, typed) for table in self._rows_from(name, kept))
                 for first in rows if kept else ():
                     copy = f"part-{earlier.id}-{change.load_id}-{next(numbers):04}.parquet"
-                    self._write_part(copy, earlier.id, chain([first], rows))
+                    self._write_part(copy, earlier.id, first, rows)
 
     def _rows_from(self, name: str, keys: list[str]) -> Iterator[pa.Table]:
         import pyarrow.compute as pc

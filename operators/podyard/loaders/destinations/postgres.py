@@ -260,9 +260,8 @@ class Postgres(Destination):
         """Returns the shortened name under which a new column is stored, or None if it keeps its name."""
         if (stored := stored_name(name)) == name:
             return None
-        if (
-            prefix := truncate_name(name, POSTGRES_NAME_BYTES)
-        ) in self._columns and prefix not in self._evolution.names:
+        prefix = truncate_name(name, POSTGRES_NAME_BYTES)
+        if prefix in self._columns and prefix not in self._evolution.names:
             raise TerminalError(
                 f"the table's column {prefix!r} may be the input's {name!r}, cut short. If it is, make the full name "
                 "its comment (COMMENT ON COLUMN); if not, rename it."

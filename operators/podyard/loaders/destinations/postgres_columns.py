@@ -75,8 +75,11 @@ def read_columns(session: Session, oid: int) -> dict[str, Column]:
     for stored, comment, kind, modifier, sql, declared_as in session.rows(_COLUMNS, str(oid)):
         is_shortened = comment and stored_name(comment) != comment and stored.startswith(truncate_name(comment))
         field = pa.field(comment if is_shortened else stored, _TYPES.get(kind, pa.string()))
-        if kind == "numeric":
-            field = _numeric(field, modifier)
+        if kind == "numeric" and modifier < 0:
+            field = field.with_type(pa.decimal128(38, 0))
+        elif kind == "numeric":
+            precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
+            field = pa.field(field.name, pa.decimal128(min(precision, 38), min(scale, 38)), metadata=_FIXED_SCALE)
         elif kind == "money":
             field = pa.field(field.name, pa.decimal128(19, 2), metadata=_FIXED_SCALE)
         cast = None if kind in (*_TYPES, *_TEXT, "numeric") else sql
@@ -149,10 +152,3 @@ def stored_name(name: str) -> str:
 
 def truncate_name(name: str, size: int = _PREFIX_BYTES) -> str:
     return name.encode()[:size].decode(errors="ignore")
-
-
-def _numeric(field: pa.Field, modifier: int) -> pa.Field:
-    if modifier < 0:
-        return field.with_type(pa.decimal128(38, 0))
-    precision, scale = (modifier - 4) >> 16, (((modifier - 4) & 0x7FF) ^ 1024) - 1024
-    return pa.field(field.name, pa.decimal128(min(precision, 38), min(scale, 38)), metadata=_FIXED_SCALE)

@@ -51,7 +51,9 @@ class StagedRows:
         order = change.merge_order
         assert order
         keys = [self._key_column(name) for name in key]
-        self._refuse_null_keys(dict(zip(key, keys, strict=True)))
+        for name, column in zip(key, keys, strict=True):
+            for (source,) in self._session.rows(f"SELECT _source FROM {STAGED} WHERE {column} IS NULL LIMIT 1"):
+                raise TerminalError(f"{source}: a row has no value in the key column {name!r}")
         self._session.execute(f"ANALYZE {STAGED} ({', '.join(keys)})")
         for input_name, name in zip(change.schema.names, self._names, strict=False):
             if sources := change.inputs_without_column.get(input_name):
@@ -81,11 +83,6 @@ class StagedRows:
                 return identifier(column.stored_name)
         names = ", ".join(column.field.name for column in self._columns)
         raise TerminalError(f"the key column {name!r} is not in the input, which has {names}")
-
-    def _refuse_null_keys(self, keys: dict[str, str]) -> None:
-        for name, column in keys.items():
-            for (source,) in self._session.rows(f"SELECT _source FROM {STAGED} WHERE {column} IS NULL LIMIT 1"):
-                raise TerminalError(f"{source}: a row has no value in the key column {name!r}")
 
     def _fill_missing_column(self, name: str, sources: list[str], keys: list[str], *, is_stored: bool) -> None:
         """Gives the rows of files that lack a column the key's existing value, so that the merge does not clear it."""

@@ -185,8 +185,10 @@ class _CsvParser:
         if any(columns[position].null_count < count for position in self.unnamed_positions if position < self.width):
             return None
         columns = [columns[position] for position in self.names]
-        if pc.starts_with(columns[-1], self.header[max(self.names)] or "\0").true_count and self._has_header(columns):
-            return None
+        if pc.starts_with(columns[-1], self.header[max(self.names)] or "\0").true_count:
+            pairs = zip(self.names, columns, strict=True)
+            if all(pc.equal(column, self.header[position]).true_count for position, column in pairs):
+                return None  # A row may repeat the header.
         lines: Sequence[int] = range(self.line, self.line + count + 1)
         if quotes and any(b"\n" in raw or b"\r" in raw for raw in map(raw_bytes, columns)):
             breaks = [pc.count_substring_regex(column, r"\r\n?|\n").fill_null(0) for column in columns]
@@ -197,10 +199,6 @@ class _CsvParser:
             if keep.false_count:
                 columns, lines = [column.filter(keep) for column in columns], array("q", compress(lines, keep.tolist()))
         return self.cells(columns, lines)
-
-    def _has_header(self, columns: Sequence[pa.Array]) -> bool:
-        pairs = zip(self.names, columns, strict=True)
-        return all(pc.equal(column, self.header[position]).true_count for position, column in pairs)
 
     def _problem(self, record: CsvRecord, written: str) -> tuple[str | None, str] | None:
         """Returns the column and the reason if the record is a bad row."""

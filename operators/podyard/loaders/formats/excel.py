@@ -25,7 +25,7 @@ from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.archives import translate_errors
 from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, Input
 from podyard.loaders.formats.excel_corrections import Corrector, InvalidCell, corrector_for, normalized_copy
-from podyard.loaders.formats.header import SAMPLE_ROWS, Row, column_names, split_header
+from podyard.loaders.formats.header import SAMPLE_ROWS, column_names, split_header
 from podyard.loaders.rows.scan import data_rows
 
 Grid = list[list[Any]]
@@ -134,14 +134,11 @@ def _cell_text(cell: Any) -> str:
 
 def _read_sheet(grid: Grid, merges: list[Merge], file: Input, context: Context) -> Iterator[Cells]:
     options = context.options
-
-    def text_rows(lines: Sequence[int]) -> list[Row]:
-        return [(line, [_cell_text(cell) for cell in grid[line - 1]]) for line in lines]
-
     lines = [line for line, row in enumerate(grid, 1) if line >= (options.header_line or 1) and _has_cells(row)]
     if not lines:
         return
-    top, taken = split_header(text_rows(lines[:SAMPLE_ROWS]), file, context)
+    sample = [(line, [_cell_text(cell) for cell in grid[line - 1]]) for line in lines[:SAMPLE_ROWS]]
+    top, taken = split_header(sample, file, context)
     header, last = _header(grid, merges, top[0] - 1) if top else ([], 0)
     lines = [line for line in lines[taken:] if line > last]
     if options.footer_rows:

@@ -12,20 +12,16 @@ from podyard.loaders.quality.spec import Checks
 
 class QualityInspector:
     def __init__(self, schema: pa.Schema, checks: Checks | None, *, profiles: bool) -> None:
-        self._profiler, self._profiles, self._checker = Profiler(schema), profiles, None
+        self.profiler, self._profiles, self._checker = Profiler(schema), profiles, None
         if checks:
             from podyard.loaders.quality.checks import Checker
 
             self._checker = Checker(checks, schema)
 
-    @property
-    def rows(self) -> int:
-        return self._profiler.rows
-
     def add(self, table: pa.Table) -> None:
-        self._profiler.count(table)
+        self.profiler.count(table)
         if self._profiles:
-            self._profiler.sample(table)
+            self.profiler.sample(table)
         if self._checker:
             self._checker.add(table)
 
@@ -36,8 +32,8 @@ class QualityInspector:
 
     def finish(self, subject: str) -> dict[str, Any] | None:
         """Returns the profile, or raises a `CheckError` that names every failed check."""
-        profile = self._profiler.profile() if self._profiles else None
-        if self._checker and (failures := list(self._checker.failures(self.rows, self._profiler.nulls))):
+        profile = self.profiler.profile() if self._profiles else None
+        if self._checker and (failures := list(self._checker.failures(self.profiler.rows, self.profiler.nulls))):
             raise CheckError(f"{subject} failed {len(failures)} check(s). {'. '.join(failures)}", profile)
         return profile
 

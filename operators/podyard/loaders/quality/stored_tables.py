@@ -21,4 +21,4 @@ def check_table(table: DestinationSpec, checks: Checks | None, *, profiles: bool
     with opened as (schema, tables), closing(QualityInspector(schema, checks, profiles=profiles)) as inspector:
         for rows in tables:
             inspector.add(rows)
-        return TableResult(table.uri, inspector.rows, inspector.finish(table.uri))
+        return TableResult(table.uri, inspector.profiler.rows, inspector.finish(table.uri))

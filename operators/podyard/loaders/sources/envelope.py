@@ -62,7 +62,8 @@ class Envelope:
         self._digest = hashlib.sha256()
         self.is_json = False
         self.document = self._parse(file, encoding or file.encoding, outline)
-        self.is_one_record = self.is_json and _is_one_record(self.document)
+        has_id = isinstance(self.document, dict) and "id" in self.document
+        self.is_one_record = self.is_json and has_id and not _may_hold_rows(self.document)
         """If true, a field such as `next` or `total` belongs to the record, and is not about paging."""
         self._fields = [] if self.is_one_record else list(_fields(self.document, ""))
         for header, value in response.headers.items():
@@ -199,10 +200,6 @@ def _outline(head: str, tail: str) -> Any:
 
 def is_set(value: Any) -> bool:
     return value is not MISSING and bool(value) and str(value).lower() not in _UNSET_VALUES
-
-
-def _is_one_record(document: Any) -> bool:
-    return isinstance(document, dict) and "id" in document and not _may_hold_rows(document)
 
 
 def _may_hold_rows(node: Any) -> bool:

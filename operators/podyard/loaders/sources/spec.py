@@ -237,11 +237,8 @@ class RestSource(HttpOptions):
     def _check_body(self) -> Self:
         if self.body is not None and self.method != "POST":
             raise ValueError("a body needs method POST")
-        if (
-            isinstance(self.paging, ParameterPaging)
-            and self.paging.location == "body"
-            and not isinstance(self.body, dict)
-        ):
+        pages_in_body = isinstance(self.paging, ParameterPaging) and self.paging.location == "body"
+        if pages_in_body and not isinstance(self.body, dict):
             raise ValueError("paging.location=body needs a JSON object as the body")
         return self
 
