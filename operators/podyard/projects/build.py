@@ -73,11 +73,12 @@ class Builder:
             raise BuildError(f"{source} is not a folder")
         self.root, self.settings, self.names = source.resolve(), settings, names
         self.images: list[tuple[str, str]] = []
+        self._ignore_file = [IGNORE_FILE] if os.path.lexists(self.root / IGNORE_FILE) else []
         self.already_built = self._is_built()
         self.layout = Layout.of(self.root, [team.name for team in settings.teams], settings.dags.shared)
 
     def unknown_teams(self) -> list[Problem]:
-        ignore = self._read(self._ignore_file()).files.get(IGNORE_FILE, File(b""))
+        ignore = self._read(self._ignore_file).files.get(IGNORE_FILE, File(b""))
         ignored = GitIgnoreSpec.from_lines(re.sub(r"\s*#.*", "", ignore.data.decode(errors="replace")).splitlines())
         reason = (
             f"not delivered, as no team has this name: the chart's `teams` are {', '.join(self.layout.teams)}. "
@@ -86,7 +87,7 @@ class Builder:
         return [Problem(name, reason) for name in self.layout.unknown if not ignored.match_file(f"{name}/")]
 
     def shared(self) -> Part:
-        part = self._read([*self.layout.shared, *self._ignore_file()])
+        part = self._read([*self.layout.shared, *self._ignore_file])
         if not self.already_built:
             self._fill_outside_projects(part, list(part.files))
         return part
@@ -111,9 +112,6 @@ class Builder:
         folders = set() if team == self.layout.teams[0] else {path.split("/")[0] for path in shared if "/" in path}
         unparsed = {f"{folder}/{IGNORE_FILE}": File(b"*\n") for folder in folders}
         return shared | unparsed | own | {BUILD_FILE: marker(self.settings)}
-
-    def _ignore_file(self) -> list[str]:
-        return [IGNORE_FILE] if os.path.lexists(self.root / IGNORE_FILE) else []
 
     def _is_built(self) -> bool:
         file = self.root / BUILD_FILE
@@ -156,9 +154,9 @@ class Builder:
             part.files[f"{folder}/{IMAGE_FILE}"] = File(f"{image}\n".encode())
 
     def _own_image(self, project: Project) -> str | None:
-        if not project.has_dockerfile:
-            return None
         dockerfile, name = project.folder / "Dockerfile", f"{project.team}-{project.name}"
+        if not dockerfile.is_file():
+            return None
         if self.names is None:
             remedy = "deliver the output of `podyard build`, or set `image` in config.yml"
             raise ProjectError(dockerfile, f"its image must be built first: {remedy}")

@@ -1,16 +1,12 @@
 """Finds the team that owns a DAG, from the path of its file."""
 
 from pathlib import PurePath
-from typing import Protocol
+from typing import Any
 
 from podyard import settings
 
 
-class DagFile(Protocol):
-    relative_fileloc: str | None
-
-
-def team_of(dag: DagFile) -> str | None:
+def team_of(dag: Any) -> str | None:
     """Returns the team that owns the DAG's file, or None if the file is shared code."""
     teams = [team.name for team in settings.current().teams]
     top, *below = PurePath(dag.relative_fileloc or "loose.py").parts

@@ -67,10 +67,12 @@ class Project:
     name: str
 
     @classmethod
-    def of(cls, file: Path | str, root: Path | None = None) -> "Project":
+    def of(cls, file: Path | str) -> "Project":
         """Returns the project that holds `file`."""
         file = Path(os.path.normpath(Path(file).absolute()))
-        root = root.absolute() if root else _root_of(file)
+        # Airflow puts a bundle's root on the import path. In a checkout, the root is the folder named `dags`.
+        import_roots = {Path(entry) for entry in sys.path}
+        root = next((above for above in file.parents[2:] if above in import_roots or above.name == "dags"), None)
         parts = file.relative_to(root).parts if root else ()
         if root is None or len(parts) < 3 or parts[0] == "dags":
             raise ProjectError(file, "this file is in no project: move it to dags/<team>/<project>/")
@@ -79,10 +81,6 @@ class Project:
     @property
     def folder(self) -> Path:
         return self.root / self.team / self.name
-
-    @property
-    def has_dockerfile(self) -> bool:
-        return (self.folder / "Dockerfile").is_file()
 
     def dag_id(self, file: Path | str, name: str | None = None) -> str:
         """Returns `<team>__<project>__<name, or the file's path in the project>`, a valid name in any secret store."""
@@ -93,12 +91,6 @@ class Project:
         if (misnamed := self.folder / "config.yaml").is_file() and not (self.folder / CONFIG_FILE).is_file():
             raise ProjectError(misnamed, f"name this file {CONFIG_FILE}, or add an empty {CONFIG_FILE} beside it")
         return read_config(self.folder / CONFIG_FILE, environment)
-
-
-def _root_of(file: Path) -> Path | None:
-    # Airflow puts a bundle's root on the import path. In a checkout, the root is the folder named `dags`.
-    import_roots = {Path(entry) for entry in sys.path}
-    return next((above for above in file.parents[2:] if above in import_roots or above.name == "dags"), None)
 
 
 def read_config(file: Path, environment: str) -> ProjectConfig:
