@@ -14,7 +14,6 @@ from airflow.sdk import DAG, BaseSensorOperator
 from airflow.sdk.log import configure_logging
 
 from podyard.compat import in_process_api, local_database
-from podyard.compat.try_history import Try
 from podyard.secrets.masking import redact
 
 
@@ -51,19 +50,13 @@ def run_dag(root: Path, request: dict[str, Any]) -> dict[str, Any]:
         run_conf=request["conf"],
         mark_success_pattern="|".join(map(re.escape, request["skip"])) or None,
     )
-    tasks = {
-        _label(each): {
-            "state": "not run" if each.task_id in request["skip"] and each.state == "success" else each.state,
-            "result": result,
-        }
-        for each, result in local_database.tries_and_results()
-    }
+    tasks = {}
+    for each, result in local_database.tries_and_results():
+        iteration = f"#{each.iteration}" if each.iteration else ""
+        index = f"[{each.map_index}]" if each.map_index >= 0 else ""
+        state = "not run" if each.task_id in request["skip"] and each.state == "success" else each.state
+        tasks[each.task_id + iteration + index] = {"state": state, "result": result}
     return {"dag_id": dag.dag_id, "state": run.state, "tasks": tasks}
-
-
-def _label(task: Try) -> str:
-    iteration = f"#{task.iteration}" if task.iteration else ""
-    return task.task_id + iteration + (f"[{task.map_index}]" if task.map_index >= 0 else "")
 
 
 def main() -> None:

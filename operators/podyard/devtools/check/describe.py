@@ -27,26 +27,20 @@ def describe(dag: DAG, team: str, source: SourceFile, renderer: Renderer) -> Dag
         groups=groups,
         pools={task.pool: source.line_of(task.pool) for task in dag.tasks},
         references=[each for task in dag.tasks for each in _references(task, source, renderer)],
-        linking_tasks=[task.task_id for task in dag.tasks if issubclass(_operator_class(task), _LINKING_OPERATORS)],
+        linking_tasks=[task.task_id for task in dag.tasks if issubclass(task.operator_class, _LINKING_OPERATORS)],
         produces=[each for task in dag.tasks for each in _outlets(task, source)],
         started_by=list(_conditions(getattr(dag.timetable, "asset_condition", None), line)),
     )
 
 
-def _operator_class(task: Any) -> type:
-    return task.operator_class if task.is_mapped else type(task)
-
-
 def _references(task: Any, source: SourceFile, renderer: Renderer) -> Iterator[Reference]:
-    operator = _operator_class(task)
-
     def text(field: str) -> str | None:
         value = field_of(task, field)
         return renderer.value(task, value) if isinstance(value, str) else None
 
-    if issubclass(operator, TriggerDagRunOperator) and (dag_id := text("trigger_dag_id")):
+    if issubclass(task.operator_class, TriggerDagRunOperator) and (dag_id := text("trigger_dag_id")):
         yield Reference("trigger", task.task_id, source.line_of_task(task.task_id), dag_id)
-    elif issubclass(operator, ExternalTaskSensor) and (dag_id := text("external_dag_id")):
+    elif issubclass(task.operator_class, ExternalTaskSensor) and (dag_id := text("external_dag_id")):
         listed = field_of(task, "external_task_ids")
         tasks = [renderer.value(task, each) for each in listed] if isinstance(listed, list | tuple | set) else []
         targets = dict.fromkeys(filter(None, [*tasks, text("external_task_id"), text("external_task_group_id")]))

@@ -39,9 +39,9 @@ def findings(dags: list[DagFacts], settings: Settings, *, teams_are_known: bool)
             yield CheckFinding(dag.file, dag.line, "duplicate-id", message + hint)
         if teams_are_known:
             yield from _unknown_teams_and_pools(dag, settings)
-    links, link_findings = _links(dags)
-    yield from link_findings
-    yield from _cycles(dags, links)
+    found = _links(dags)
+    yield from (each for each in found if isinstance(each, CheckFinding))
+    yield from _cycles(dags, [each for each in found if isinstance(each, Link)])
 
 
 def _unknown_teams_and_pools(dag: DagFacts, settings: Settings) -> Iterator[CheckFinding]:
@@ -58,17 +58,14 @@ def _suggestion(name: str, known: list[str]) -> str:
     return f": did you mean {close[0]!r}?" if close else ""
 
 
-def _links(dags: list[DagFacts]) -> tuple[list[Link], list[CheckFinding]]:
+def _links(dags: list[DagFacts]) -> list[Link | CheckFinding]:
     by_id = {dag.dag_id: dag for dag in dags}
     producers = defaultdict(list)
     for dag in dags:
         for asset in dag.produces:
             for key in {asset.name, asset.uri}:
                 producers[key].append((dag, asset))
-    found = [each for dag in dags for each in (*_references(dag, by_id), *_assets(dag, producers))]
-    return [each for each in found if isinstance(each, Link)], [
-        each for each in found if isinstance(each, CheckFinding)
-    ]
+    return [each for dag in dags for each in (*_references(dag, by_id), *_assets(dag, producers))]
 
 
 def _references(dag: DagFacts, by_id: dict[str, DagFacts]) -> Iterator[Link | CheckFinding]:
@@ -139,15 +136,14 @@ def _cycles(dags: list[DagFacts], links: list[Link]) -> Iterator[CheckFinding]:
             reported = min(cycle, key=lambda link: (link.file, link.line))
             cycle = cycle[cycle.index(reported) :] + cycle[: cycle.index(reported)]
             path = " -> ".join([*(link.before[0] for link in cycle), reported.before[0]])
-            yield CheckFinding(
-                reported.file, reported.line, "cycle", f"these DAGs start or await each other for ever: {path}"
-            )
+            message = f"these DAGs start or await each other for ever: {path}"
+            yield CheckFinding(reported.file, reported.line, "cycle", message)
             needs[reported.after].remove(reported.before)
 
 
 def mermaid(dags: list[DagFacts]) -> str:
     """Returns a Mermaid graph of the DAGs that have links, grouped by team. A dotted arrow is a sensor."""
-    edges = sorted({(link.before[0], link.after[0], link.label) for link in _links(dags)[0]})
+    edges = sorted({(link.before[0], link.after[0], link.label) for link in _links(dags) if isinstance(link, Link)})
     nodes = {name: f"d{n}" for n, name in enumerate(sorted({name for edge in edges for name in edge[:2]}))}
     lines = ["flowchart LR"]
     for team in sorted({dag.team for dag in dags if dag.dag_id in nodes}):
