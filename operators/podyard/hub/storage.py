@@ -41,10 +41,8 @@ def _connect(**credentials: str) -> "FileSystem":
     from podyard.loaders.sources.storage import filesystem
 
     config = settings.current().bucket
-    access = Storage.model_validate(
-        credentials | {"endpoint": config.endpoint or None, "region": config.region or None}
-    )
-    files, prefix = filesystem(config.url, access)
+    location = {"endpoint": config.endpoint or None, "region": config.region or None}
+    files, prefix = filesystem(config.url, Storage.model_validate(credentials | location))
     return fs.SubTreeFileSystem(prefix, files)
 
 

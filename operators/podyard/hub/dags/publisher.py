@@ -85,7 +85,8 @@ class Publisher:
 
     def _publish(self, builder: Builder, team: str, own: Part, shared: Part, revision: str) -> None:
         earlier = self.store.latest_files(team) if own.problems or shared.problems else {}
-        earlier_own = {path: file for path, file in earlier.items() if _is_own(path, team)}
+        loose = {path for path in earlier if "/" not in path} - {IGNORE_FILE}
+        earlier_own = {path: file for path, file in earlier.items() if path.startswith(f"{team}/") or path in loose}
         earlier_shared = {path: file for path, file in earlier.items() if path not in earlier_own}
         files = builder.bundle(
             team, _with_fallback(own, earlier_own, depth=2), _with_fallback(shared, earlier_shared, depth=1)
@@ -104,10 +105,6 @@ class Publisher:
                     self.store.publish(team.name, {BUILD_FILE: marker(self.settings)})
         except OSError:
             log.exception("Could not write to the hub's volume")
-
-
-def _is_own(path: str, team: str) -> bool:
-    return path.startswith(f"{team}/") if "/" in path else path != IGNORE_FILE
 
 
 def _with_fallback(part: Part, earlier: Files, depth: int) -> Files:
