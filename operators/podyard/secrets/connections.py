@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 from airflow.sdk import Connection
 
@@ -33,10 +34,7 @@ def _from_json(name: str, text: str) -> Connection:
 def _from_uri(name: str, text: str) -> Connection:
     if not re.match(r"([A-Za-z][A-Za-z0-9+.-]*:)?//", text):
         raise SecretUnusable("it is neither a JSON object nor a URI such as `postgres://login:password@host/schema`")
-    try:
-        connection = None if _UNESCAPED_PASSWORD.search(text) else Connection.from_uri(text, conn_id=name)
-    except Exception:
-        connection = None
-    if connection is None:
-        raise SecretUnusable(f"its URI is malformed: {_ESCAPING_HINT}")
-    return connection
+    if not _UNESCAPED_PASSWORD.search(text):
+        with suppress(Exception):
+            return Connection.from_uri(text, conn_id=name)
+    raise SecretUnusable(f"its URI is malformed: {_ESCAPING_HINT}")

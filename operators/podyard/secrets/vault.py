@@ -96,7 +96,9 @@ class VaultStore:
             return
         if method == "kubernetes":
             token = PROJECTED_TOKEN.read_text().strip()
-            role = layout.vault_role(self._release, self._team or "", triggerer=not _is_task_token(token))
+            claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+            is_task = str(claims["sub"]).endswith(f":{TASK_SERVICE_ACCOUNT}")
+            role = layout.vault_role(self._release, self._team or "", triggerer=not is_task)
             credentials = {"role": role, "jwt": token}
         else:
             credentials = {"role_id": _credential("role-id"), "secret_id": _credential("secret-id")}
@@ -160,11 +162,6 @@ def _translate_error(status: int, body: dict[str, Any], prefix: str = "") -> Sec
     if status >= 500 or status == 412:
         return StoreUnreachable(message)
     return SecretUnusable(message)
-
-
-def _is_task_token(token: str) -> bool:
-    claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-    return str(claims["sub"]).endswith(f":{TASK_SERVICE_ACCOUNT}")
 
 
 def _credential(key: str) -> str:
