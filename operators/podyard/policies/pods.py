@@ -38,7 +38,8 @@ def pod_mutation_hook(pod: k8s.V1Pod) -> None:
 
 def apply_defaults(pod: k8s.V1Pod, team: str, config: Settings) -> None:
     _assign_to_team(pod, team, config)
-    _inject_containers(pod.spec, config)
+    pod.spec.init_containers = _add_missing(pod.spec.init_containers, config.injected_containers(), k8s.V1Container)
+    pod.spec.volumes = _add_missing(pod.spec.volumes, config.tasks.volumes, k8s.V1Volume)
     size = sizing.size_of(pod, config.tasks.sizes)
     sizing.apply(pod.spec, size, config.tasks.sizes["small"])
     scheduling.apply(pod.spec, size, config.placement)
@@ -95,11 +96,6 @@ def _assign_to_team(pod: k8s.V1Pod, team: str, config: Settings) -> None:
     pod.spec.service_account_name = TASK_SERVICE_ACCOUNT
     pull_secrets = [{"name": name} for name in config.images.pull_secrets]
     pod.spec.image_pull_secrets = _add_missing(pod.spec.image_pull_secrets, pull_secrets, k8s.V1LocalObjectReference)
-
-
-def _inject_containers(spec: k8s.V1PodSpec, config: Settings) -> None:
-    spec.init_containers = _add_missing(spec.init_containers, config.injected_containers(), k8s.V1Container)
-    spec.volumes = _add_missing(spec.volumes, config.tasks.volumes, k8s.V1Volume)
 
 
 def _add_missing(present: list[Any] | None, wanted: list[dict[str, Any]], model: Any) -> list[Any] | None:

@@ -19,7 +19,8 @@ from podyard.settings import Settings
 def apply(task: Any) -> None:
     config, team = settings.current(), team_of(task.dag)
     _refuse_forbidden(task, config)
-    _limit_time(task, config)
+    ceiling = timedelta(hours=config.policies.max_task_hours)
+    task.execution_timeout = min(task.execution_timeout or ceiling, ceiling)
     if team and task.owner == "airflow":
         task.owner = team
     _check_size(task, config)
@@ -41,11 +42,6 @@ def _refuse_forbidden(task: Any, config: Settings) -> None:
     except OverrideRefused as refusal:
         problem = f"the task {task.task_id} {refusal.problem}"
         raise violation(task.dag, "the isolation of teams", problem, refusal.remedy) from None
-
-
-def _limit_time(task: Any, config: Settings) -> None:
-    ceiling = timedelta(hours=config.policies.max_task_hours)
-    task.execution_timeout = min(task.execution_timeout or ceiling, ceiling)
 
 
 def _check_size(task: Any, config: Settings) -> None:
