@@ -37,7 +37,7 @@ def install(middleware: Callable[[ASGIApp], ASGIApp]) -> None:
     configure_stock_auth = in_process._configure_in_process_auth
     handle_stock_request = BaseDagFileProcessorProcess._handle_request
 
-    def middleware(app: ASGIApp) -> ASGIApp:
+    def with_team(app: ASGIApp) -> ASGIApp:
         with_rules = middleware(app)
 
         async def call(scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +48,7 @@ def install(middleware: Callable[[ASGIApp], ASGIApp]) -> None:
     def configure_auth(app: FastAPI, **options: Any) -> None:
         configure_stock_auth(app, **options)
         app.dependency_overrides |= {get_team_name_dep: _team, has_xcom_access: _require_own_dag}
-        app.add_middleware(middleware)
+        app.add_middleware(with_team)
 
     def handle_request(process: Any, *request: Any) -> None:
         # Each team has one bundle, which has the team's name.
