@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podyard.operators.container_log import GAP_NOTICE, Cursor
+from podyard.operators.container_log import GAP_NOTICE, LogPosition
 from podyard.operators.log_forwarder import LogForwarder
 
 START = datetime(2026, 1, 1, 23, 59, 58, tzinfo=UTC)
@@ -30,7 +30,7 @@ def test_a_log_that_is_resumed_anywhere_gives_each_line_once(steps, reads, batch
     for pause, lateness, text in steps:
         now += pause
         log.append(stamped(now - lateness, text))
-    cursor, seen = Cursor(), []
+    cursor, seen = LogPosition(), []
     for count in [*reads, len(log)]:
         reply = since(log, cursor.rewind())[:count]
         for start in range(0, len(reply), batch):
@@ -39,20 +39,20 @@ def test_a_log_that_is_resumed_anywhere_gives_each_line_once(steps, reads, batch
 
 
 def test_a_resumed_log_that_does_not_join_up_says_so():
-    cursor = Cursor()
+    cursor = LogPosition()
     cursor.advance([stamped(0, "before")])
     cursor.rewind()
     assert [line.partition(" ")[2] for line in cursor.advance([stamped(9000, "after")])] == [GAP_NOTICE, "after"]
 
 
 def test_a_node_in_another_time_zone_is_resumed_in_utc():
-    cursor = Cursor()
+    cursor = LogPosition()
     cursor.advance([b"2026-01-01T03:00:05.000000001+03:00 hello"])
     assert cursor.rewind() == {"sinceTime": "2026-01-01T00:00:04Z"}
 
 
 def test_the_kubelets_own_complaints_are_no_lines_and_bad_bytes_stay_visible():
-    lines = Cursor().advance([b"failed to create fsnotify watcher", stamped(0, "") + b"\xff", stamped(0, "")])
+    lines = LogPosition().advance([b"failed to create fsnotify watcher", stamped(0, "") + b"\xff", stamped(0, "")])
     assert [line.partition(" ")[2] for line in lines] == ["\\xff", ""]
 
 

@@ -6,7 +6,7 @@ Arguments: root, component, teams.
 {{- include "podyard.loadFiles" .root }}
 {{- $values := .root.Values }}
 {{- $tasks := $values.tasks }}
-{{- $executors := list "podyard.execution.rejecting_executor.NoTeamExecutor" }}
+{{- $executors := list "podyard.execution.rejecting_executor.RejectingExecutor" }}
 {{- $teamExecutors := "KubernetesExecutor:podyard.execution.pod_executor.PodExecutor" }}
 {{- if $tasks.runner.enabled }}
   {{- $teamExecutors = print $teamExecutors ",runner:podyard.execution.runner_executor.RunnerExecutor" }}

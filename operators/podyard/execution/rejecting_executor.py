@@ -7,7 +7,7 @@ from airflow.executors.base_executor import BaseExecutor
 from airflow.executors.workloads import WorkloadType
 
 
-class NoTeamExecutor(BaseExecutor):
+class RejectingExecutor(BaseExecutor):
     supported_workload_types = frozenset(WorkloadType)
     supports_task_instance_uuid = True
 

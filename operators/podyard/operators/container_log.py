@@ -23,7 +23,7 @@ _OVERLAP = timedelta(seconds=1)
 _UNROTATED_BYTES = 1 << 20
 
 
-class Cursor:
+class LogPosition:
     """How far a log has been read."""
 
     def __init__(self) -> None:
@@ -76,7 +76,7 @@ class ContainerLog(Stream):
         super().__init__(client)
         self._path = f"namespaces/{namespace}/pods/{pod}/log"
         self._container = container
-        self._cursor = Cursor()
+        self._cursor = LogPosition()
         self._ended = threading.Event()
         self._following = False
 

@@ -17,7 +17,7 @@ from podyard.loaders.destinations.base import (
 )
 from podyard.loaders.destinations.evolution import Evolution, conform, holds
 from podyard.loaders.destinations.postgres_columns import (
-    Column,
+    PostgresColumn,
     accepts_without_alter,
     check_lengths,
     columns_with_dependents,
@@ -44,7 +44,7 @@ class Postgres(Destination):
         self._schema, _, self._name = spec.table.rpartition(".")
         self._merge_key = merge_key
         self._shares_table = shares_table
-        self._columns: dict[str, Column] = {}
+        self._columns: dict[str, PostgresColumn] = {}
         self._oid: int | None = None
         self._evolution = Evolution(pa.schema([]))
         self._current = Snapshot(Ledger(), pa.schema([]))
@@ -270,8 +270,8 @@ class Postgres(Destination):
         return stored
 
     def _convert_rows(
-        self, tables: Iterator[pa.Table], stored: dict[str, Column]
-    ) -> tuple[list[Column], Iterator[pa.Table]]:
+        self, tables: Iterator[pa.Table], stored: dict[str, PostgresColumn]
+    ) -> tuple[list[PostgresColumn], Iterator[pa.Table]]:
         """Returns the stored columns with the types in which the rows are sent, and the rows cast to those types."""
         incoming = self._evolution.incoming
         columns = [replace(stored[field.name], field=field) for field in incoming]

@@ -56,7 +56,7 @@ FROM resolved JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attnum
 
 
 @dataclass(frozen=True)
-class Column:
+class PostgresColumn:
     field: pa.Field
     """The column's Arrow type, and its name in the input."""
     stored_name: str
@@ -70,7 +70,7 @@ class Column:
     """The limit of a `varchar`. The loader checks it, because the server silently truncates trailing spaces."""
 
 
-def read_columns(session: Session, oid: int) -> dict[str, Column]:
+def read_columns(session: Session, oid: int) -> dict[str, PostgresColumn]:
     columns = {}
     for stored, comment, kind, modifier, sql, declared_as in session.rows(_COLUMNS, str(oid)):
         is_shortened = comment and stored_name(comment) != comment and stored.startswith(truncate_name(comment))
@@ -88,7 +88,7 @@ def read_columns(session: Session, oid: int) -> dict[str, Column]:
         if modifier >= 0 and kind.removeprefix("_") in _ROUNDED_BY_MODIFIER and kind not in ("numeric", "varchar"):
             exact_if = f"{{0}}::{sql} = {{0}}::{declared_as}"
         max_length = modifier - 4 if kind == "varchar" and modifier >= 0 else None
-        columns[field.name] = Column(field, stored, cast, declared_as, exact_if, max_length)
+        columns[field.name] = PostgresColumn(field, stored, cast, declared_as, exact_if, max_length)
     return columns
 
 
@@ -101,7 +101,7 @@ def columns_with_dependents(session: Session, oid: int) -> set[str]:
     return {name for (name,) in session.rows(query, str(oid))}
 
 
-def select_expression(column: Column) -> tuple[str, pa.DataType]:
+def select_expression(column: PostgresColumn) -> tuple[str, pa.DataType]:
     """Returns the SQL that selects the column's values as a load would have read them, and their Arrow type."""
     name, kind = identifier(column.stored_name), column.field.type
     if pa.types.is_decimal(kind):
@@ -110,7 +110,7 @@ def select_expression(column: Column) -> tuple[str, pa.DataType]:
     return (f"{name}::text::float8", pa.float64()) if kind == pa.float32() else (f"{name}::{sql_type(kind)}", kind)
 
 
-def check_lengths(table: pa.Table, columns: list[Column]) -> pa.Table:
+def check_lengths(table: pa.Table, columns: list[PostgresColumn]) -> pa.Table:
     for values, column in zip(table.columns, columns, strict=False):
         if column.max_length is not None and values.type == pa.string():
             row = pc.index(pc.greater(pc.utf8_length(values), column.max_length), True).as_py()
@@ -119,7 +119,7 @@ def check_lengths(table: pa.Table, columns: list[Column]) -> pa.Table:
     return table
 
 
-def inexact_value(source: str, column: Column, value: str) -> TerminalError:
+def inexact_value(source: str, column: PostgresColumn, value: str) -> TerminalError:
     name = column.field.name
     remedy = f"Set columns.{name}=float" if column.declared_as == "real" else "Use ALTER TABLE"
     return TerminalError(

@@ -11,7 +11,7 @@ import pyarrow as pa
 from podyard.loaders.destinations.base import BOOKKEEPING, Change
 from podyard.loaders.destinations.evolution import Evolution
 from podyard.loaders.destinations.postgres import IN_ORIGINS, Postgres
-from podyard.loaders.destinations.postgres_columns import Column, read_columns, stored_name
+from podyard.loaders.destinations.postgres_columns import PostgresColumn, read_columns, stored_name
 from podyard.loaders.destinations.postgres_session import identifier
 from podyard.loaders.destinations.postgres_staging import STAGED, StagedRows, same_key
 from podyard.loaders.destinations.spec import PostgresDestination
@@ -87,7 +87,9 @@ class PostgresDryRun(Postgres):
         self._session.rollback()
         return self._evolution
 
-    def _copy_updated_rows(self, columns: list[Column], remains: str, keys: list[str], origins: list[str]) -> None:
+    def _copy_updated_rows(
+        self, columns: list[PostgresColumn], remains: str, keys: list[str], origins: list[str]
+    ) -> None:
         """Copies the updated rows, as the merge would leave them, to the temporary table to check its constraints."""
         values = {name: "old" for (name,) in self._session.rows(_WRITABLE, str(self._oid))}
         values |= {column.stored_name: "new" for column in columns}
@@ -109,7 +111,7 @@ class PostgresDryRun(Postgres):
         retyped = self._current.untyped.intersection(self._evolution.retyped)
         return {identifier(column.stored_name) for name, column in self._columns.items() if name not in retyped}
 
-    def _create_temp_table(self) -> dict[str, Column]:
+    def _create_temp_table(self) -> dict[str, PostgresColumn]:
         """Creates an empty table with the destination's constraints, and its columns as the load would leave them."""
         like = f"LIKE {self._table} INCLUDING CONSTRAINTS INCLUDING INDEXES INCLUDING GENERATED" if self._oid else ""
         self._session.execute(f"CREATE TABLE {_TEMP_TABLE} ({like}) ON COMMIT DROP")

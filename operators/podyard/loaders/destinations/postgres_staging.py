@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from podyard.loaders.destinations.base import BOOKKEEPING, Change
-from podyard.loaders.destinations.postgres_columns import Column, inexact_value, sql_type
+from podyard.loaders.destinations.postgres_columns import PostgresColumn, inexact_value, sql_type
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.merge_order import MergeOrder
@@ -17,7 +17,7 @@ JSON_PAIRS = "SELECT pair ->> 0, pair ->> 1 FROM json_array_elements($1::json) p
 
 
 class StagedRows:
-    def __init__(self, session: Session, table: str, columns: list[Column]) -> None:
+    def __init__(self, session: Session, table: str, columns: list[PostgresColumn]) -> None:
         self._session = session
         self._table = table
         self._columns = columns
@@ -70,7 +70,7 @@ class StagedRows:
         )
         self.insert_into(self._table, f"NOT EXISTS (SELECT FROM {self._table} AS old WHERE {same_key(keys)})")
 
-    def _refuse_rounding(self, name: str, column: Column, exact_if: str) -> None:
+    def _refuse_rounding(self, name: str, column: PostgresColumn, exact_if: str) -> None:
         query = f"SELECT _source, {name}::text FROM {STAGED} WHERE NOT ({exact_if.format(name)}) LIMIT 1"
         with _name_column_in_errors(column):
             inexact = self._session.rows(query)
@@ -155,7 +155,7 @@ def same_key(keys: list[str]) -> str:
 
 
 @contextmanager
-def _name_column_in_errors(column: Column) -> Iterator[None]:
+def _name_column_in_errors(column: PostgresColumn) -> Iterator[None]:
     try:
         yield
     except TerminalError as error:

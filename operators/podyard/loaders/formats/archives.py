@@ -21,7 +21,7 @@ from typing import IO, Any
 from unicodedata import normalize
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
+from podyard.loaders.formats.cells import BATCH_BYTES, Context, InputFile
 
 COMPRESSORS = {"gz": "gzip", "bz2": "bz2", "xz": "lzma"}
 ARCHIVES = {"zip", "tar", "sevenzip", *COMPRESSORS}
@@ -31,7 +31,7 @@ RATIO_CHECK_MIN_BYTES = 256 * 2**20
 ENCRYPTED, UTF8_NAME, AES = 0x1, 0x800, 99
 CORRUPT = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, ValueError)
 
-Identify = Callable[[Input], str]
+Identify = Callable[[InputFile], str]
 Member = tuple[str, Callable[[], Any]]
 """The name of an archive member, and a function that opens it."""
 
@@ -41,7 +41,7 @@ def zip_parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     return {entry.filename.replace("\\", "/").lstrip("/"): entry for entry in archive.infolist()}
 
 
-def kind_of_zip(file: Input) -> str:
+def kind_of_zip(file: InputFile) -> str:
     """Tells a workbook from another office document and from an ordinary zip archive."""
     with translate_errors(file), zipfile.ZipFile(file.path) as archive:
         names = set(map(str.lower, zip_parts(archive)))
@@ -52,7 +52,7 @@ def kind_of_zip(file: Input) -> str:
 
 
 @contextmanager
-def translate_errors(file: Input, *more: type[Exception]) -> Iterator[None]:
+def translate_errors(file: InputFile, *more: type[Exception]) -> Iterator[None]:
     """Turns the errors that a damaged file causes into a `TerminalError`."""
     errors: tuple[type[Exception], ...] = (*CORRUPT, *more, OSError)
     try:
@@ -66,14 +66,14 @@ def translate_errors(file: Input, *more: type[Exception]) -> Iterator[None]:
 class Unpacker:
     """Unpacks one input file. The archives that are nested in it count toward the same limits."""
 
-    def __init__(self, file: Input, context: Context):
+    def __init__(self, file: InputFile, context: Context):
         self.file, self.context, self.limits = file, context, context.options.limits
         self.packed = file.path.stat().st_size
         self.unpacked = self.count = self.yielded = 0
         secret = context.options.archive_password
         self.password = secret.get_secret_value() if secret else None
 
-    def members(self, kind: str, identify: Identify) -> Iterator[tuple[Input, str]]:
+    def members(self, kind: str, identify: Identify) -> Iterator[tuple[InputFile, str]]:
         """Yields each member that is not an archive, with its format. The previous member is then deleted."""
         yield from self._open(self.file, kind, identify, depth=1)
         if self.count and not self.yielded:
@@ -88,7 +88,7 @@ class Unpacker:
         if size > max(RATIO_CHECK_MIN_BYTES, self.packed * self.limits.unpack_ratio):
             raise self.context.limit_error(self.file.name, "it unpacks to too many times its size", "unpack_ratio")
 
-    def _open(self, file: Input, kind: str, identify: Identify, depth: int) -> Iterator[tuple[Input, str]]:
+    def _open(self, file: InputFile, kind: str, identify: Identify, depth: int) -> Iterator[tuple[InputFile, str]]:
         if depth > self.limits.archive_depth:
             raise self.context.limit_error(file.name, "archives are nested too deeply", "archive_depth")
         if kind in COMPRESSORS:
@@ -128,7 +128,7 @@ class Unpacker:
         candidates = (name, inner, PurePosixPath(name).name, PurePosixPath(inner).name)
         return inner.endswith((".zip", ".7z", ".tar", ".tgz")) or any(fnmatchcase(each, pattern) for each in candidates)
 
-    def _zip(self, file: Input) -> Iterator[Member]:
+    def _zip(self, file: InputFile) -> Iterator[Member]:
         with translate_errors(file), zipfile.ZipFile(file.path) as plain:
             aes = any(entry.compress_type == AES for entry in plain.infolist())
         library: Any = import_module("pyzipper") if aes else zipfile
@@ -140,7 +140,7 @@ class Unpacker:
                 yield name, partial(self._zip_member, file, archive, entry, library.BadZipFile)
 
     @contextmanager
-    def _zip_member(self, file: Input, archive: Any, entry: Any, bad_zip: type[Exception]) -> Iterator[IO[bytes]]:
+    def _zip_member(self, file: InputFile, archive: Any, entry: Any, bad_zip: type[Exception]) -> Iterator[IO[bytes]]:
         if not entry.flag_bits & ENCRYPTED:
             with translate_errors(file, bad_zip), archive.open(entry) as stream:
                 yield stream
@@ -157,11 +157,11 @@ class Unpacker:
             break
         raise self._password_error(file)
 
-    def _password_error(self, file: Input) -> TerminalError:
+    def _password_error(self, file: InputFile) -> TerminalError:
         problem = "archive_password is wrong, or the archive is damaged" if self.password else "set archive_password"
         return TerminalError(f"{file.name}: the archive is encrypted: {problem}")
 
-    def _tar(self, file: Input) -> Iterator[Member]:
+    def _tar(self, file: InputFile) -> Iterator[Member]:
         path = file.path
         with translate_errors(file), tarfile.open(path, "r:", errors="replace") as archive, path.open("rb") as raw:
             for entry in archive:
@@ -174,7 +174,7 @@ class Unpacker:
             if raw.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise EOFError("it is truncated")
 
-    def _sevenzip(self, file: Input) -> Iterator[Member]:
+    def _sevenzip(self, file: InputFile) -> Iterator[Member]:
         from podyard.loaders.formats.sevenzip import members
 
         return members(file, self.password, self._is_wanted, self.check_size, self._password_error(file))

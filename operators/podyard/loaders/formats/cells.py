@@ -1,4 +1,4 @@
-"""The types that all format readers share. A reader takes an `Input` and a `Context`, and yields `Cells`."""
+"""The types that all format readers share. A reader takes an `InputFile` and a `Context`, and yields `Cells`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ BATCH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
-class Input:
+class InputFile:
     """A file to read: one that the source fetched, or a member of an archive."""
 
     name: str
@@ -41,7 +41,7 @@ class Cells:
 
     values: list[Values]
     lines: Sequence[int]
-    parts: list[tuple[Input, int]]
+    parts: list[tuple[InputFile, int]]
     """The files that the rows came from, in order, each with its number of rows."""
     nested: bool = False
     """Whether a dot in a column name separates the keys of nested records."""
@@ -49,7 +49,7 @@ class Cells:
     """The folded names whose spellings are one column, because no record has two of those spellings."""
     header_line: int = 0
 
-    def origin(self, row: int) -> Input:
+    def origin(self, row: int) -> InputFile:
         for file, count in self.parts:
             if row < count:
                 return file
@@ -94,7 +94,7 @@ class Context:
         if len(self.notes) < MAX_NOTES and text not in self.notes:
             self.notes.append(text)
 
-    def reject(self, file: Input, line: int, column: str | None, reason: str, text: str) -> None:
+    def reject(self, file: InputFile, line: int, column: str | None, reason: str, text: str) -> None:
         allowed = self.options.max_rejects
         if len(self.rejects) >= allowed:
             where = file.at(line) + (f", column {column!r}" if column else "")
@@ -104,11 +104,11 @@ class Context:
     def limit_error(self, where: str, what: str, limit: str) -> TerminalError:
         return TerminalError(f"{where}: {what}, past limits.{limit}={getattr(self.options.limits, limit)}")
 
-    def check_row_size(self, size: int, file: Input, line: int, what: str = "a row is too long") -> None:
+    def check_row_size(self, size: int, file: InputFile, line: int, what: str = "a row is too long") -> None:
         """Refuses an oversized row, which could fill the memory before its fields are measured."""
         if size > max(4 * self.options.limits.field_bytes, 2 * BATCH_BYTES):
             raise self.limit_error(file.at(line), what, "field_bytes")
 
-    def check_width(self, count: int, file: Input) -> None:
+    def check_width(self, count: int, file: InputFile) -> None:
         if count > self.options.limits.columns:
             raise self.limit_error(file.name, f"there are {count} columns or more", "columns")

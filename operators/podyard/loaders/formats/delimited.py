@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from podyard.loaders.columns.values import Style, Values, matches, null_unless, raw_bytes, trimmed
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Cells, Context, Input
+from podyard.loaders.formats.cells import Cells, Context, InputFile
 from podyard.loaders.formats.dialect import LINE, CsvRecord, count_lines, rows_of
 from podyard.loaders.formats.header import column_names, count_filled, split_header
 from podyard.loaders.formats.sniffer import sniff
@@ -31,11 +31,11 @@ TAIL_BYTES = 2**16
 """These bytes of each block are carried over to the next, so that the last block has the whole footer."""
 
 
-def read(file: Input, context: Context) -> Iterator[Cells]:
+def read(file: InputFile, context: Context) -> Iterator[Cells]:
     return data_rows(_chunks(file, context), context)
 
 
-def _chunks(file: Input, context: Context) -> Iterator[Cells]:
+def _chunks(file: InputFile, context: Context) -> Iterator[Cells]:
     blocks = utf8_blocks(file)
     data = b"".join(islice(blocks, 1))
     following = next(blocks, None)
@@ -60,7 +60,7 @@ def _line_start(data: bytes, position: int) -> int:
 
 
 class _CsvParser:
-    def __init__(self, file: Input, context: Context):
+    def __init__(self, file: InputFile, context: Context):
         self.file, self.context, self.options = file, context, context.options
         self.line = 1
         self.names: dict[int, str] = {}

@@ -23,7 +23,7 @@ from python_calamine import (
 from podyard.loaders.columns.values import Style, Values
 from podyard.loaders.errors import TerminalError
 from podyard.loaders.formats.archives import translate_errors
-from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, Input
+from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, InputFile
 from podyard.loaders.formats.excel_corrections import Corrector, InvalidCell, corrector_for, normalized_copy
 from podyard.loaders.formats.header import SAMPLE_ROWS, column_names, split_header
 from podyard.loaders.rows.scan import data_rows
@@ -56,14 +56,14 @@ TO_TEXT: dict[type, Callable[[Any], str]] = {
 """Converts a cell that is not text, by its Python type."""
 
 
-def read(file: Input, context: Context) -> Iterator[Cells]:
+def read(file: InputFile, context: Context) -> Iterator[Cells]:
     with closing(_open(file, context)) as sheets:
         for name, grid, merges in sheets:
             sheet = replace(file, name=f"{file.name}, sheet {name!r}", unit="row")
             yield from _read_sheet(grid, merges, sheet, context)
 
 
-def _open(file: Input, context: Context) -> Generator[Sheet, None, None]:
+def _open(file: InputFile, context: Context) -> Generator[Sheet, None, None]:
     errors = (CalamineError, etree.XMLSyntaxError, KeyError, RuntimeError)
     with translate_errors(file, *errors), normalized_copy(file, context) as copy:
         try:
@@ -74,7 +74,7 @@ def _open(file: Input, context: Context) -> Generator[Sheet, None, None]:
             yield from _sheets(workbook, corrector_for(copy, context), file, context)
 
 
-def _sheets(workbook: CalamineWorkbook, corrector: Corrector, file: Input, context: Context) -> Iterator[Sheet]:
+def _sheets(workbook: CalamineWorkbook, corrector: Corrector, file: InputFile, context: Context) -> Iterator[Sheet]:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names, pattern = [sheet.name for sheet in sheets], context.options.sheet
 
@@ -132,7 +132,7 @@ def _cell_text(cell: Any) -> str:
     return TO_TEXT[type(cell)](cell) if type(cell) in TO_TEXT else "" if cell is None else getattr(cell, "value", cell)
 
 
-def _read_sheet(grid: Grid, merges: list[Merge], file: Input, context: Context) -> Iterator[Cells]:
+def _read_sheet(grid: Grid, merges: list[Merge], file: InputFile, context: Context) -> Iterator[Cells]:
     options = context.options
     lines = [line for line, row in enumerate(grid, 1) if line >= (options.header_line or 1) and _has_cells(row)]
     if not lines:
@@ -167,7 +167,7 @@ def _header(grid: Grid, merges: list[Merge], row: int) -> tuple[list[str], int]:
     return [" ".join(filter(None, parts)) for parts in zip(*block, strict=True)], last + 1
 
 
-def _cells(grid: Grid, lines: list[int], names: dict[int, str], file: Input, context: Context) -> Cells:
+def _cells(grid: Grid, lines: list[int], names: dict[int, str], file: InputFile, context: Context) -> Cells:
     values = []
     rows = [grid[line - 1] for line in lines]
     for position, name in names.items():
@@ -186,7 +186,7 @@ def _cells(grid: Grid, lines: list[int], names: dict[int, str], file: Input, con
     return Cells(values, lines, [(file, len(lines))])
 
 
-def _accept_row(grid: Grid, line: int, names: dict[int, str], file: Input, context: Context) -> bool:
+def _accept_row(grid: Grid, line: int, names: dict[int, str], file: InputFile, context: Context) -> bool:
     """Rejects a row with an error cell, unless `null_values` lists the error. Such a cell is emptied."""
     row = grid[line - 1]
     for position, name in names.items():

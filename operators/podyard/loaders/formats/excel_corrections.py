@@ -20,7 +20,7 @@ from urllib.parse import unquote
 from lxml import etree
 
 from podyard.loaders.formats.archives import Unpacker, zip_parts
-from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
+from podyard.loaders.formats.cells import BATCH_BYTES, Context, InputFile
 
 Corrections = dict[tuple[int, int], Any]
 """The correct values by zero-based row and column: text, a number's digits as bytes, or an `InvalidCell`."""
@@ -51,7 +51,7 @@ def _pads_with_zeros(number_format: str) -> bool:
 class Corrector:
     """Finds the cells to correct in one workbook. This base class finds none, and is used for xlsb."""
 
-    def __init__(self, file: Input, context: Context):
+    def __init__(self, file: InputFile, context: Context):
         self.file, self.context = file, context
 
     def corrections(self, sheet: str) -> Corrections:
@@ -89,7 +89,7 @@ def _column_index(letters: str) -> int:
 
 
 class _Xlsx(Corrector):
-    def __init__(self, file: Input, context: Context):
+    def __init__(self, file: InputFile, context: Context):
         super().__init__(file, context)
         book = self._links("")["officeDocument"]
         links = self._links(book)
@@ -197,7 +197,7 @@ class _Xls(Corrector):
 
 
 @contextmanager
-def normalized_copy(file: Input, context: Context) -> Iterator[Input]:
+def normalized_copy(file: InputFile, context: Context) -> Iterator[InputFile]:
     """Copies the workbook with the suffix of its real format and Excel's zip layout, which calamine requires."""
     with TemporaryDirectory() as folder, file.path.open("rb") as stream:
         path = Path(folder, "book")
@@ -225,5 +225,5 @@ def _absolute_links(name: str, part: IO[bytes]) -> IO[bytes]:
     return io.BytesIO(etree.tostring(links))
 
 
-def corrector_for(file: Input, context: Context) -> Corrector:
+def corrector_for(file: InputFile, context: Context) -> Corrector:
     return {".xlsx": _Xlsx, ".ods": _Ods, ".xls": _Xls}.get(file.path.suffix, Corrector)(file, context)

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import PurePosixPath
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Cells, Context, Input
+from podyard.loaders.formats.cells import Cells, Context, InputFile
 from podyard.loaders.formats.names import fold
 from podyard.loaders.formats.options import ReadOptions
 from podyard.loaders.formats.records import Records
@@ -31,7 +31,7 @@ MARKUP_TABLE = re.compile(r"<table\b.*<t[rhd]\b|^MIME-Version:", re.I | re.S)
 TEXT_SIGNATURES = re.compile(r'(?P<xml><[?!\w])|(?P<json>\{\s*["}]|\[\s*(?:[{\[\]"]|$)|null\s*$)')
 
 
-def identify(file: Input, options: ReadOptions, server_format: str | None = None) -> str:
+def identify(file: InputFile, options: ReadOptions, server_format: str | None = None) -> str:
     """Returns the file's format or kind of archive. Its bytes take priority, because exports are often misnamed."""
     with file.path.open("rb", buffering=0) as stream:
         head = stream.read(1024)
@@ -64,12 +64,12 @@ def _is_web_page(start: str, suffix: str) -> bool:
     return bool(HTML_PAGE.match(start) or (suffix != ".xml" and start.startswith("<") and MARKUP_TABLE.search(start)))
 
 
-def _input(file: File, index: int, options: ReadOptions) -> Input:
+def _input(file: File, index: int, options: ReadOptions) -> InputFile:
     try:
         encoding = options.encoding or (file.encoding and codecs.lookup(file.encoding).name)
     except LookupError:
         raise TerminalError(f"{file.name}: the encoding {file.encoding!r} is not known. Set `encoding`") from None
-    return Input(file.name, file.path, index, encoding)
+    return InputFile(file.name, file.path, index, encoding)
 
 
 def is_one_csv(files: Sequence[File], options: ReadOptions) -> bool:
@@ -105,7 +105,7 @@ def _in_order(files: Sequence[File], context: Context) -> Generator[Cells, None,
             yield chunk if isinstance(chunk, Cells) else chunk.cells(context)
 
 
-def _chunks(file: Input, server_format: str | None, context: Context) -> Iterator[Cells | Records]:
+def _chunks(file: InputFile, server_format: str | None, context: Context) -> Iterator[Cells | Records]:
     kind = identify(file, context.options, server_format)
     if kind in MODULES or kind in ("empty", "other"):
         yield from _read(file, kind, context)
@@ -127,7 +127,7 @@ def _chunks(file: Input, server_format: str | None, context: Context) -> Iterato
             yield chunk
 
 
-def _read(file: Input, kind: str, context: Context) -> Iterator[Cells | Records]:
+def _read(file: InputFile, kind: str, context: Context) -> Iterator[Cells | Records]:
     if kind == "empty":
         context.note(f"{file.name} is empty")
     elif kind == "other":

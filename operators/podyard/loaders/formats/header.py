@@ -6,7 +6,7 @@ from statistics import median_high
 
 from podyard.loaders.columns.values import CURRENCY
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Context, Input
+from podyard.loaders.formats.cells import Context, InputFile
 from podyard.loaders.formats.names import clean_name, fold, unique_name
 
 Row = tuple[int, Sequence[str]]
@@ -96,7 +96,7 @@ def _is_header_below_titles(rows: Sequence[Row], counts: Sequence[int], index: i
     return wider_body and (gap or over_values) and max(counts[index + 1 :]) > widest_title
 
 
-def split_header(rows: Sequence[Row], file: Input, context: Context) -> tuple[Row | None, int]:
+def split_header(rows: Sequence[Row], file: InputFile, context: Context) -> tuple[Row | None, int]:
     """Returns the header and the number of rows before the data. Options take priority over detection."""
     options, index = context.options, 0
     if options.header_line:
@@ -130,7 +130,7 @@ def _starts_with_column_numbers(rows: Sequence[Row]) -> bool:
     return counts and any((shapes := _shapes(rows[1:], n)) and not shapes & {"number", "year"} for n in cells)
 
 
-def column_names(header: Sequence[str], used: set[int], file: Input, context: Context) -> dict[int, str]:
+def column_names(header: Sequence[str], used: set[int], file: InputFile, context: Context) -> dict[int, str]:
     """Returns distinct names by position. A column without a name is kept only if its position is in `used`."""
     given = [clean_name(name) for name in context.options.column_names or header]
     positions = sorted(used | {position for position, name in enumerate(given) if name})

@@ -9,7 +9,7 @@ from typing import Any
 
 from podyard.loaders.columns.values import Style
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import BATCH_BYTES, BATCH_ROWS, Cells, Context, Input
+from podyard.loaders.formats.cells import BATCH_BYTES, BATCH_ROWS, Cells, Context, InputFile
 from podyard.loaders.formats.json_scanner import Malformed, Scanner
 from podyard.loaders.formats.records import (
     PAGING,
@@ -31,7 +31,7 @@ NEVER_ROWS = {"links", "_links", "errors", "warnings"}
 MAX_OTHER_PATHS = 1000
 
 
-def read(file: Input, context: Context) -> Iterator[Cells]:
+def read(file: InputFile, context: Context) -> Iterator[Cells]:
     with closing(Scanner(file, context)) as scanner:
         records, start = Records(file, Style.QUOTED), 0
         try:

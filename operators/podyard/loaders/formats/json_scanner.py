@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Context, Input
+from podyard.loaders.formats.cells import Context, InputFile
 from podyard.loaders.formats.records import Record
 from podyard.loaders.formats.text import text_blocks
 
@@ -23,7 +23,7 @@ class Malformed(TerminalError):
 class Scanner:
     """Holds a sliding window of the file's text, and tracks the line number of its position."""
 
-    def __init__(self, file: Input, context: Context):
+    def __init__(self, file: InputFile, context: Context):
         self.file, self.context = file, context
         self._blocks = text_blocks(file)
         self.text, self.position, self._dropped = "", 0, 0

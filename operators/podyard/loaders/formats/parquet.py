@@ -10,13 +10,13 @@ import pyarrow.parquet
 
 from podyard.loaders.columns.values import Style, Values
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, Input
+from podyard.loaders.formats.cells import BATCH_ROWS, Cells, Context, InputFile
 from podyard.loaders.formats.options import MAX_DIGITS
 from podyard.loaders.formats.records import to_json
 
 
-def read(file: Input, context: Context) -> Iterator[Cells]:
-    file = Input(file.name, file.path, file.source, unit="row")
+def read(file: InputFile, context: Context) -> Iterator[Cells]:
+    file = InputFile(file.name, file.path, file.source, unit="row")
     try:
         with pyarrow.parquet.ParquetFile(file.path, page_checksum_verification=True) as parquet:
             empty = pa.RecordBatch.from_pylist([], parquet.schema_arrow)

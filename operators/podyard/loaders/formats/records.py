@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from podyard.loaders.columns.values import Style, Values
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Cells, Context, Input
+from podyard.loaders.formats.cells import Cells, Context, InputFile
 from podyard.loaders.formats.names import fold
 
 KeyPath = tuple[str, ...]
@@ -46,7 +46,7 @@ def chosen_path(context: Context) -> KeyPath | None:
     return None if records is None else tuple(filter(None, re.split(r"[./]", records.removeprefix("$"))))
 
 
-def ambiguous_rows_error(file: Input, paths: Iterable[KeyPath]) -> TerminalError:
+def ambiguous_rows_error(file: InputFile, paths: Iterable[KeyPath]) -> TerminalError:
     choices = " or ".join(dict.fromkeys(repr(".".join(path) or ".") for path in paths))
     return TerminalError(f"{file.name}: it is not clear which are the rows. Set `records` to {choices}")
 
@@ -58,7 +58,7 @@ def note_left_out(names: Iterable[str], path: KeyPath, context: Context) -> None
 
 @dataclass
 class Records:
-    file: Input
+    file: InputFile
     style: Style
     rows: list[Record] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)

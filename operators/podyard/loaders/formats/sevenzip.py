@@ -12,7 +12,7 @@ import py7zr
 from py7zr.io import Py7zIO, WriterFactory
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Input
+from podyard.loaders.formats.cells import InputFile
 
 
 class _Folder(WriterFactory):
@@ -53,7 +53,7 @@ class _Member(Py7zIO):
 
 
 def members(
-    file: Input,
+    file: InputFile,
     password: str | None,
     wanted: Callable[[str], bool],
     check_size: Callable[[int], None],

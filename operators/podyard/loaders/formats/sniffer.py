@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import Input
+from podyard.loaders.formats.cells import InputFile
 from podyard.loaders.formats.dialect import Dialect, count_lines, dialect_of, rows_of
 from podyard.loaders.formats.header import count_filled, find_header, is_data, shape_of
 from podyard.loaders.formats.options import NO_DELIMITER, ReadOptions
@@ -17,7 +17,7 @@ PHRASE = re.compile(r"[A-Z][a-z]+ [a-z]+")
 OTHER_DELIMITER = re.compile(r"[^\w.@/'\"()+%&-]")
 
 
-def sniff(text: str, delimiter: str | None, file: Input, options: ReadOptions) -> Dialect:
+def sniff(text: str, delimiter: str | None, file: InputFile, options: ReadOptions) -> Dialect:
     """Returns the dialect under which the most lines belong to rows that are as wide as their header."""
     single = options.quoting == "single" or (options.quoting is True and re.match(r"'[^'\n]+'[\t;|,\r\n]", text))
     quote, head = "'" if single else '"' if options.quoting else "", text[: 2**16]

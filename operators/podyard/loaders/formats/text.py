@@ -6,12 +6,12 @@ from collections.abc import Generator, Iterator
 import webencodings
 
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import BATCH_BYTES, Input
+from podyard.loaders.formats.cells import BATCH_BYTES, InputFile
 
 HAS_NUL_BYTES = "it has NUL bytes, so it is damaged or is not"
 
 
-def text_start(file: Input) -> tuple[str, str]:
+def text_start(file: InputFile) -> tuple[str, str]:
     """Returns the file's first characters and the name of its encoding."""
     name = file.encoding or "utf-8"
     with file.path.open("rb", buffering=0) as stream:
@@ -21,12 +21,12 @@ def text_start(file: Input) -> tuple[str, str]:
     return text, used.codec_info.name
 
 
-def encoding_error(file: Input, problem: str = "this is not") -> TerminalError:
+def encoding_error(file: InputFile, problem: str = "this is not") -> TerminalError:
     name = text_start(file)[1].upper()
     return TerminalError(f"{file.name}: {problem} {name} text. Set `encoding`, such as cp1251, cp1252 or utf-16")
 
 
-def text_blocks(file: Input) -> Generator[str, None, None]:
+def text_blocks(file: InputFile) -> Generator[str, None, None]:
     try:
         with file.path.open(encoding=text_start(file)[1], newline="") as stream:
             block = stream.read(BATCH_BYTES).removeprefix("\ufeff")
@@ -40,7 +40,7 @@ def text_blocks(file: Input) -> Generator[str, None, None]:
         raise encoding_error(file) from None
 
 
-def utf8_blocks(file: Input) -> Iterator[bytes]:
+def utf8_blocks(file: InputFile) -> Iterator[bytes]:
     """Yields the file in blocks of UTF-8. A file that is UTF-8 already is not validated here, but by its parser."""
     if text_start(file)[1] != "utf-8":
         yield from map(str.encode, text_blocks(file))

@@ -11,7 +11,7 @@ from lxml import etree
 
 from podyard.loaders.columns.values import Style
 from podyard.loaders.errors import TerminalError
-from podyard.loaders.formats.cells import BATCH_BYTES, Context, Input
+from podyard.loaders.formats.cells import BATCH_BYTES, Context, InputFile
 from podyard.loaders.formats.records import (
     OWN_TEXT,
     ROWS,
@@ -32,7 +32,7 @@ MANY_ROWS = 100
 HOLDS_MORE_THAN_CELLS = "boolean(*/@*) or boolean(*/*/@*) or boolean(*/*/*) or boolean(*/text()[normalize-space()])"
 
 
-def read(file: Input, context: Context) -> Iterator[Records]:
+def read(file: InputFile, context: Context) -> Iterator[Records]:
     try:
         yield from _Document(file, context).records()
     except etree.XMLSyntaxError as error:
@@ -41,7 +41,7 @@ def read(file: Input, context: Context) -> Iterator[Records]:
         raise TerminalError(f"{file.at(error.lineno or 1)}: this is not valid XML: {error.msg}{hint}") from None
 
 
-def _blocks(file: Input) -> Iterator[bytes]:
+def _blocks(file: InputFile) -> Iterator[bytes]:
     with file.path.open("rb") as stream:
         if file.encoding and not DECLARES_ENCODING.match(stream.peek()):
             blocks = (re.sub(r"^\s*<\?xml [^>]*>", "", text).encode() for text in text_blocks(file))
@@ -72,7 +72,7 @@ def _fields(element: Element) -> set[str]:
 
 
 class _Document:
-    def __init__(self, file: Input, context: Context):
+    def __init__(self, file: InputFile, context: Context):
         self.file, self.context = file, context
         self.chosen = self.path = chosen_path(context)
         self.other_paths: Counter[KeyPath] = Counter()

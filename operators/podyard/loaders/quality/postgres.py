@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from podyard.loaders.columns.types import is_moment, is_number
 from podyard.loaders.destinations.base import BOOKKEEPING
-from podyard.loaders.destinations.postgres_columns import Column, read_columns, select_expression, sql_type
+from podyard.loaders.destinations.postgres_columns import PostgresColumn, read_columns, select_expression, sql_type
 from podyard.loaders.destinations.postgres_session import Session, identifier
 from podyard.loaders.destinations.spec import PostgresDestination
 from podyard.loaders.errors import NoInputError
@@ -31,7 +31,7 @@ def open_table(spec: PostgresDestination, checked: set[str]) -> Iterator[tuple[p
         yield schema, session.stream(query, pa.schema((name, kind) for name, (_, kind) in selected.items()))
 
 
-def _select_for_checks(column: Column, *, is_checked: bool) -> tuple[str, pa.DataType]:
+def _select_for_checks(column: PostgresColumn, *, is_checked: bool) -> tuple[str, pa.DataType]:
     name, kind = identifier(column.stored_name), column.field.type
     if pa.types.is_decimal(kind):
         return select_expression(column)

@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, FileTree, has_wildcard, split_pattern
+from podyard.loaders.sources.globbing import FileTree, FolderEntry, has_wildcard, split_pattern
 from podyard.loaders.sources.spec import FileSource
 from podyard.loaders.sources.storage import filesystem, translate_errors
 
@@ -29,7 +29,7 @@ class BucketObjects(Source, FileTree):
         self._scheme = spec.path.partition("://")[0].lower()
         with translate_errors(spec.path):
             self._files, self._path = filesystem(spec.path, spec.storage)
-        self._listing: dict[str, dict[Entry, None]] | None = None
+        self._listing: dict[str, dict[FolderEntry, None]] | None = None
 
     def items(self) -> Iterator[Item]:
         bucket, _, path = self._path.partition("/")
@@ -47,26 +47,26 @@ class BucketObjects(Source, FileTree):
             stamp = entry.version if time.time() - entry.modified > _MIN_AGE_FOR_STAMP else None
             yield Item(key, partial(self._fetch, key, entry.path), stamp)
 
-    def children(self, folder: str) -> Sequence[Entry]:
+    def children(self, folder: str) -> Sequence[FolderEntry]:
         return self._list(folder, recursive=False) if self._listing is None else list(self._listing[folder])
 
-    def child(self, folder: str, name: str) -> Entry | None:
+    def child(self, folder: str, name: str) -> FolderEntry | None:
         if self._listing is not None:
             return next((entry for entry in self._listing[folder] if entry.name == name), None)
         info = self._files.get_file_info(f"{folder}/{name}")
         return _entry(info) if info.is_file else None
 
-    def _list_recursively(self, root: str) -> dict[str, dict[Entry, None]]:
+    def _list_recursively(self, root: str) -> dict[str, dict[FolderEntry, None]]:
         """Returns each folder's entries from one listing. Folders are derived from the names, as GCS lists none."""
-        listing: dict[str, dict[Entry, None]] = defaultdict(dict)
+        listing: dict[str, dict[FolderEntry, None]] = defaultdict(dict)
         for entry in self._list(root, recursive=True):
             while len(entry.path) > len(root):
                 parent = entry.path.rpartition("/")[0]
                 listing[parent][entry] = None
-                entry = Entry(parent, is_folder=True)
+                entry = FolderEntry(parent, is_folder=True)
         return listing
 
-    def _list(self, folder: str, *, recursive: bool) -> list[Entry]:
+    def _list(self, folder: str, *, recursive: bool) -> list[FolderEntry]:
         selector = fs.FileSelector(folder, allow_not_found=True, recursive=recursive)
         return [_entry(info) for info in self._files.get_file_info(selector) if info.is_file]
 
@@ -86,5 +86,5 @@ class BucketObjects(Source, FileTree):
         return [File(key, target)]
 
 
-def _entry(info: fs.FileInfo) -> Entry:
-    return Entry(info.path, False, f"{info.size}:{info.mtime_ns}", info.size, (info.mtime_ns or 0) / 1e9)
+def _entry(info: fs.FileInfo) -> FolderEntry:
+    return FolderEntry(info.path, False, f"{info.size}:{info.mtime_ns}", info.size, (info.mtime_ns or 0) / 1e9)

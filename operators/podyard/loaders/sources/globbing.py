@@ -13,7 +13,7 @@ _IGNORED = re.compile(r"(\.|~\$).*|.*\.(tmp|part|partial|filepart|crdownload)|th
 
 
 @dataclass(frozen=True)
-class Entry:
+class FolderEntry:
     path: str
     is_folder: bool
     version: str = ""
@@ -35,21 +35,21 @@ class FileTree(ABC):
     ignore_case = False
 
     @abstractmethod
-    def children(self, folder: str) -> Sequence[Entry]:
+    def children(self, folder: str) -> Sequence[FolderEntry]:
         """Lists a folder. The list is empty if the folder does not exist."""
 
     @abstractmethod
-    def child(self, folder: str, name: str) -> Entry | None:
+    def child(self, folder: str, name: str) -> FolderEntry | None:
         """Looks up one name without listing the folder, because a listing may be huge or forbidden."""
 
-    def find(self, root: str, pattern: Sequence[str]) -> list[Entry]:
+    def find(self, root: str, pattern: Sequence[str]) -> list[FolderEntry]:
         """Returns the files under `root` that match the pattern's segments, in order of their paths."""
         found = {entry.path: entry for entry in self._walk(root, pattern, set())}
         if not found and pattern and not has_wildcard("".join(pattern)):
             return self.find(root, [*pattern, "**"])
         return [found[path] for path in sorted(found)]
 
-    def _walk(self, folder: str, pattern: Sequence[str], visited: set[Hashable]) -> Iterator[Entry]:
+    def _walk(self, folder: str, pattern: Sequence[str], visited: set[Hashable]) -> Iterator[FolderEntry]:
         segment, *rest = pattern
         if segment != "**":
             exact = None if has_wildcard(segment) else self.child(folder, segment)
@@ -65,14 +65,16 @@ class FileTree(ABC):
                 visited.add(entry.identity or entry.path)
                 yield from self._walk(entry.path, pattern, visited)
 
-    def _descend(self, entries: Sequence[Entry], rest: Sequence[str], visited: set[Hashable]) -> Iterator[Entry]:
+    def _descend(
+        self, entries: Sequence[FolderEntry], rest: Sequence[str], visited: set[Hashable]
+    ) -> Iterator[FolderEntry]:
         for entry in entries:
             if rest and entry.is_folder:
                 yield from self._walk(entry.path, rest, visited)
             elif not rest and not entry.is_folder:
                 yield entry
 
-    def _matching(self, entries: Sequence[Entry], segment: str) -> list[Entry]:
+    def _matching(self, entries: Sequence[FolderEntry], segment: str) -> list[FolderEntry]:
         names = match_names([entry.name for entry in entries], segment, ignore_case=self.ignore_case)
         return [entry for entry in entries if entry.name in names]
 

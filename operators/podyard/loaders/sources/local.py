@@ -15,13 +15,13 @@ from urllib.parse import unquote
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, FileTree, split_pattern
+from podyard.loaders.sources.globbing import FileTree, FolderEntry, split_pattern
 from podyard.loaders.sources.spec import FileSource
 from podyard.loaders.sources.unfinished_files import FileState, WriteWaiter, is_recent
 
 
 class LocalTree(FileTree):
-    def children(self, folder: str) -> Sequence[Entry]:
+    def children(self, folder: str) -> Sequence[FolderEntry]:
         try:
             names = os.listdir(folder or "/")  # noqa: PTH208 (a Path for each name would double the time)
         except (FileNotFoundError, NotADirectoryError):
@@ -29,15 +29,15 @@ class LocalTree(FileTree):
         entries = (self.child(folder, name) for name in names)
         return [entry for entry in entries if entry and (entry.is_folder or entry.version)]
 
-    def child(self, folder: str, name: str) -> Entry | None:
+    def child(self, folder: str, name: str) -> FolderEntry | None:
         try:
             status = os.stat(path := f"{folder}/{name}")  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError):
             return None
         if stat.S_ISDIR(status.st_mode):
-            return Entry(path, True, is_link=Path(path).is_symlink())
+            return FolderEntry(path, True, is_link=Path(path).is_symlink())
         version = _version(status) if stat.S_ISREG(status.st_mode) else ""
-        return Entry(path, False, version, status.st_size, status.st_ctime)
+        return FolderEntry(path, False, version, status.st_size, status.st_ctime)
 
 
 class LocalFiles(Source):
@@ -55,7 +55,7 @@ class LocalFiles(Source):
     def close(self) -> None:
         self._closed.set()
 
-    def _fetch(self, entry: Entry, waiter: WriteWaiter, target: Path) -> list[File]:
+    def _fetch(self, entry: FolderEntry, waiter: WriteWaiter, target: Path) -> list[File]:
         name, path = _printable(entry.path), Path(entry.path)
         with _translate_errors():
             if not entry.version:  # It is a pipe, which can be read only once.
@@ -65,7 +65,7 @@ class LocalFiles(Source):
             waiter.wait(name, entry, partial(self._state, entry))
         return [File(name, path)]
 
-    def _state(self, entry: Entry) -> FileState:
+    def _state(self, entry: FolderEntry) -> FileState:
         with Path(entry.path).open("rb", buffering=0) as file:
             has_writer = is_recent(entry, self._spec) and _has_writer(file.fileno())
             return FileState(_version(os.fstat(file.fileno())), has_writer)

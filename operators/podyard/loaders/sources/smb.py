@@ -18,7 +18,7 @@ from smbprotocol.reparse_point import ReparseTags
 
 from podyard.loaders.errors import TerminalError, TransientError
 from podyard.loaders.items import File, Item, Source
-from podyard.loaders.sources.globbing import Entry, FileTree
+from podyard.loaders.sources.globbing import FileTree, FolderEntry
 from podyard.loaders.sources.spec import SmbSource
 from podyard.loaders.sources.unfinished_files import FileState, WriteWaiter
 
@@ -95,21 +95,23 @@ class SmbShare(Source, FileTree):
         self._closed.set()
         self._disconnect()
 
-    def children(self, folder: str) -> Sequence[Entry]:
+    def children(self, folder: str) -> Sequence[FolderEntry]:
         with self._translate_errors(folder):
             return [entry for entry in self._list(folder, "*") if entry.name.lower() not in _WINDOWS_FOLDERS]
 
-    def child(self, folder: str, name: str) -> Entry | None:
+    def child(self, folder: str, name: str) -> FolderEntry | None:
         """Returns the name as the server spells it, so that a file has one key in any upper or lower case."""
         try:
             entries = self._list(folder, name)
         except exceptions.SMBOSError as error:
             if error.ntstatus != NtStatus.STATUS_ACCESS_DENIED:
                 raise
-            return Entry(f"{folder}/{name}", is_folder=True)  # A login may pass through a folder that it cannot list.
+            return FolderEntry(
+                f"{folder}/{name}", is_folder=True
+            )  # A login may pass through a folder that it cannot list.
         return min(entries, key=lambda entry: entry.name != name, default=None)
 
-    def _list(self, folder: str, name: str) -> list[Entry]:
+    def _list(self, folder: str, name: str) -> list[FolderEntry]:
         entries = []
         with self._deadline() as operation, SMBDirectoryIO(_unc(folder), share_access="rwd", **self._login) as listing:
             for info in listing.query_directory(name, FileInformationClass.FILE_ID_FULL_DIRECTORY_INFORMATION):
@@ -117,13 +119,13 @@ class SmbShare(Source, FileTree):
                 self._last_progress[operation] = time.monotonic()
         return [entry for entry in entries if entry.name not in (".", "..")]
 
-    def _fetch(self, entry: Entry, waiter: WriteWaiter, target: Path) -> list[File]:
+    def _fetch(self, entry: FolderEntry, waiter: WriteWaiter, target: Path) -> list[File]:
         name = f"smb:{entry.path}"
         with self._translate_errors(entry.path):
             waiter.wait(name, entry, partial(self._state, entry, target, []))
         return [File(name, target)]
 
-    def _state(self, entry: Entry, target: Path, copied: list[str]) -> FileState:
+    def _state(self, entry: FolderEntry, target: Path, copied: list[str]) -> FileState:
         """Returns the file's state, and updates its copy at `target`. `copied` lists the versions copied so far."""
         # A writer is detected by opening the file with writes denied. That lasts a single request, because
         # an exporter cannot open the file during that time.
@@ -213,10 +215,10 @@ def _status(error: Exception) -> int:
     return int(getattr(error, "ntstatus", 0) or getattr(error, "status", 0))
 
 
-def _entry(folder: str, info: Any) -> Entry:
+def _entry(folder: str, info: Any) -> FolderEntry:
     size, written, changed = (info[name].get_value() for name in ("end_of_file", "last_write_time", "change_time"))
     attributes, number = info["file_attributes"], info["file_id"].get_value()
-    return Entry(
+    return FolderEntry(
         path=f"{folder}/{info['file_name'].get_value().decode('utf-16-le')}",
         is_folder=attributes.has_flag(FileAttributes.FILE_ATTRIBUTE_DIRECTORY),
         version=_version(size, written, changed),

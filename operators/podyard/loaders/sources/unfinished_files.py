@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from threading import Event
 
 from podyard.loaders.errors import TransientError
-from podyard.loaders.sources.globbing import Entry
+from podyard.loaders.sources.globbing import FolderEntry
 from podyard.loaders.sources.spec import WriteWaitOptions
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class FileState:
     has_writer: bool = False
 
 
-def is_recent(entry: Entry, spec: WriteWaitOptions) -> bool:
+def is_recent(entry: FolderEntry, spec: WriteWaitOptions) -> bool:
     return time.time() - entry.modified < _CLOCK_SKEW + spec.settle_seconds
 
 
@@ -39,7 +39,7 @@ class WriteWaiter:
         self._closed = closed
         self._listed = time.monotonic()
 
-    def wait(self, name: str, entry: Entry, read_state: Callable[[], FileState]) -> None:
+    def wait(self, name: str, entry: FolderEntry, read_state: Callable[[], FileState]) -> None:
         """Returns once the file is unchanged for `settle_seconds`, or for `open_seconds` if it has a writer."""
         spec = self._spec
         version: str | None = entry.version
