@@ -124,6 +124,8 @@ def _pod_schema() -> str:
 def generated() -> dict[str, str]:
     schema = Values.model_json_schema()
     schema["properties"]["global"] = {"type": "object"}  # Helm adds it when this is a subchart
+    # Helm drops a key that has no value, and a production install would then run as `dev`.
+    schema["required"] = ["environment"]
     reference = ["# Chart values", "", f"<!-- {_HEADER} -->", "", "Helm refuses a key that is not listed here.", ""]
     reference += ["| Key | Default | Meaning |", "|---|---|---|", *_reference_rows(Values), ""]
     commands = ["# Commands\n", "<!-- Made by `make generate` from operators/podyard/cli/commands/. -->\n"]

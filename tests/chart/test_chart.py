@@ -270,6 +270,7 @@ def test_the_values_schema_names_each_unknown_key_and_invalid_value():
             {"tasks": {"sidecars": [{"name": "proxy", "env": [{"name": "PORT", "value": 80}]}]}},
             r"tasks\.sidecars\[0\]\.env\[0\]\.value must be a string, but it is the number 80\.",
         ),
+        ({"environment": None}, "environment"),
         ({"teams": [{"name": "sales", "namespace": "control"}]}, "cannot share the namespace control"),
         ({"teams": [{"name": "one", "namespace": "x"}, {"name": "two", "namespace": "x"}]}, "cannot share"),
     ],
