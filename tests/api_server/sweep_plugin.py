@@ -19,7 +19,7 @@ app.dependency_overrides[auth.identify] = lambda: auth.Identity(None, "")
 client.connect = lambda: TestClient(app)
 # These two would read settings that only the hub has.
 storage.bucket = lambda: None
-records.store = cache(lambda: records.Store(storage.root() / "records.sqlite", 30))
+records.store = cache(lambda: records.RecordStore(storage.root() / "records.sqlite", 30))
 
 
 def paths(routes, prefix=""):
