@@ -112,7 +112,7 @@ def _handle(session: Session, team: str, batch: list[Try]) -> list[Try]:
             yield
             session.commit()
         except Exception as error:
-            log.warning("A try of %s.%s could not be recorded or alerted: %r", ended.dag_id, ended.task_id, error)
+            log.warning("A try of %r.%r could not be recorded or alerted: %r", ended.dag_id, ended.task_id, error)
             session.rollback()
             if ended.ended > datetime.now(UTC) - LOOKBACK:
                 failed.append(ended)
@@ -166,7 +166,7 @@ def _queue_alert(session: Session, team: str, failed: Try, record: Record) -> No
         emails = _RECIPIENTS.validate_python(try_history.mail_recipients(session, failed))
     except Exception as error:
         # The team's own channels still get the alert.
-        log.warning("The mail recipients of %s.%s could not be read: %r", failed.dag_id, failed.task_id, error)
+        log.warning("The mail recipients of %r.%r could not be read: %r", failed.dag_id, failed.task_id, error)
         session.rollback()
         emails = None
     channels, final = settings.current().team(team).alerts, failed.state == "failed"
