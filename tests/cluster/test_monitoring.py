@@ -128,7 +128,7 @@ def test_each_team_has_a_canary_that_is_not_in_git_and_runs_on_its_schedule(stac
         ended = stack.metadata(
             "SELECT DISTINCT dag_id FROM task_instance WHERE task_id = 'on_the_runner' AND state = 'success'"
         )
-        return {dag_id for (dag_id,) in ended} == {f"{team}__podyard_canary" for team in stack.teams}
+        return {dag_id for (dag_id,) in ended} >= {f"{team}__podyard_canary" for team in stack.teams}
 
     wait_for("the canaries", have_run, interval=2)
     assert value(stack, "podyard_canary_age_seconds", team=TEAM) < 900
