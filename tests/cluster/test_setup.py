@@ -93,7 +93,7 @@ def test_setup_creates_no_fernet_key_for_encrypted_rows(cluster, install):
     keys = install.keys()
     cluster.core.delete_namespaced_secret(install.secret, "default")
     try:
-        assert "put the old one back" in install.refusal()
+        assert "restore the old key" in install.refusal()
         with pytest.raises(ApiException, match="Not Found"):
             install.keys()
     finally:

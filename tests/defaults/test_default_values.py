@@ -37,7 +37,7 @@ def stack(cluster, tmp_path_factory):
         deploy.install(release, deploy.CHART, [values], Stack(cluster).images)
         yield release
     finally:
-        release.destroy()
+        release.destroy(wait=False)
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,7 @@ def stack(cluster, tmp_path_factory):
         assert restored.returncode == 0, restored.output
         yield release
     finally:
-        release.destroy()
+        release.destroy(wait=False)
 
 
 @pytest.fixture(scope="module")
