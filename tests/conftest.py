@@ -13,10 +13,10 @@ TESTS = Path(__file__).parent
 CLUSTER_TESTS = [TESTS / name for name in ("cluster", "defaults", "production", "upgrade")]
 SLOW_TESTS = re.compile(
     r"tests/(api_server|chart|distribution)/"
-    r"|test_(airflow_examples|bucket|in_api_server|kills_and_races|run|tutorial|vault)\.py"
-    r"|secrets/test_command|\[.*s3"
+    r"|test_(airflow_examples|bucket|in_api_server|kills_and_races|listener|run|runner|tutorial|vault)\.py"
+    r"|monitoring/test_chart|secrets/test_command|\[.*s3"
 )
-"""Matches the ids of soak tests, and of tests that start an API server or a program that is emulated on Arm."""
+"""Matches the ids of soak tests, and of tests that start an Airflow component or a program that is emulated on Arm."""
 
 collect_ignore = ["cluster/dags", "defaults/dags", "production/dags", "upgrade/dags"]
 
@@ -29,7 +29,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         # One process runs all of a folder's tests, so their servers start once and their order is always the same.
         item.add_marker(pytest.mark.xdist_group(str(item.path.parent.relative_to(TESTS))))
-        if SLOW_TESTS.search(item.nodeid):
+        if SLOW_TESTS.search(item.nodeid) or "dag_processor" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
         if any(map(item.path.is_relative_to, CLUSTER_TESTS)):
             item.add_marker(pytest.mark.cluster)
